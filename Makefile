@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test kenlm
+
+demo: .venv/.installed
+	$(BIN)/everlearn demo
+
+test: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream
+
+# The peer for `everlearn bench speed`. It needs CMake, a C++ compiler and Boost.
+kenlm: .venv/.installed-dev
+	mkdir -p build/kenlm
+	$(BIN)/pip download --quiet --no-deps --no-binary kenlm --dest build kenlm==0.3.0
+	tar -xf build/kenlm-0.3.0.tar.gz -C build
+	cmake -S build/kenlm-0.3.0 -B build/kenlm -DCMAKE_BUILD_TYPE=Release -DKENLM_MAX_ORDER=10
+	cmake --build build/kenlm --parallel 2 --target lmplz build_binary kenlm_benchmark
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,25 @@
+"""Models that keep learning after they ship: in one pass, on a CPU, without forgetting."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
+
+if TYPE_CHECKING:
+    from everlearn.stream import StreamModel
+
+__version__ = "0.1.0"
+__all__ = ["ConflictError", "EverlearnError", "ModelFileError", "StreamModel"]
+
+# Imported on first use, so that `everlearn --help` does not wait for Numba.
+_LEARNERS = {"StreamModel": "everlearn.stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LEARNERS:
+        raise AttributeError(f"module 'everlearn' has no attribute {name!r}")
+    return getattr(import_module(_LEARNERS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Parts that every learner shares: vectors, codes, local rules, input and the model file."""

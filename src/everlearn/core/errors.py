@@ -1,0 +1,33 @@
+"""Errors that name a user's mistake. Anything else that escapes is a bug."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+
+class EverlearnError(Exception):
+    """A mistake in what everlearn was given, explained in one line."""
+
+
+class ModelFileError(EverlearnError):
+    """A model file is missing, damaged, of another kind, or cannot be written."""
+
+
+class ConflictError(ModelFileError):
+    """Saving would discard what another writer saved in the meantime."""
+
+
+@contextmanager
+def explaining(action: str, kind: type[EverlearnError] = EverlearnError) -> Iterator[None]:
+    """Turn a refusal by the operating system into "cannot <action>: <reason>"."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"cannot {action}: {error.strerror or error}") from error
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """Return a setting as an int, or say what is wrong with it."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise EverlearnError(f"{name} must be a whole number of at least {least:,}, not {value!r}")
+    return int(value)

@@ -1,0 +1,59 @@
+"""What every learner has in common: saving, loading and copying."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from everlearn.core import model_file
+from everlearn.core.locks import ReadWriteLock
+from everlearn.core.model_file import Snapshot
+from everlearn.core.paths import PathLike, as_path
+
+
+class Learner(ABC):
+    """Base of all learners. A subclass describes itself as a snapshot, and gets the rest."""
+
+    kind: ClassVar[str]
+    """The name under which files of this learner are stored."""
+
+    def __init__(self) -> None:
+        self._lock = ReadWriteLock()
+        self._checksums_seen: dict[Path, str] = {}
+
+    @abstractmethod
+    def _snapshot(self) -> Snapshot:
+        """Everything that later learning and scoring depend on. Arrays need not be copies."""
+
+    @classmethod
+    @abstractmethod
+    def _restore(cls, snapshot: Snapshot) -> Self:
+        """Rebuild a learner around the snapshot's arrays; raise ValueError if they do not fit."""
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model to one file. After a crash, the old file or the new one is there, whole.
+
+        If this model was loaded from `path` or saved to it, and another writer has saved there
+        since, this raises ConflictError unless `overwrite` is true.
+        """
+        path = as_path(path)
+        with model_file.locked(path), self._lock.reading():
+            seen = None if overwrite else self._checksums_seen.get(path.resolve())
+            checksum = model_file.write(path, self.kind, self._snapshot(), replaces=seen)
+            self._checksums_seen[path.resolve()] = checksum
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open a saved model. The file is checked and mapped, and changes only by `save`."""
+        path = as_path(path)
+        snapshot, checksum = model_file.read(path, cls.kind)
+        with model_file.reporting_damage(path):
+            learner = cls._restore(snapshot)
+        learner._checksums_seen[path.resolve()] = checksum
+        return learner
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let `copy` and process pools carry a learner, which may hold locks and addresses."""
+        with self._lock.reading():
+            snapshot = self._snapshot()
+            arrays = {name: array.copy() for name, array in snapshot.arrays.items()}
+        return self._restore, (Snapshot(snapshot.settings, arrays),)

@@ -1,0 +1,210 @@
+"""The model file: one safetensors file with a format version, a kind and a checksum.
+
+The safetensors library checks the layout, but it copies NumPy arrays when reading and cannot align
+them when writing. Kernels need mapped arrays on cache lines, so the bytes are placed here.
+"""
+
+import json
+import logging
+import mmap
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import xxhash
+from numpy.typing import NDArray
+
+from everlearn.core.arrays import CACHE_LINE
+from everlearn.core.errors import ConflictError, ModelFileError, explaining
+
+FORMAT_VERSION = 1
+
+_LENGTH_BYTES = 8
+_DTYPES = {
+    f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
+    for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
+}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that a learner is: settings that JSON can hold, and named arrays."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+    def array(self, name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+        """One array, checked before a kernel can index it. None allows any length."""
+        array = self.arrays[name]
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != dtype or not fits:
+            raise ValueError(f"{name} has the wrong type or shape")
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError(f"{name} holds numbers that are not finite")
+        return array
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other writers away from a model file. The holder may take the lock again."""
+    import filelock  # Only writers pay for this import.
+
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise ModelFileError(f"cannot write {path}: it is not a regular file")
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
+    with explaining(f"write {path}", ModelFileError):
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            logging.getLogger(__name__).info("Waiting for another writer of %s...", path)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write(path: Path, kind: str, snapshot: Snapshot, replaces: str | None = None) -> str:
+    """Replace the file in one step, and return its checksum.
+
+    `replaces` is the checksum that the writer last saw there. A file that has changed since then
+    holds someone else's learning, and is left alone.
+    """
+    header, data = _lay_out(kind, snapshot)
+    checksum = header["__metadata__"]["checksum"] = _checksum(header, data)
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(_LENGTH_BYTES + len(text)) % CACHE_LINE)
+    with locked(path), explaining(f"write {path}", ModelFileError):
+        if replaces and path.exists() and _metadata(path).get("checksum") != replaces:
+            raise ConflictError(
+                f"{path} was changed by another writer after this model read it; "
+                "save to another path, or pass overwrite=True to discard that change"
+            )
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            file.writelines([len(text).to_bytes(_LENGTH_BYTES, "little"), text, *data])
+    return checksum
+
+
+def read(path: Path, kind: str) -> tuple[Snapshot, str]:
+    """Map a file, check all of it, and return its contents and checksum.
+
+    The arrays are copy-on-write: changing them never changes the file.
+    """
+    with explaining(f"read {path}", ModelFileError), path.open("rb") as file:
+        _check_identity(path, _metadata(path), kind)
+        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    with reporting_damage(path):
+        start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES], "little")
+        header, data = json.loads(bytes(mapped[_LENGTH_BYTES:start])), mapped[start:]
+        checksum = header["__metadata__"].pop("checksum")
+        if checksum != _checksum(header, [data]):
+            raise ValueError("its checksum does not match")
+        settings = json.loads(header.pop("__metadata__")["settings"])
+        arrays = {name: _view(data, entry) for name, entry in header.items()}
+    return Snapshot(settings, arrays), checksum
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Blame the file for contents that do not make sense."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is damaged: {reason}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, then sync it and rename it over `path`. Needs the lock."""
+    target = path.resolve()
+    # One fixed name, so that the next save clears away what a killed one left.
+    temporary = target.with_name(f".{target.name}.tmp")
+    try:
+        temporary.unlink(missing_ok=True)
+        temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+        yield temporary
+        _sync(temporary, os.O_RDWR)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if os.name == "posix":
+        _sync(target.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _lay_out(kind: str, snapshot: Snapshot) -> tuple[dict[str, Any], list[memoryview]]:
+    metadata = {
+        "everlearn_format": str(FORMAT_VERSION),
+        "kind": kind,
+        "settings": json.dumps(snapshot.settings),
+    }
+    header: dict[str, Any] = {"__metadata__": metadata}
+    data, offset = [], 0
+    # The format allows no gaps, so order is the only way to keep arrays aligned.
+    for name, array in sorted(
+        snapshot.arrays.items(),
+        key=lambda item: (item[1].nbytes % CACHE_LINE > 0, -item[1].itemsize, item[0]),
+    ):
+        header[name] = {
+            "dtype": _DTYPE_NAMES[array.dtype],
+            "shape": array.shape,
+            "data_offsets": [offset, offset + array.nbytes],
+        }
+        data.append(array.ravel().view(np.uint8).data)
+        offset += array.nbytes
+    return header, data
+
+
+def _view(data: memoryview, entry: dict[str, Any]) -> NDArray[Any]:
+    start, stop = entry["data_offsets"]
+    return np.frombuffer(data[start:stop], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+
+
+def _checksum(header: dict[str, Any], data: Iterable[memoryview]) -> str:
+    digest = xxhash.xxh3_128(json.dumps(header, sort_keys=True, separators=(",", ":")).encode())
+    for piece in data:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _metadata(path: Path) -> dict[str, str]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ModelFileError(
+            f"{path} is not an everlearn model, or is cut short or damaged ({error})"
+        ) from error
+
+
+def _check_identity(path: Path, metadata: dict[str, str], kind: str) -> None:
+    version = metadata.get("everlearn_format", "")
+    if not version.isdecimal():
+        raise ModelFileError(f"{path} is a safetensors file, but not an everlearn model")
+    if int(version) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} is in the newer format {version}, and this everlearn reads format "
+            f"{FORMAT_VERSION}; upgrade everlearn to open it"
+        )
+    if metadata.get("kind") != kind:
+        raise ModelFileError(f"{path} holds a {metadata.get('kind')!r} model, not a {kind!r} model")
