@@ -1,0 +1,143 @@
+"""The compiled entry points: predict text, try every next byte, and write text."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.jit import kernel, part
+from everlearn.core.scalars import f32, i64, u64
+from everlearn.stream import memory, readout, router
+from everlearn.stream.binding import follow, locate
+from everlearn.stream.state import (
+    AHEAD,
+    BLOCK,
+    MAX_AGE,
+    RIVAL,
+    SUPPOSED,
+    TAKEN,
+    TILE,
+    Network,
+    Text,
+    Workspace,
+)
+
+NOBODY = -1
+"""The pupil when no regime is to learn."""
+NO_PROBABILITIES = np.zeros(0, np.float32)
+
+# The share of probability spread evenly over all bytes, by age. It is large while the router has
+# seen too little to choose, and it bounds what any one byte can cost.
+HEDGES = np.maximum(1e-4, 0.15 / np.arange(1, MAX_AGE + 2) ** 3).astype(np.float32)
+
+
+@kernel
+def _predict_slots(network: Network, work: Workspace, slots: int, pupil: int) -> None:
+    """Give each byte of a routed block its probability. Regime `pupil` learns from errors."""
+    follow(work, work.history, slots)
+    locate(network, work, slots, True)
+    for early in range(min(slots, AHEAD)):
+        memory.warm(network, work, early)
+    position, blend = u64(0), f32(0)
+    for first in range(0, slots, TILE):
+        size = min(TILE, slots - first)
+        memory.recall(network, work, first, size)
+        readout.summarise(network, work, first)
+        for step in range(size):
+            if first + step + AHEAD < slots:
+                memory.warm(network, work, first + step + AHEAD)
+            readout.predict(network, work, step, work.regimes[u64(first + step)])
+        readout.normalise(work)
+        for step in range(size):
+            slot = u64(first + step)
+            symbol, is_rival = i64(work.symbols[slot]), work.roles[slot] == RIVAL
+            blend += work.trust[slot] * readout.probability(work, step, symbol)
+            hedge = HEDGES[work.ages[slot]]
+            work.probabilities[position] = blend + hedge * (f32(1 / 256) - blend)
+            position += u64(not is_rival)
+            blend *= f32(is_rival)
+            if work.regimes[slot] == pupil:
+                readout.correct(network, work, step, pupil, symbol)
+
+
+@kernel
+def predict_next(network: Network, work: Workspace, text: Text, age: int, pupil: int) -> None:
+    """Continue a passage that is `age` bytes old by up to a block of text."""
+    _predict_slots(network, work, router.route(network, work, text, age), pupil)
+
+
+@kernel
+def predict_passages(
+    network: Network,
+    work: Workspace,
+    text: Text,
+    passages: NDArray[np.int64],
+    totals: NDArray[np.float64],
+    each: NDArray[np.float32],
+    pupil: int,
+) -> None:
+    """Predict passages, each from a blank state. A row of `passages` is lead-in, start and stop.
+
+    `totals` gets the bits of each passage after its lead-in. `each`, unless empty, gets the
+    probability of every such byte.
+    """
+    for number in range(len(passages)):
+        lead_in, start, stop = passages[number, 0], passages[number, 1], passages[number, 2]
+        _start_passage(network, work)
+        bits, product = 0.0, 1.0
+        for first in range(lead_in, stop, BLOCK):
+            last = min(first + BLOCK, stop)
+            predict_next(network, work, text[first:last], first - lead_in, pupil)
+            for at in range(max(start, first), last):
+                probability = work.probabilities[u64(at - first)]
+                if len(each):
+                    each[u64(at)] = probability
+                product *= probability
+                if product < 1e-250:  # One logarithm serves a long run of bytes.
+                    bits, product = bits - np.log2(product), 1.0
+        totals[number] = bits - np.log2(product)
+
+
+@part
+def _start_passage(network: Network, work: Workspace) -> None:
+    work.passage[0] += 1
+    for field in range(len(work.history)):
+        work.history[field] = 0
+    router.start_beliefs(network, work)
+
+
+@kernel
+def predict_every_byte(network: Network, work: Workspace, any_byte: Text, age: int) -> None:
+    """Give the probability of each of the 256 bytes as the next one, without moving on."""
+    guesses = router.route(network, work, any_byte, age)
+    for slot in range(256 * guesses):
+        guess = slot % guesses
+        role = SUPPOSED if guess == guesses - 1 else RIVAL
+        router.fill(
+            work, u64(slot), slot // guesses, work.regimes[guess], work.trust[guess], role, age
+        )
+    _predict_slots(network, work, 256 * guesses, NOBODY)
+
+
+@kernel
+def write_text(
+    network: Network,
+    work: Workspace,
+    history: NDArray[np.uint64],
+    text: Text,
+    regime: int,
+    clock: int,
+) -> tuple[int, bool]:
+    """Write text until a table is due for review. Return how much, and if so."""
+    for first in range(0, len(text), BLOCK):
+        count = min(BLOCK, len(text) - first)
+        for at in range(count):
+            work.symbols[at], work.roles[at], work.regimes[at] = (
+                text[u64(first + at)],
+                TAKEN,
+                regime,
+            )
+        follow(work, history, count)
+        router.observe(network, work, count, regime)
+        locate(network, work, count, False)
+        if memory.memorise(network, work, count, regime, clock + first):
+            return first + count, True
+    return len(text), False

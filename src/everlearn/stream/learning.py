@@ -1,0 +1,95 @@
+"""One pass over a source: cut it into runs of one kind, practise on a sample, and write it all."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from everlearn.stream import kernels
+from everlearn.stream.parts import Parts
+from everlearn.stream.signatures import first_sample
+from everlearn.stream.state import Text, Workspace, workspace
+
+_LOOKAHEAD = 128 << 10
+_LONGEST_RUN = 96 << 10
+"""Short of the lookahead, so that a change of source near a run's end has text after it."""
+_SHORTEST_JUDGED = 2 << 10
+_HINTED_RUN = 32 << 10
+"""A call's hint of a new source goes to its first run of this length, past any front matter."""
+_LENIENCY_IN_LONG_CALL, _LENIENCY_IN_SHORT_CALL = 0.55, 0.8
+
+_PIECE, _PASSAGE = 4096, 256
+_LONG_PASSAGE_EVERY = 16
+"""One piece in this many is practised whole, or the readout would never meet a full buffer."""
+_YOUTH, _LEAST_PRACTICE = 300000, 1 / 8
+
+
+def learn(parts: Parts, blocks: Iterable[bytes]) -> None:
+    """Learn one source. The result does not depend on how it is cut into blocks."""
+    with workspace() as work:
+        for regime, run in _runs(parts, blocks):
+            for start in range(0, len(run), _PIECE):
+                piece = run[start : start + _PIECE]
+                # Practice comes first: the readout must be judged on text not yet in memory.
+                _practise(parts, work, piece, regime)
+                _write(parts, work, piece, regime)
+
+
+def _runs(parts: Parts, blocks: Iterable[bytes]) -> Iterator[tuple[int, Text]]:
+    """Yield runs of text, each with its regime."""
+    waiting = bytearray()
+    slices = (
+        block[at : at + _LOOKAHEAD] for block in blocks for at in range(0, len(block), _LOOKAHEAD)
+    )
+    hint = None
+    while True:
+        while len(waiting) <= _LOOKAHEAD and (more := next(slices, None)):
+            waiting += more
+        if not waiting:
+            return
+        text, ends_here = (
+            np.frombuffer(bytes(waiting[:_LOOKAHEAD]), np.uint8),
+            len(waiting) <= _LOOKAHEAD,
+        )
+        hint = hint or (_LENIENCY_IN_SHORT_CALL if ends_here else _LENIENCY_IN_LONG_CALL)
+        if len(text) < _SHORTEST_JUDGED:
+            regime = parts.regime_at_a_glance(text)
+        else:
+            sample = first_sample(text, _LOOKAHEAD if ends_here else _LONGEST_RUN)
+            leniency, hint = (hint, 1.0) if sample.length >= _HINTED_RUN else (1.0, hint)
+            regime, text = parts.regime_for(sample, leniency), text[: sample.length]
+        del waiting[: len(text)]
+        yield regime, text
+
+
+def _practise(parts: Parts, work: Workspace, piece: Text, regime: int) -> None:
+    """Train the readout on passages from the piece: on all at first, and later on a small share.
+
+    The readout has few weights, so a sample teaches it nearly as much as the whole would.
+    """
+    credits, age = parts.regimes.credits, int(parts.regimes.sizes[regime])
+    share = min(1, max(_LEAST_PRACTICE, _YOUTH / (1 + age)))
+    credit = credits[regime] = int(credits[regime]) + round(share * len(piece))
+    if credit <= 0:
+        return
+    length = _PASSAGE if (parts.clock // _PIECE + 1) % _LONG_PASSAGE_EVERY else _PIECE
+    starts = range(0, min(credit, len(piece)), length)
+    passages = np.array([(start, start, min(start + length, len(piece))) for start in starts])
+    credits[regime] -= passages[-1, -1]
+    kernels.predict_passages(
+        parts.network,
+        work,
+        piece,
+        passages,
+        np.empty(len(starts)),
+        kernels.NO_PROBABILITIES,
+        regime,
+    )
+
+
+def _write(parts: Parts, work: Workspace, piece: Text, regime: int) -> None:
+    while len(piece):
+        count, review = kernels.write_text(
+            parts.network, work, parts.history, piece, regime, parts.clock
+        )
+        parts.wrote(regime, count, review)
+        piece = piece[count:]

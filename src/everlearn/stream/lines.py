@@ -1,0 +1,192 @@
+"""Hashed lines: the long-term memory's unit, one cache line of 16 competing cells.
+
+    bytes 0-31: 16 tags      bytes 32-47: 16 symbols      bytes 48-63: 16 counts
+
+A cell says how often one symbol followed one context. The top bits of the context's key choose the
+line and the next ones are the tag, so a context takes as many cells as it has successors and
+costs one cache miss.
+
+A tag ends with a 1 bit, followed by zeros. When a table doubles, each tag gives its top bit to the
+line number and the end marker moves up, so tables grow without the text that filled them. A tag
+gets its full length back whenever its cell is written.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.jit import kernel, part
+from everlearn.core.scalars import Unsigned, i64, u64
+from everlearn.core.simd import (
+    U8x16,
+    U8x32,
+    U8x64,
+    U16x16,
+    Vector,
+    add_saturating,
+    bit_count,
+    bitmask,
+    lane_numbers,
+    lanes_from,
+    load,
+    lowest_bit,
+    smallest,
+    splat,
+    store,
+    where,
+)
+
+LINE_BYTES, CELLS = 64, 16
+SYMBOLS, COUNTS = 32, 48
+MAX_COUNT = 255
+HIGH_NIBBLE = 0xF0
+
+ON_PROBATION = 4
+"""Cells of a full line that are kept weak, so that a newcomer has time to be seen again."""
+ADMISSION_ODDS = 3 << 12
+"""A newcomer enters a full line 3 times in 16, so that it is mostly recurring ones that do."""
+
+# Counts above 16 rise by chance, ever more rarely, so one byte spans about 7,000 sightings. With
+# exact counts, a frequent context would be halved so often that it knew only the latest source.
+_SIGHTINGS_PER_STEP = (1 + np.maximum(np.arange(MAX_COUNT + 1) - 16, 0) / 64) ** 3
+STEP_ODDS = (0xFFFF / _SIGHTINGS_PER_STEP).astype(np.int32)
+_SIGHTINGS = _SIGHTINGS_PER_STEP.cumsum() - _SIGHTINGS_PER_STEP
+_SUMS = (
+    np.interp(np.add.outer(_SIGHTINGS, _SIGHTINGS), _SIGHTINGS, range(256)).round().astype(np.uint8)
+)
+"""The count that stands for the sightings of two counts together."""
+
+
+@part
+def tag_of(key: Unsigned, shift: Unsigned) -> int:
+    """The full-length tag of a key, in a table whose line number is `key >> shift`."""
+    return i64(key >> (shift - u64(16))) & 0xFFFF | 1
+
+
+@part
+def _owned_by(line: int, tag: int) -> Vector:
+    tags = load(U16x16, line, 0)
+    above_marker = (splat(U16x16, 0) - tags) ^ tags
+    return ((tags ^ tag) & above_marker) == 0
+
+
+@part
+def read(line: int, tag: int) -> tuple[Vector, ...]:
+    """A line's symbols and one context's counts, spread so that each cell fills 16 lanes."""
+    symbols = load(U8x16, line, SYMBOLS)
+    counts = where(_owned_by(line, tag), load(U8x16, line, COUNTS), 0)
+    return _spread(symbols), _spread(counts)
+
+
+@part
+def _spread(cells: Vector) -> tuple[Vector, ...]:
+    return (
+        lanes_from(U8x64, cells, 0, 16),
+        lanes_from(U8x64, cells, 4, 16),
+        lanes_from(U8x64, cells, 8, 16),
+        lanes_from(U8x64, cells, 12, 16),
+    )
+
+
+@part
+def tally(cells: tuple[Vector, ...], lowest: int, span: int) -> Vector:
+    """Sum cells into 16 bins, each of `span` symbols, from symbol `lowest` on.
+
+    A scatter would be slow. Instead every bin looks at every cell, four cells at a time.
+    """
+    symbols, counts = cells
+    bins = (lane_numbers(U8x64) & 15) * span + lowest
+    sums = splat(U8x64, 0)
+    for quad in range(4):
+        sums = where(symbols[quad] - bins < span, add_saturating(sums, counts[quad]), sums)
+    half = add_saturating(lanes_from(U8x32, sums, 0, 1), lanes_from(U8x32, sums, 32, 1))
+    return add_saturating(lanes_from(U8x16, half, 0, 1), lanes_from(U8x16, half, 16, 1))
+
+
+@part
+def halved(counts: Vector) -> Vector:
+    """Half of each count, rounded up so that nothing once seen becomes unseen."""
+    return counts - (counts >> 1)
+
+
+@part
+def _weakest(counts: Vector, chance: int) -> int:
+    """The cell with the lowest count. Ties go to the first at or after a cell picked by chance."""
+    weakest = bitmask(counts == smallest(counts))
+    first = chance & (CELLS - 1)
+    return (first + lowest_bit((weakest | weakest << CELLS) >> first)) & (CELLS - 1)
+
+
+@part
+def _put(line: int, cell: int, tag: int, symbol: int, count: int) -> None:
+    store(line, 2 * cell, np.uint16(tag))
+    store(line, SYMBOLS + cell, np.uint8(symbol))
+    store(line, COUNTS + cell, np.uint8(count))
+
+
+@part
+def write(line: int, tag: int, symbol: int, chance: int) -> tuple[bool, bool]:
+    """Count a symbol, given 16 bits of chance.
+
+    Return whether the context has had other successors, and whether this one is new to it.
+    """
+    counts, owned = load(U8x16, line, COUNTS), _owned_by(line, tag)
+    empty = bitmask(counts == 0)
+    known = bitmask(owned) & ~empty
+    match = known & bitmask(load(U8x16, line, SYMBOLS) == symbol)
+    if match | empty:
+        cell = lowest_bit(match | empty << CELLS) & (CELLS - 1)
+        count = i64(load(np.uint8, line, COUNTS + cell))
+        step = i64(chance <= STEP_ODDS[u64(count)])
+        if count + step > MAX_COUNT:
+            store(line, COUNTS, where(owned, halved(counts), counts))
+            count -= count >> 1
+        _put(line, cell, tag, symbol, count + step)
+    elif chance < ADMISSION_ODDS:
+        # A one-off only displaces another. Proven cells weaken when too few one-offs are left.
+        if bit_count(bitmask(counts == 1)) < ON_PROBATION:
+            aging = lane_numbers(U8x16) == (chance >> 4) & (CELLS - 1)
+            counts = where(aging, halved(counts), counts)
+            store(line, COUNTS, counts)
+        if bitmask(counts == 1):
+            _put(line, _weakest(counts, chance), tag, symbol, 1)
+    return known != match, match == 0
+
+
+@kernel
+def pour(source: NDArray[np.uint8], bits: int, target: NDArray[np.uint8], target_bits: int) -> None:
+    """Add a table of 2 ** bits lines to one of any size. Where cells compete, counts decide."""
+    for number in range(len(source)):
+        origin = i64(source.ctypes.data) + number * LINE_BYTES
+        used = bitmask(load(U8x16, origin, COUNTS) > 0)
+        while used:
+            cell = lowest_bit(used)
+            used &= used - 1
+            key = u64(number << 16 | load(np.uint16, origin, 2 * cell)) << u64(48 - bits)
+            rest = key << u64(target_bits)
+            if rest == 0:
+                continue  # The tag has run out of bits to choose a line with.
+            tag = i64(rest >> u64(48) | u64(rest << u64(16) != 0))
+            line = i64(target.ctypes.data) + i64(key >> u64(64 - target_bits)) * LINE_BYTES
+            symbol, count = (
+                load(np.uint8, origin, SYMBOLS + cell),
+                load(np.uint8, origin, COUNTS + cell),
+            )
+            _deposit(line, tag, symbol, count, number)
+
+
+@part
+def _deposit(line: int, tag: int, symbol: int, count: int, chance: int) -> None:
+    same = bitmask((load(U16x16, line, 0) == tag) & (load(U8x16, line, SYMBOLS) == symbol))
+    cell = lowest_bit(same) if same else _weakest(load(U8x16, line, COUNTS), chance)
+    present = load(np.uint8, line, COUNTS + cell)
+    if same or present < count:
+        _put(line, cell, tag, symbol, _SUMS[present, count] if same else count)
+
+
+@kernel
+def occupied(table: NDArray[np.uint8]) -> int:
+    """How many of a table's cells are in use."""
+    cells = 0
+    for number in range(len(table)):
+        cells += bit_count(bitmask(load(U8x16, table, number * LINE_BYTES + COUNTS) > 0))
+    return cells

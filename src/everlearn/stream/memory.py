@@ -1,0 +1,139 @@
+"""Reading and writing the two tiers of memory, at the places that binding found."""
+
+import numpy as np
+
+from everlearn.core.codes import scramble
+from everlearn.core.jit import part
+from everlearn.core.scalars import Unsigned, i64, u64
+from everlearn.core.simd import U8x16, Vector, bitmask, lane_numbers, load, prefetch, store, where
+from everlearn.stream import lines
+from everlearn.stream.contexts import Store
+from everlearn.stream.state import AHEAD, TAKEN, TILE, Network, Workspace
+
+_STAMP = 16  # Where a buffer row, after its counts, says which passage and context own it.
+
+
+@part
+def warm(network: Network, work: Workspace, slot: int) -> None:
+    """Start fetching what one slot will read."""
+    for index in range(len(network.contexts)):
+        prefetch(work.places[index, 0, u64(slot)], 0)
+        prefetch(work.places[index, 1, u64(slot)], 0)
+
+
+@part
+def recall(network: Network, work: Workspace, first: int, size: int) -> None:
+    """Fetch a tile's counts: of each high nibble, and of each low one after the true high one."""
+    for index in range(len(network.contexts)):
+        kind, places, tags = network.contexts[index].store, work.places[index], work.tags[index]
+        slots = range(u64(first), u64(first + size))
+        # One loop for each kind, so that no loop has a branch in it.
+        if kind == Store.DENSE:
+            for slot in slots:
+                _deliver(
+                    work,
+                    index,
+                    slot,
+                    load(U8x16, places[0, slot], 0),
+                    load(U8x16, places[1, slot], 0),
+                )
+        elif kind == Store.BUFFER:
+            for slot in slots:
+                high = _visit_buffer(work, index, 0, slot)
+                _deliver(work, index, slot, high, _visit_buffer(work, index, 1, slot))
+        elif kind == Store.WIDE:
+            for slot in slots:
+                highs = lines.read(places[0, slot], tags[0, slot])
+                _tally(work, index, slot, highs, lines.read(places[1, slot], tags[1, slot]))
+        else:
+            for slot in slots:
+                cells = lines.read(places[0, slot], tags[0, slot])
+                _tally(work, index, slot, cells, cells)
+
+
+@part
+def _deliver(work: Workspace, index: int, slot: Unsigned, high: Vector, low: Vector) -> None:
+    row = 2 * (index * TILE + i64(slot) % TILE)
+    store(work.counts, row * 16, high)
+    store(work.counts, row * 16 + 16, low)
+
+
+@part
+def _tally(work: Workspace, index: int, slot: Unsigned, highs: Vector, lows: Vector) -> None:
+    low = lines.tally(lows, work.symbols[slot] & lines.HIGH_NIBBLE, 1)
+    _deliver(work, index, slot, lines.tally(highs, 0, 16), low)
+
+
+@part
+def _visit_buffer(work: Workspace, index: int, half: int, slot: Unsigned) -> Vector:
+    """A buffer row as it was before this slot, which then adds its own nibble."""
+    place, stamp = (
+        work.places[index, half, slot],
+        work.passage[0] << 16 | work.tags[index, half, slot],
+    )
+    row = load(U8x16, place, 0) & -i64(load(np.int64, place, _STAMP) == stamp)
+    if work.roles[slot] == TAKEN:
+        store(place, 0, _counted(row, work.symbols[slot], half))
+        store(place, _STAMP, stamp)
+    return row
+
+
+@part
+def _counted(row: Vector, symbol: int, half: int) -> Vector:
+    """A row with one more count for a symbol's nibble, halved first if that would overflow."""
+    chosen = lane_numbers(U8x16) == (i64(symbol) >> 4 * (1 - half)) & 15
+    if bitmask(chosen & (row == lines.MAX_COUNT)):
+        row = lines.halved(row)
+    return where(chosen, row + 1, row)
+
+
+@part
+def memorise(network: Network, work: Workspace, slots: int, regime: int, clock: int) -> bool:
+    """Write a block to the long-term tables. Return whether one of them is due for review."""
+    due = False
+    for index in range(len(network.contexts)):
+        context = network.contexts[index]
+        if context.store == Store.DENSE:
+            for slot in range(slots):
+                for half in range(2):
+                    place = work.places[index, half, slot]
+                    store(place, 0, _counted(load(U8x16, place, 0), work.symbols[slot], half))
+        elif context.store != Store.BUFFER:
+            queued = _promote(work, index, context.parent, slots)
+            wide, owner = context.store == Store.WIDE, regime * context.private
+            for half in range(1 + wide):
+                mask = lines.HIGH_NIBBLE if wide and half == 0 else 0xFF
+                network.table_room[owner, index] -= _write_lines(
+                    work, index, half, mask, queued, clock
+                )
+            due |= network.table_room[owner, index] <= 0
+    return due
+
+
+@part
+def _promote(work: Workspace, index: int, parent: int, slots: int) -> int:
+    """Queue the slots to write. A context that always had one successor needs no longer one."""
+    queued = 0
+    for slot in range(slots):
+        work.queue[u64(queued)] = slot
+        queued += parent < 0 or work.contested[parent, slot] != 0
+        work.contested[index, slot] = False
+    return queued
+
+
+@part
+def _write_lines(work: Workspace, index: int, half: int, mask: int, queued: int, clock: int) -> int:
+    """Write the queued slots, and return how many wanted a new cell."""
+    places, queue, added = work.places[index, half], work.queue, 0
+    for turn in range(-AHEAD, queued):
+        if turn + AHEAD < queued:
+            prefetch(places[u64(queue[u64(turn + AHEAD)])], 0)
+        if turn >= 0:
+            slot = u64(queue[u64(turn)])
+            # Chance comes from the position in the stream, so a resumed model draws the same.
+            chance = i64(scramble(scramble(u64(clock) + slot)) >> u64(48))
+            tag, symbol = work.tags[index, half, slot], work.symbols[slot] & mask
+            contested, is_new = lines.write(places[slot], tag, symbol, chance)
+            work.contested[index, slot] |= contested
+            added += is_new
+    return added

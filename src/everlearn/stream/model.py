@@ -1,0 +1,266 @@
+"""`StreamModel`: the interface to the stream model's parts."""
+
+import copy
+import logging
+import math
+import os
+from collections.abc import Iterable
+from numbers import Real
+from typing import AnyStr, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.errors import EverlearnError, whole_number
+from everlearn.core.learner import Learner
+from everlearn.core.model_file import Snapshot
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import Input, Progress, as_bytes, find_inputs
+from everlearn.stream import learning, scoring
+from everlearn.stream.completion import Cursor, generate
+from everlearn.stream.contexts import PRESETS
+from everlearn.stream.parts import Parts
+from everlearn.stream.sources import Fingerprint, Ledger, Source
+from everlearn.stream.state import workspace
+
+DEFAULT_MAX_SIZE = 4 << 30
+SMALLEST_MAX_SIZE = 1_000_000
+
+_BOOKKEEPING_SHARE = 100
+"""The list of sources may take one part in this many of `max_size`, and the file's header too."""
+
+_log = logging.getLogger(__name__)
+
+Text = str | bytes
+
+
+class StreamModel(Learner):
+    """A byte-level language model that learns source after source, in one pass.
+
+    It sorts text into regimes by itself, and keeps counts and readout weights for each, so a new
+    source leaves the old ones almost untouched. Scores are bits per byte: low means familiar.
+    Time is linear in the text. The model grows with its data up to `max_size`; from there on it
+    keeps learning, and gives up its rarest and stalest contexts first.
+
+    Any number of threads may score at once. Learning waits for them, and they for it.
+
+    >>> model = StreamModel()
+    >>> model.learn("the cat sat on the mat. " * 20)
+    >>> model.score("the cat sat") < model.score("quantum flux")
+    True
+    >>> model.complete("the cat", max_bytes=11)
+    ' sat on the'
+
+    Args:
+        preset: "default", or "fast", which is smaller and quicker but predicts less well.
+        max_size: the most bytes the model may take, in memory and on disk. None means 4 GiB.
+        threads: how many threads score a large input. None means one for each processor.
+    """
+
+    kind = "stream"
+
+    def __init__(
+        self, preset: str = "default", max_size: int | None = None, threads: int | None = None
+    ) -> None:
+        super().__init__()
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise EverlearnError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+        self._preset, self._max_size = preset, SMALLEST_MAX_SIZE
+        self._parts, self._ledger = Parts(PRESETS[preset]), Ledger()
+        self.max_size = DEFAULT_MAX_SIZE if max_size is None else max_size
+        self.threads = threads
+
+    @property
+    def preset(self) -> str:
+        return self._preset
+
+    @property
+    def max_size(self) -> int:
+        """The most bytes the model may take. It can be raised, but not lowered."""
+        return self._max_size
+
+    @max_size.setter
+    def max_size(self, size: int) -> None:
+        self._max_size = whole_number("max_size", size, self._max_size)
+        self._ledger.max_bytes = self._max_size // _BOOKKEEPING_SHARE
+        self._parts.max_bytes = self._max_size - 2 * self._ledger.max_bytes
+
+    @property
+    def threads(self) -> int:
+        """How many threads score a large input. It changes no result, and is not saved."""
+        return self._threads
+
+    @threads.setter
+    def threads(self, count: int | None) -> None:
+        self._threads = _processors() if count is None else whole_number("threads", count, 1)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the model takes now."""
+        return self._parts.nbytes + len(self._ledger.lines)
+
+    @property
+    def bytes_learned(self) -> int:
+        return self._parts.clock
+
+    @property
+    def regimes(self) -> list[int]:
+        """The bytes learned by each kind of text that the model has found."""
+        return [size for size in self._parts.regimes.sizes.tolist() if size]
+
+    @property
+    def sources(self) -> list[Source]:
+        """The files learned, oldest first."""
+        return list(self._ledger)
+
+    def learn(self, data: Text) -> None:
+        """Learn text. A long call hints at a new source, but none is needed to find one."""
+        text = as_bytes(data)
+        with self._lock.writing():
+            learning.learn(self._parts, [text])
+
+    def learn_files(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        again: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        """Learn files, and the text files in folders, in bounded memory.
+
+        Args:
+            paths: one path or several. "-" is standard input.
+            again: learn a file even if its text was learned before. Otherwise it is skipped, with
+                a logged warning, and of a file that has grown only the new end is learned.
+            progress: called with each further number of stored bytes that has been dealt with.
+        """
+        for source in find_inputs(paths):
+            with self._lock.writing():
+                self._learn_input(source, again, progress)
+
+    def score(self, data: Text) -> float:
+        """Bits per byte, or 0 for empty text. Scoring never changes the model."""
+        return float(self.score_many([data])[0])
+
+    def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
+        """The bits per byte of each item, scored on its own."""
+        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+            raise EverlearnError("score_many takes a collection of texts; for one text, use score")
+        with self._lock.reading():
+            return scoring.bits_per_byte(self._parts.network, map(as_bytes, items), self.threads)
+
+    def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
+        """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
+        with self._lock.reading():
+            bits, size = scoring.streamed(self._parts.network, map(as_bytes, blocks), self.threads)
+        return bits / max(size, 1), size
+
+    def surprise(self, data: Text) -> NDArray[np.float64]:
+        """The bits of each byte, given the bytes before it."""
+        with self._lock.reading():
+            return scoring.surprise(self._parts.network, as_bytes(data), self.threads)
+
+    def next_byte(self, prefix: Text) -> NDArray[np.float64]:
+        """The probability of each of the 256 bytes that could follow."""
+        with self._lock.reading(), workspace() as work:
+            return Cursor(self._parts.network, work, as_bytes(prefix)).probabilities()
+
+    def complete(
+        self,
+        prefix: AnyStr,
+        max_bytes: int = 80,
+        *,
+        temperature: float = 0.0,
+        seed: int | None = None,
+    ) -> AnyStr:
+        """The text that follows `prefix`, without the prefix, in whole UTF-8 characters.
+
+        Args:
+            prefix: str or bytes. The result has the same type.
+            max_bytes: how many bytes to generate.
+            temperature: 0 takes the likeliest byte each time, and 1 samples the model as it is.
+            seed: makes sampling repeatable.
+        """
+        start, max_bytes = as_bytes(prefix), whole_number("max_bytes", max_bytes, 0)
+        if not isinstance(temperature, Real) or not 0 <= temperature < math.inf:
+            raise EverlearnError(f"temperature must be a number of at least 0, not {temperature!r}")
+        chance = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        with self._lock.reading(), workspace() as work:
+            cursor = Cursor(self._parts.network, work, start)
+            generated = generate(cursor, start, max_bytes, temperature, chance)
+        return generated.decode(errors="replace") if isinstance(prefix, str) else generated
+
+    @classmethod
+    def merge(cls, models: Iterable["StreamModel"]) -> "StreamModel":
+        """A new model that knows what all of `models` know, with their regimes matched up.
+
+        They must share a preset, and are left unchanged. The largest `max_size` applies.
+        """
+        merged = None
+        for model in models if isinstance(models, Iterable) else ():
+            if not isinstance(model, StreamModel):
+                raise EverlearnError(f"only stream models merge, not {type(model).__name__}")
+            if merged is None:
+                merged = copy.copy(model)
+            else:
+                merged._absorb(model)
+        if merged is None:
+            raise EverlearnError("merge needs a collection of at least one model")
+        return merged
+
+    def __repr__(self) -> str:
+        return (
+            f"<StreamModel {self.preset}: {self.bytes_learned:,} bytes learned, "
+            f"{len(self.regimes)} regimes>"
+        )
+
+    def _learn_input(self, source: Input, again: bool, progress: Progress | None) -> None:
+        known = 0
+        if source.size is not None:
+            # This also finds a damaged archive before any of it is learned.
+            known, size = self._ledger.already_learned(source.name, source.blocks())
+            known *= not again
+            if known == size:
+                _log.warning("Skipped %s: %s", source.name, "already learned" if size else "empty")
+                if progress:
+                    progress(source.size)
+                return
+            if known:
+                _log.warning(
+                    "Skipped the first %d bytes of %s: already learned", known, source.name
+                )
+        fingerprint = Fingerprint()
+        learning.learn(self._parts, fingerprint.passing(source.blocks(progress), skip=known))
+        if fingerprint.size:
+            self._ledger.add(Source(source.name, fingerprint.size, fingerprint.digest))
+
+    def _absorb(self, other: "StreamModel") -> None:
+        if other.preset != self.preset:
+            raise EverlearnError(
+                f"cannot merge a {other.preset!r} model with a {self.preset!r} one"
+            )
+        self.max_size = max(self.max_size, other.max_size)
+        with other._lock.reading():
+            self._parts.absorb(other._parts)
+            for source in other._ledger:
+                self._ledger.add(source)
+
+    def _snapshot(self) -> Snapshot:
+        sources = np.frombuffer(bytes(self._ledger.lines), np.uint8)
+        settings = {"preset": self.preset, "max_size": self.max_size}
+        return Snapshot(settings, self._parts.arrays() | {"sources": sources})
+
+    @classmethod
+    def _restore(cls, snapshot: Snapshot) -> Self:
+        try:
+            model = cls(snapshot.settings["preset"], snapshot.settings["max_size"])
+        except EverlearnError as error:
+            raise ValueError(error) from error
+        model._parts.restore(snapshot)
+        model._ledger.lines += snapshot.array("sources", np.uint8, None).data
+        return model
+
+
+def _processors() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # Only Linux says which ones we may use.
+    return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -1,0 +1,153 @@
+"""The parts of a stream model held together: regimes come and go in all of them at once."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.model_file import Snapshot
+from everlearn.stream import regimes, router
+from everlearn.stream.contexts import Preset, as_records
+from everlearn.stream.readout import Readout
+from everlearn.stream.regimes import CONVINCING_BYTES, Regimes
+from everlearn.stream.router import Router
+from everlearn.stream.signatures import Sample
+from everlearn.stream.state import HISTORY_FIELDS, MAX_REGIMES, Network, Text
+from everlearn.stream.tables import Tables
+
+_REGIME_SHARE = 3
+"""Empty regimes may take up one part in this many of the size cap."""
+
+
+class Parts:
+    """Tables, router, readout and regimes, kept within `max_bytes` together."""
+
+    def __init__(self, preset: Preset, max_bytes: int = 0) -> None:
+        self.preset, self.max_bytes = preset, max_bytes
+        self.tables, self.router = Tables(preset.contexts), Router()
+        self.readout, self.regimes = Readout(len(preset.contexts)), Regimes()
+        shared_bytes = self.tables.nbytes
+        self.tables.clear(0)
+        self._bytes_beside_tables = (
+            router.BYTES_PER_REGIME + regimes.BYTES_PER_REGIME + self.readout.bytes_per_regime
+        )
+        self._empty_regime_bytes = self._bytes_beside_tables + self.tables.nbytes - shared_bytes
+        self.history = np.zeros(HISTORY_FIELDS, np.uint64)
+        """The last bytes learned. The next call continues from them, as the next line of a file."""
+        self.clock = 0
+        """Bytes learned so far."""
+        self._connect()
+
+    @property
+    def nbytes(self) -> int:
+        return self.tables.nbytes + self.regimes.count * self._bytes_beside_tables
+
+    def regime_for(self, sample: Sample, leniency: float = 1.0) -> int:
+        """Give text to the regime that it resembles, or to a new one if it resembles none."""
+        regime = self._match_or_found(sample, leniency)
+        if sample.length >= CONVINCING_BYTES or not self.regimes.signatures[regime].any():
+            self.regimes.describe(regime, sample)
+        else:
+            self._pool(regime, sample)
+        return regime
+
+    def regime_at_a_glance(self, text: Text) -> int:
+        """Give a text that is too short to judge to the regime that suits it best."""
+        regime, sample = self.regimes.glance(text)
+        self._pool(regime, sample)
+        return regime
+
+    def wrote(self, regime: int, count: int, review: bool) -> None:
+        """Account for bytes that a kernel just wrote."""
+        self.clock += count
+        self.regimes.sizes[regime] += count
+        self.regimes.last_used[regime] = self.clock
+        self.router.observed(regime, count)
+        if review:
+            self.tables.review(*self._space())
+
+    def absorb(self, other: "Parts") -> None:
+        """Add what another model with the same contexts has learned."""
+        self.clock += other.clock
+        self.tables.absorb(0, other.tables, 0, shared=True)
+        for theirs in np.argsort(
+            -other.regimes.sizes[: other.regimes.count], kind="stable"
+        ).tolist():
+            regime = self._match_or_found(other.regimes.sample(theirs))
+            self._absorb_regime(regime, other, theirs)
+            self.tables.fit(*self._space())
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        count = self.regimes.count
+        return (
+            self.tables.arrays(count)
+            | self.router.arrays(count)
+            | self.readout.arrays(count)
+            | self.regimes.arrays()
+            | {"history": self.history}
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.regimes.restore(snapshot)
+        for part in (self.tables, self.router, self.readout):
+            part.restore(snapshot, self.regimes.count)
+        self.history[:] = snapshot.array("history", np.uint64, len(self.history))
+        self.clock = int(self.regimes.sizes.sum())
+        self._connect()
+
+    @property
+    def _max_regimes(self) -> int:
+        return min(MAX_REGIMES, self.max_bytes // (_REGIME_SHARE * self._empty_regime_bytes))
+
+    def _space(self) -> tuple[int, NDArray[np.float64]]:
+        """The bytes that tables may take, and each regime's claim, which fades while it is idle."""
+        count = self.regimes.count
+        idle = self.clock - self.regimes.last_used[:count]
+        return self.max_bytes - count * self._bytes_beside_tables, 1 / (1 + idle / self.max_bytes)
+
+    def _pool(self, regime: int, sample: Sample) -> None:
+        """Short texts of a new kind found a regime together, for those that come after them."""
+        if together := self.regimes.pool(regime, sample):
+            self.regime_for(together)
+
+    def _match_or_found(self, sample: Sample, leniency: float = 1.0) -> int:
+        nearest, is_new = self.regimes.judge(sample, leniency)
+        return self._found(like=nearest) if is_new and self._max_regimes > 1 else nearest
+
+    def _found(self, like: int) -> int:
+        if self.regimes.count < self._max_regimes:
+            regime = self.regimes.count
+            self.regimes.count += 1
+            self.router.make_room(self.regimes.count)
+            self.readout.make_room(self.regimes.count)
+            self._connect()
+        else:
+            kept, regime = self.regimes.closest_pair()
+            self._absorb_regime(kept, self, regime)
+            self.router.clear(regime)
+            self.regimes.clear(regime)
+        self.tables.clear(regime)
+        self.readout.inherit(regime, like)
+        self.regimes.last_used[regime] = self.clock
+        self.tables.fit(*self._space())
+        return regime
+
+    def _absorb_regime(self, regime: int, other: "Parts", theirs: int) -> None:
+        self.tables.absorb(regime, other.tables, theirs)
+        self.router.absorb(regime, other.router, theirs)
+        self.readout.absorb(regime, other.readout, theirs)
+        self.regimes.absorb(regime, other.regimes, theirs)
+
+    def _connect(self) -> None:
+        """Point the kernels at the current arrays."""
+        self.network = Network(
+            contexts=as_records(self.preset.contexts),
+            doubt=self.preset.doubt,
+            table_starts=self.tables.starts,
+            table_shifts=self.tables.shifts,
+            table_room=self.tables.room,
+            router_counts=self.router.counts,
+            router_scales=self.router.scales,
+            weights=self.readout.weights,
+            protection=self.readout.protection,
+        )

@@ -1,0 +1,171 @@
+"""The long-term tables: who owns them, when they grow, and who gives way at the size cap."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.arrays import aligned_zeros
+from everlearn.core.model_file import Snapshot
+from everlearn.stream import lines
+from everlearn.stream.binding import DENSE_ROWS
+from everlearn.stream.contexts import Context, Store
+from everlearn.stream.state import MAX_REGIMES
+
+Table = NDArray[np.uint8]
+Slot = tuple[int, int]
+"""A table's regime and context. Shared tables are filed under regime 0."""
+
+_FIRST_LINES = 1 << 9
+_FULL_AT = {Store.WIDE: 0.5, Store.NARROW: 0.6}
+"""The share of cells in use at which a table doubles. Beyond it, single lines overflow."""
+_SHARED_CLAIM = 8.0
+"""At the cap, a shared table may be this many times the size of one regime's."""
+_MARGIN = 3
+"""How much greedier a table must be to lose space; at 2, two would trade it back and forth."""
+
+
+class Tables:
+    """One table for each shared context, and one for each private context of each regime.
+
+    Kernels reach tables by address, so only `_install` may replace one.
+    """
+
+    def __init__(self, contexts: tuple[Context, ...]) -> None:
+        self.contexts = contexts
+        shape = MAX_REGIMES, len(contexts)
+        self.starts = np.zeros(shape, np.int64)
+        self.shifts = np.zeros(shape, np.uint64)
+        self.room = np.ones(shape, np.int64)
+        self._sizes = np.zeros(shape, np.int64)
+        self._tables: dict[Slot, Table] = {}
+        self._hashed = np.array([context.store >= Store.WIDE for context in contexts])
+        self._shared = np.array([context.shared for context in contexts])
+        for slot in self._slots(0, shared=True):
+            self._reset(slot)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._sizes.sum())
+
+    def clear(self, regime: int) -> None:
+        """Give a regime new, empty tables."""
+        for slot in self._slots(regime):
+            self._reset(slot)
+
+    def review(self, budget: int, claims: NDArray[np.float64]) -> None:
+        """Double each table that has filled, if there is space or it can fairly be taken.
+
+        `claims` says how much space each regime deserves, relative to the others.
+        """
+        for regime, index in np.argwhere(self.room <= 0).tolist():
+            slot = regime, index
+            if self._spare_cells(slot) <= 0 and self._make_space(slot, budget, claims):
+                self._resize(slot, 2 * len(self._tables[slot]))
+            self._schedule(slot)
+
+    def fit(self, budget: int, claims: NDArray[np.float64]) -> None:
+        """Halve the tables with the least right to their size until all fit the budget."""
+        while self.nbytes > budget:
+            self._halve(self._greediest(self._appetites(claims)))
+
+    def absorb(self, regime: int, other: "Tables", theirs: int, shared: bool = False) -> None:
+        """Add the private tables of one of `other`'s regimes, or else its shared tables."""
+        for slot in self._slots(regime, shared):
+            source, target = other._tables[theirs, slot[1]], self._tables[slot]
+            if not self._hashed[slot[1]]:
+                summed = target.astype(np.float32) + source
+                shrink = np.maximum(summed.max(axis=1, keepdims=True) / lines.MAX_COUNT, 1)
+                target[:] = np.minimum(np.ceil(summed / shrink), lines.MAX_COUNT)
+                continue
+            if len(target) < len(source):
+                self._resize(slot, len(source))
+            if self._spare_cells(slot) < lines.occupied(source):
+                self._resize(slot, 2 * len(self._tables[slot]))
+            _pour(source, self._tables[slot])
+            self._schedule(slot)
+
+    def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
+        named = {_name(slot): table for slot, table in self._tables.items()}
+        return named | {"tables.room": self.room[:regimes]}
+
+    def restore(self, snapshot: Snapshot, regimes: int) -> None:
+        private = [slot for regime in range(regimes) for slot in self._slots(regime)]
+        for slot in [*self._slots(0, shared=True), *private]:
+            least, width = self._first_shape(slot[1])
+            table = snapshot.array(
+                _name(slot), np.uint8, None if self._hashed[slot[1]] else least, width
+            )
+            if self._hashed[slot[1]] and (len(table) < least or len(table).bit_count() != 1):
+                raise ValueError(f"{_name(slot)} has {len(table)} lines")
+            self._install(slot, table)
+        self.room[:regimes] = snapshot.array("tables.room", np.int64, regimes, len(self.contexts))
+
+    def _slots(self, regime: int, shared: bool = False) -> Iterator[Slot]:
+        for index, context in enumerate(self.contexts):
+            if context.store != Store.BUFFER and context.shared == shared:
+                yield regime, index
+
+    def _first_shape(self, index: int) -> tuple[int, int]:
+        if self._hashed[index]:
+            return _FIRST_LINES, lines.LINE_BYTES
+        return 256 ** self.contexts[index].order * DENSE_ROWS, 16
+
+    def _reset(self, slot: Slot) -> None:
+        self._install(slot, aligned_zeros(self._first_shape(slot[1]), np.uint8))
+        if self._hashed[slot[1]]:
+            self._schedule(slot)
+
+    def _install(self, slot: Slot, table: Table) -> None:
+        self.starts[slot], self.shifts[slot] = table.ctypes.data, 64 - _bits(table)
+        self._tables[slot], self._sizes[slot] = table, table.nbytes
+
+    def _resize(self, slot: Slot, length: int) -> None:
+        table = aligned_zeros((length, lines.LINE_BYTES), np.uint8)
+        _pour(self._tables[slot], table)
+        self._install(slot, table)
+
+    def _halve(self, slot: Slot) -> None:
+        self._resize(slot, len(self._tables[slot]) // 2)
+
+    def _spare_cells(self, slot: Slot) -> int:
+        table = self._tables[slot]
+        allowed = int(len(table) * lines.CELLS * _FULL_AT[self.contexts[slot[1]].store])
+        return allowed - lines.occupied(table)
+
+    def _schedule(self, slot: Slot) -> None:
+        """Review a table again when it could be full, but not so soon that counting dominates."""
+        self.room[slot] = max(self._spare_cells(slot), len(self._tables[slot]) // 2, 1024)
+
+    def _appetites(self, claims: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each table's size, relative to what it deserves."""
+        return self._sizes[: len(claims)] / np.where(self._shared, _SHARED_CLAIM, claims[:, None])
+
+    def _greediest(self, appetites: NDArray[np.float64]) -> Slot:
+        can_halve = self._hashed & (self._sizes[: len(appetites)] > _FIRST_LINES * lines.LINE_BYTES)
+        return divmod(int(np.argmax(appetites * can_halve)), len(self.contexts))
+
+    def _make_space(self, slot: Slot, budget: int, claims: NDArray[np.float64]) -> bool:
+        while self.nbytes + self._sizes[slot] > budget:
+            appetites = self._appetites(claims)
+            victim = self._greediest(appetites)
+            if (
+                appetites[victim] < _MARGIN * appetites[slot]
+                or len(self._tables[victim]) <= _FIRST_LINES
+            ):
+                return False
+            self._halve(victim)
+        return True
+
+
+def _name(slot: Slot) -> str:
+    return "tables.{}.{}".format(*slot)
+
+
+def _bits(table: Table) -> int:
+    return len(table).bit_length() - 1
+
+
+def _pour(source: Table, target: Table) -> None:
+    lines.pour(source, _bits(source), target, _bits(target))

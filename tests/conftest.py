@@ -1,0 +1,61 @@
+import copy
+import io
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from everlearn import StreamModel, cli
+from everlearn.bench.samples import access_log, invented_language, order_records
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def texts():
+    """Three unlike sources, of a few hundred kilobytes each."""
+    return {
+        "prose": invented_language(seed=1, size=300_000),
+        "log": access_log(seed=1, lines=4000),
+        "json": order_records(seed=1, lines=4000),
+    }
+
+
+@pytest.fixture(scope="session")
+def shared_model(texts):
+    model = StreamModel()
+    for text in texts.values():
+        model.learn(text[:-10_000])
+    return model
+
+
+@pytest.fixture
+def trained(shared_model):
+    """A model that has learned all but the last 10,000 bytes of each of `texts`."""
+    return copy.copy(shared_model)
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, cause):
+        """Whether the command failed with a single line that names the cause."""
+        return self.status != 0 and len(self.err.splitlines()) == 1 and cause in self.err
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys, shared_model):
+    """Run `everlearn` in an empty folder. Kernels are compiled by then."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
+        status = cli.run([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run

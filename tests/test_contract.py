@@ -1,0 +1,172 @@
+"""What every learner promises. A new learner fails the first test until it has a case here."""
+
+import copy
+import pickle
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import everlearn
+from everlearn import ConflictError, EverlearnError, ModelFileError, StreamModel
+from everlearn.bench.samples import access_log, invented_language, order_records
+from everlearn.core import model_file
+from everlearn.core.learner import Learner
+
+
+@dataclass
+class Case:
+    make: Callable
+    lessons: list
+    learn: Callable  # (learner, lesson)
+    probe: Callable  # learner -> an array of its answers
+    bad_lessons: list
+
+    def taught(self, lessons):
+        learner = self.make()
+        for lesson in lessons:
+            self.learn(learner, lesson)
+        return learner
+
+
+def stream_case(**settings):
+    prose, log = invented_language(0, 200_000), access_log(0, 3000)
+    return Case(
+        make=lambda: StreamModel(**settings),
+        lessons=[
+            prose,
+            "one line\n",
+            log,
+            "",
+            *log.splitlines(True)[:3],
+            order_records(0, 3000),
+            prose[::-1],
+        ],
+        learn=StreamModel.learn,
+        probe=lambda model: model.score_many([prose[:300], log[:300], "unheard of", b"\xff\x00"]),
+        bad_lessons=[None, 5, ["text"], np.zeros(3)],
+    )
+
+
+CASES = {
+    "stream": stream_case(),
+    "stream-fast": stream_case(preset="fast"),
+    "stream-capped": stream_case(max_size=5_000_000),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+def stored(learner, path):
+    learner.save(path, overwrite=True)
+    return path.read_bytes()
+
+
+def test_every_learner_has_a_case():
+    for package in pkgutil.iter_modules(everlearn.__path__, "everlearn."):
+        if package.ispkg:
+            import_module(package.name)
+    assert set(Learner.__subclasses__()) == {type(case.make()) for case in CASES.values()}
+
+
+def test_answers_before_learning_anything(case):
+    assert np.isfinite(case.probe(case.make())).all()
+
+
+def test_learning_changes_answers(case):
+    assert not np.array_equal(case.probe(case.make()), case.probe(case.taught(case.lessons[:1])))
+
+
+def test_answering_changes_nothing(case, tmp_path):
+    learner = case.taught(case.lessons)
+    before, answers = stored(learner, tmp_path / "model"), case.probe(learner)
+    assert np.array_equal(case.probe(learner), answers)
+    assert stored(learner, tmp_path / "model") == before
+
+
+def test_save_load_and_continue_is_identical_to_never_stopping(case, tmp_path):
+    resumed, path = case.make(), tmp_path / "resumed"
+    for lesson in case.lessons:
+        resumed.save(path)
+        resumed = type(resumed).load(path)
+        case.learn(resumed, lesson)
+    steady = case.taught(case.lessons)
+    assert stored(resumed, path) == stored(steady, tmp_path / "steady")
+    assert np.array_equal(case.probe(type(steady).load(path)), case.probe(steady))
+
+
+def test_learning_after_loading_leaves_the_file_alone(case, tmp_path):
+    learner = case.taught(case.lessons[:1])
+    before = stored(learner, tmp_path / "model")
+    case.learn(type(learner).load(tmp_path / "model"), case.lessons[-1])
+    assert (tmp_path / "model").read_bytes() == before
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_is_equal_and_independent(case, duplicate):
+    learner = case.taught(case.lessons[:1])
+    twin, answers = duplicate(learner), case.probe(learner)
+    case.learn(learner, case.lessons[-1])
+    del learner
+    assert np.array_equal(case.probe(twin), answers)
+
+
+def test_bad_input_is_refused_and_changes_nothing(case, tmp_path):
+    learner = case.taught(case.lessons[:1])
+    before = stored(learner, tmp_path / "model")
+    for lesson in case.bad_lessons:
+        with pytest.raises(EverlearnError):
+            case.learn(learner, lesson)
+    assert stored(learner, tmp_path / "model") == before
+
+
+def test_the_file_is_plain_safetensors(case, tmp_path):
+    learner = case.taught(case.lessons[:1])
+    learner.save(tmp_path / "model")
+    ours = model_file.read(tmp_path / "model", learner.kind)[0].arrays
+    np.testing.assert_equal(load_file(tmp_path / "model"), ours)
+
+
+def test_the_second_of_two_writers_is_stopped(case, tmp_path):
+    path, first = tmp_path / "model", case.make()
+    first.save(path)
+    second = type(first).load(path)
+    case.learn(first, case.lessons[0])
+    case.learn(second, case.lessons[-1])
+    first.save(path)
+    with pytest.raises(ConflictError, match="another writer"):
+        second.save(path)
+    assert np.array_equal(case.probe(type(first).load(path)), case.probe(first))
+    second.save(path, overwrite=True)
+    assert np.array_equal(case.probe(type(first).load(path)), case.probe(second))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda array: None,
+        lambda array: array.astype(np.float16 if array.dtype != np.float16 else np.float32),
+        lambda array: array[..., None],
+    ],
+    ids=["missing", "wrong type", "wrong shape"],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_wrong_array_is_refused_even_under_a_right_checksum(case, tmp_path, spoil):
+    learner, path = case.taught(case.lessons[:1]), tmp_path / "model"
+    snapshot = learner._snapshot()
+    for name, array in snapshot.arrays.items():
+        arrays = {
+            key: value
+            for key, value in (snapshot.arrays | {name: spoil(array)}).items()
+            if value is not None
+        }
+        model_file.write(path, learner.kind, model_file.Snapshot(snapshot.settings, arrays))
+        with pytest.raises(ModelFileError, match="damaged"):
+            type(learner).load(path)
