@@ -1,0 +1,109 @@
+"""Text that needs no download: generated, or found in any Python installation."""
+
+import inspect
+import json
+import string
+import sys
+import unicodedata
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from importlib import import_module
+from itertools import count
+from random import Random
+
+import numpy as np
+
+_MODULES = "argparse", "configparser", "tarfile", "zipfile", "logging", "difflib", "mailbox", "pdb"
+_PAGES = "/", "/api/orders", "/api/users", "/api/search", "/static/app.js", "/login", "/health"
+_GOODS = "kettle", "lamp", "notebook", "umbrella", "compass", "blanket", "teapot", "ladder"
+
+_VOCABULARY = 4000
+_SUCCESSORS = 8
+
+
+def demo_sources() -> dict[str, bytes]:
+    """Five unlike sources."""
+    topics = dict.fromkeys(import_module("pydoc_data.topics").topics.values())
+    paragraphs = dict.fromkeys(part for topic in topics for part in topic.split("\n\n"))
+    names = [unicodedata.name(chr(point), "") for point in range(min(0x3000, sys.maxunicode))]
+    Random(0).shuffle(names)
+    return {
+        "manual": "\n\n".join(paragraphs).encode(),
+        "code": "".join(inspect.getsource(import_module(name)) for name in _MODULES).encode(),
+        "logs": access_log(seed=0, lines=8000),
+        "unicode": "\n".join(filter(None, names)).encode(),
+        "json": order_records(seed=0, lines=6000),
+    }
+
+
+def access_log(seed: int, lines: int) -> bytes:
+    """A web server's log."""
+    chance, moment, log = Random(seed), datetime(2031, 3, 1), []
+    for _ in range(lines):
+        moment += timedelta(seconds=chance.randrange(30))
+        address = f"10.0.{chance.randrange(4)}.{chance.randrange(1, 40)}"
+        status = chance.choices([200, 304, 404], [90, 8, 2])[0]
+        request = f'"GET {chance.choice(_PAGES)} HTTP/1.1" {status} {chance.randrange(200, 5000)}'
+        log.append(f"{address} - - [{moment:%d/%b/%Y:%H:%M:%S} +0000] {request}\n")
+    return "".join(log).encode()
+
+
+def order_records(seed: int, lines: int) -> bytes:
+    """A shop's orders, as JSON Lines."""
+    chance = Random(seed)
+    orders = (
+        {
+            "order": chance.randrange(10**5),
+            "items": chance.sample(_GOODS, chance.randint(1, 3)),
+            "total": chance.randrange(10_000) / 100,
+            "paid": chance.random() < 0.9,
+        }
+        for _ in range(lines)
+    )
+    return "".join(json.dumps(order) + "\n" for order in orders).encode()
+
+
+def invented_language(seed: int, size: int) -> bytes:
+    """Sentences with their own letter frequencies, vocabulary and word order."""
+    chance = np.random.default_rng(seed)
+    words = _invent_words(chance, _VOCABULARY)
+    successors = _common(chance, (_VOCABULARY, _SUCCESSORS)).tolist()
+    word, text = 0, []
+    for choice in chance.integers(_SUCCESSORS + 1, size=size // 2).tolist():
+        word = successors[word % _VOCABULARY][choice % _SUCCESSORS]
+        text.append(words[word] + (".\n" if choice == _SUCCESSORS else " "))
+    return "".join(text).encode()[:size]
+
+
+def drifting_text(seed: int) -> Iterator[bytes]:
+    """Endless blocks of about 1 MB, full of random ids. Words and layout keep changing."""
+    chance = np.random.default_rng(seed)
+    words = _invent_words(chance, _VOCABULARY)
+    for block in count():
+        if block % 8 == 0:
+            gap, mark = " |,;\t"[chance.integers(5)], "=:#/@"[chance.integers(5)]
+            id_bytes = int(chance.integers(4, 17))
+        places = chance.integers(_VOCABULARY, size=_VOCABULARY // 20)
+        for place, word in zip(places, _invent_words(chance, len(places)), strict=True):
+            words[place] = word
+        rows, ids = (
+            _common(chance, (16_000, 6)).tolist(),
+            chance.bytes(16_000 * id_bytes).hex(" ", id_bytes),
+        )
+        lines = (
+            f"{gap.join([words[word] for word in row])}{gap}id{mark}{code}\n"
+            for row, code in zip(rows, ids.split(), strict=True)
+        )
+        yield "".join(lines).encode()
+
+
+def _invent_words(chance: np.random.Generator, number: int) -> list[str]:
+    frequencies = chance.dirichlet(np.ones(26))
+    letters = chance.choice(list(string.ascii_lowercase), (number, 9), p=frequencies).tolist()
+    lengths = chance.integers(2, 10, number).tolist()
+    return ["".join(row[:length]) for row, length in zip(letters, lengths, strict=True)]
+
+
+def _common(chance: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Word numbers that follow Zipf's law."""
+    return (_VOCABULARY ** chance.random(shape)).astype(int) - 1

@@ -1,0 +1,56 @@
+"""The `everlearn` command. Commands import what they need when run, so that help comes at once."""
+
+import os
+import sys
+
+import click
+
+from everlearn import __version__
+from everlearn.cli import bench, demo, stream
+from everlearn.cli.terminal import log_to_standard_error, printable
+from everlearn.core.errors import EverlearnError
+
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells report them
+
+
+@click.group(
+    commands=[demo.demo, stream.learn, stream.score, stream.complete, stream.info, bench.bench],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__, prog_name="everlearn")
+def everlearn() -> None:
+    """Models that keep learning after they ship: in one pass, on a CPU, without forgetting."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake takes one line to explain."""
+    try:
+        with log_to_standard_error():
+            everlearn.main(arguments, prog_name="everlearn", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except MemoryError:
+        return _fail("out of memory; a model with a lower --max-size needs less")
+    except (EverlearnError, OSError) as error:
+        return _fail(str(error))
+    return 0
+
+
+def main() -> None:
+    """The entry point of the installed command."""
+    # Nothing here multiplies large matrices, and starting BLAS threads delays every command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.exit(run())
+
+
+def _fail(message: str, status: int = 1) -> int:
+    click.echo(f"everlearn: {printable(message)}", err=True)
+    return status

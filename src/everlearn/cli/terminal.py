@@ -1,0 +1,90 @@
+"""What commands have in common at the terminal: safe text, sizes, messages and progress."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+# Control characters, those that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+
+
+def printable(text: str | bytes) -> str:
+    """One line that a terminal will show and not obey."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="backslashreplace")
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_json(record: dict[str, Any]) -> None:
+    click.echo(json.dumps(record, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Print aligned columns: the first to the left, the others to the right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        others = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        click.echo("  ".join([first.ljust(widths[0]), *others]).rstrip())
+
+
+def human_size(size: float) -> str:
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size >= 1 << power:
+            return f"{size / (1 << power):.1f} {unit}"
+    return f"{size:.0f} bytes"
+
+
+def parse_size(text: str) -> int:
+    """Read a size such as 26000000, 26MB or 256MiB."""
+    match = _SIZE.fullmatch(str(text).replace("_", "").strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 500MB or 2GiB")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar swaps the stream to print above itself.
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def log_to_standard_error() -> Iterator[None]:
+    """Show the library's messages while a command runs."""
+    logger, handler = logging.getLogger("everlearn"), _MessageHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar by some bytes. Only a terminal gets the bar."""
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        *progress.Progress.get_default_columns(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
