@@ -90,11 +90,12 @@ class Line:
                     self.counts[self.owned] -= self.counts[self.owned] // 2
                 self.counts[cell] += 1
             self.tags[cell], self.symbols[cell] = self.tag, symbol
-        elif chance < lines.ADMISSION_ODDS:
-            if (self.counts == 1).sum() < lines.ON_PROBATION:
-                self.counts[chance >> 4 & 15] -= self.counts[chance >> 4 & 15] // 2
+        else:
             in_turn = [(chance + step) % 16 for step in range(16)]
-            if weak := [cell for cell in in_turn if self.counts[cell] == 1]:
+            weak = [cell for cell in in_turn if self.counts[cell] == 1]
+            if len(weak) < lines.ON_PROBATION and chance >> 12 < lines.AGING_ODDS:
+                self.counts[chance >> 4 & 15] -= self.counts[chance >> 4 & 15] // 2
+            if chance >> 8 & 15 < len(weak) * lines.ADMISSION_ODDS:
                 self.tags[weak[0]], self.symbols[weak[0]] = self.tag, symbol
         return self.owned != matches
 

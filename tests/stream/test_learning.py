@@ -8,6 +8,7 @@ from everlearn.bench import backward_transfer
 from everlearn.bench.domains import learn_in_turn, run, split
 from everlearn.bench.samples import access_log, drifting_text, invented_language
 from everlearn.core import reading
+from everlearn.stream.signatures import first_sample
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +137,16 @@ def test_a_missing_file_stops_learning_before_it_starts(tmp_path):
     with pytest.raises(EverlearnError, match="absent"):
         model.learn_files([tmp_path / "present", tmp_path / "absent"])
     assert model.bytes_learned == 0
+
+
+def test_small_files_of_unlike_kinds_get_regimes_too(texts):
+    model = StreamModel()
+    for text in texts.values():
+        for start in range(0, len(text), 5000):
+            model.learn(text[start : start + 5000])
+    assert model.regimes == pytest.approx([len(text) for text in texts.values()], rel=0.15)
+
+
+def test_even_text_is_not_cut_into_slivers():
+    text = np.frombuffer(next(drifting_text(seed=0))[: 128 << 10], np.uint8)
+    assert first_sample(text, longest=96 << 10).length == 96 << 10

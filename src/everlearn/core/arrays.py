@@ -31,6 +31,15 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any
     return spare[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself if it starts on a cache line, or else a copy that does."""
+    if array.ctypes.data % CACHE_LINE == 0:
+        return array
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def with_rows(array: NDArray[Any], rows: int) -> NDArray[Any]:
     """The array itself if it has `rows` rows, or else a copy with at least twice as many."""
     if rows <= len(array):

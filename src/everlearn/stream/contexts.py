@@ -45,7 +45,7 @@ PRESETS = {
         (
             Context(Store.DENSE, order=0),
             Context(Store.WIDE, order=2),
-            Context(Store.WIDE, order=3, shared=True),
+            Context(Store.WIDE, order=3),
             Context(Store.WIDE, words=1),
             Context(Store.NARROW, order=5, shared=True),
             Context(Store.NARROW, order=6),

@@ -40,10 +40,9 @@ SYMBOLS, COUNTS = 32, 48
 MAX_COUNT = 255
 HIGH_NIBBLE = 0xF0
 
-ON_PROBATION = 4
-"""Cells of a full line that are kept weak, so that a newcomer has time to be seen again."""
-ADMISSION_ODDS = 3 << 12
-"""A newcomer enters a full line 3 times in 16, so that it is mostly recurring ones that do."""
+ON_PROBATION = 8
+"""With fewer one-offs than this, a full line ages a cell now and then, or it would never change."""
+AGING_ODDS, ADMISSION_ODDS = 2, 6  # in 16
 
 # Counts above 16 rise by chance, ever more rarely, so one byte spans about 7,000 sightings. With
 # exact counts, a frequent context would be halved so often that it knew only the latest source.
@@ -141,15 +140,20 @@ def write(line: int, tag: int, symbol: int, chance: int) -> tuple[bool, bool]:
             store(line, COUNTS, where(owned, halved(counts), counts))
             count -= count >> 1
         _put(line, cell, tag, symbol, count + step)
-    elif chance < ADMISSION_ODDS:
-        # A one-off only displaces another. Proven cells weaken when too few one-offs are left.
-        if bit_count(bitmask(counts == 1)) < ON_PROBATION:
-            aging = lane_numbers(U8x16) == (chance >> 4) & (CELLS - 1)
-            counts = where(aging, halved(counts), counts)
-            store(line, COUNTS, counts)
-        if bitmask(counts == 1):
-            _put(line, _weakest(counts, chance), tag, symbol, 1)
+    else:
+        _compete(line, counts, tag, symbol, chance)
     return known != match, match == 0
+
+
+@part
+def _compete(line: int, counts: Vector, tag: int, symbol: int, chance: int) -> None:
+    """In a full line a newcomer can only displace a one-off, and more easily the more there are."""
+    one_offs = bit_count(bitmask(counts == 1))
+    if one_offs < ON_PROBATION and chance >> 12 < AGING_ODDS:
+        aging = lane_numbers(U8x16) == (chance >> 4) & (CELLS - 1)
+        store(line, COUNTS, where(aging, halved(counts), counts))
+    if (chance >> 8) & 15 < one_offs * ADMISSION_ODDS:
+        _put(line, _weakest(counts, chance), tag, symbol, 1)
 
 
 @kernel

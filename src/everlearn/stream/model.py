@@ -146,8 +146,11 @@ class StreamModel(Learner):
         """The bits per byte of each item, scored on its own."""
         if isinstance(items, str | bytes) or not isinstance(items, Iterable):
             raise EverlearnError("score_many takes a collection of texts; for one text, use score")
-        with self._lock.reading():
-            return scoring.bits_per_byte(self._parts.network, map(as_bytes, items), self.threads)
+        results = [np.zeros(0)]
+        for batch in scoring.batches(map(as_bytes, items)):
+            with self._lock.reading():
+                results.append(scoring.bits_per_byte(self._parts.network, batch, self.threads))
+        return np.concatenate(results)
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""

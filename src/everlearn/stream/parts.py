@@ -1,5 +1,6 @@
 """The parts of a stream model held together: regimes come and go in all of them at once."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,14 @@ from everlearn.stream.contexts import Preset, as_records
 from everlearn.stream.readout import Readout
 from everlearn.stream.regimes import CONVINCING_BYTES, Regimes
 from everlearn.stream.router import Router
-from everlearn.stream.signatures import Sample
+from everlearn.stream.signatures import Sample, distance
 from everlearn.stream.state import HISTORY_FIELDS, MAX_REGIMES, Network, Text
 from everlearn.stream.tables import Tables
 
+_UNRELATED = 0.3
+"""At this distance, what one regime's readout has learned is no guide for another."""
+_RECENT_BYTES = 16_000_000
+"""A regime that has been idle for this much learning has half the claim to space."""
 _REGIME_SHARE = 3
 """Empty regimes may take up one part in this many of the size cap."""
 
@@ -97,13 +102,17 @@ class Parts:
 
     @property
     def _max_regimes(self) -> int:
-        return min(MAX_REGIMES, self.max_bytes // (_REGIME_SHARE * self._empty_regime_bytes))
+        """As the cap rises, regimes get both more numerous and larger."""
+        affordable = self.max_bytes // (_REGIME_SHARE * self._empty_regime_bytes)
+        return min(MAX_REGIMES, affordable, math.isqrt(self.max_bytes) // 250)
 
     def _space(self) -> tuple[int, NDArray[np.float64]]:
         """The bytes that tables may take, and each regime's claim, which fades while it is idle."""
         count = self.regimes.count
         idle = self.clock - self.regimes.last_used[:count]
-        return self.max_bytes - count * self._bytes_beside_tables, 1 / (1 + idle / self.max_bytes)
+        return self.max_bytes - count * self._bytes_beside_tables, 1 / (
+            1 + idle / max(self.max_bytes / 16, _RECENT_BYTES)
+        )
 
     def _pool(self, regime: int, sample: Sample) -> None:
         """Short texts of a new kind found a regime together, for those that come after them."""
@@ -112,14 +121,14 @@ class Parts:
 
     def _match_or_found(self, sample: Sample, leniency: float = 1.0) -> int:
         nearest, is_new = self.regimes.judge(sample, leniency)
-        return self._found(like=nearest) if is_new and self._max_regimes > 1 else nearest
+        return self._found(nearest, sample) if is_new and self._max_regimes > 1 else nearest
 
-    def _found(self, like: int) -> int:
+    def _found(self, like: int, sample: Sample) -> int:
+        kinship = max(0, 1 - distance(self.regimes.signatures[like], sample.signature) / _UNRELATED)
         if self.regimes.count < self._max_regimes:
             regime = self.regimes.count
-            self.regimes.count += 1
-            self.router.make_room(self.regimes.count)
-            self.readout.make_room(self.regimes.count)
+            self.router.make_room(regime + 1)
+            self.readout.make_room(regime + 1)
             self._connect()
         else:
             kept, regime = self.regimes.closest_pair()
@@ -127,8 +136,10 @@ class Parts:
             self.router.clear(regime)
             self.regimes.clear(regime)
         self.tables.clear(regime)
-        self.readout.inherit(regime, like)
+        self.readout.inherit(regime, like, kinship)
         self.regimes.last_used[regime] = self.clock
+        # Counted last, so that an interrupt never leaves a regime without its tables.
+        self.regimes.count = max(self.regimes.count, regime + 1)
         self.tables.fit(*self._space())
         return regime
 

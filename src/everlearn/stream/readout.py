@@ -63,7 +63,7 @@ WELL_PREDICTED = 0.99
 """Above this probability, the error is too small to be worth a weight update."""
 
 _INITIAL = np.array([0.4, 0.1, 0.3, 0], np.float32)
-_INHERITED_PROTECTION = 300.0
+_INHERITED_PROTECTION = 100.0
 _LARGEST_LOGIT = 60 * OCTAVE
 
 
@@ -120,7 +120,10 @@ def summarise(network: Network, work: Workspace, first: int) -> None:
 
 @part
 def _inputs(work: Workspace, index: int, row: int, estimate: Vector) -> tuple[Vector, ...]:
-    """A context's three inputs, the first two in raw float bits, and the estimate after it."""
+    """A context's three inputs, the first two in raw float bits, and the estimate after it.
+
+    Estimates are carried with `FLOOR` added, which saves an addition for each context.
+    """
     counts = convert(F32x16, convert(I32x16, load(U8x16, work.counts, (index * 16 + row) * 16)))
     kept = load(np.float32, work.blending, index * 48 + row)
     share = load(np.float32, work.blending, index * 48 + 16 + row)
@@ -230,10 +233,13 @@ class Readout:
         self.weights = with_rows(self.weights, regimes)
         self.protection = with_rows(self.protection, regimes)
 
-    def inherit(self, regime: int, parent: int) -> None:
-        """Start a regime from a like one's weights, with most of their protection lifted."""
-        self.weights[regime] = self.weights[parent]
-        self.protection[regime] = np.minimum(self.protection[parent], _INHERITED_PROTECTION)
+    def inherit(self, regime: int, parent: int, kinship: float) -> None:
+        """Start a regime from a parent's weights, as far as they are akin, and free to change."""
+        initial = np.resize(_INITIAL, self.weights.shape[1])
+        self.weights[regime] = initial + kinship * (self.weights[parent] - initial)
+        self.protection[regime] = kinship * np.minimum(
+            self.protection[parent], _INHERITED_PROTECTION
+        )
 
     def absorb(self, regime: int, other: "Readout", theirs: int) -> None:
         """Average in one of `other`'s regimes, trusting each weight by its protection."""

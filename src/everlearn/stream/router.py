@@ -52,7 +52,7 @@ CELL_BITS = 17
 CELLS = 1 << CELL_BITS
 BYTES_PER_REGIME = 2 * CELLS
 
-UNSEEN = 0.03 / CELLS
+UNSEEN = 0.12 / CELLS
 """The probability of a 4-gram that a regime has never met."""
 BELIEF_UNIT = 1 << 13
 """Beliefs are fixed-point numbers, with this many steps to a bit."""
@@ -60,7 +60,7 @@ MEMORY_BITS = 8
 """Old evidence fades over about 2 ** this many bytes."""
 TEMPERING = 0.2
 """Overlapping 4-grams say the same thing several times, so their evidence is scaled down."""
-MATURE_BYTES, HANDICAP = 400_000, 4.0
+MATURE_BYTES, HANDICAP = 120_000, 3.0
 """A smaller regime predicts less well, and starts this many bits behind for each halving."""
 SETTLED, STRIDE = 32, 2
 """From this age on, only every second 4-gram is read."""

@@ -23,15 +23,12 @@ _LEAST_TASK_BYTES = 8192
 _TASKS_PER_THREAD = 8
 
 
-def bits_per_byte(network: Network, texts: Iterable[bytes], threads: int) -> NDArray[np.float64]:
+def bits_per_byte(network: Network, batch: list[bytes], threads: int) -> NDArray[np.float64]:
     """The mean surprise of each text, or 0 for an empty one."""
-    results = [np.zeros(0)]
-    for batch in _batches(texts):
-        lengths = np.fromiter(map(len, batch), np.int64, len(batch))
-        owners, windows = _windows(lengths)
-        bits = _predict(network, b"".join(batch), windows, threads)
-        results.append(np.bincount(owners, bits, len(batch)) / np.maximum(lengths, 1))
-    return np.concatenate(results)
+    lengths = np.fromiter(map(len, batch), np.int64, len(batch))
+    owners, windows = _windows(lengths)
+    bits = _predict(network, b"".join(batch), windows, threads)
+    return np.bincount(owners, bits, len(batch)) / np.maximum(lengths, 1)
 
 
 def surprise(network: Network, text: bytes, threads: int) -> NDArray[np.float64]:
@@ -54,7 +51,8 @@ def streamed(network: Network, blocks: Iterable[bytes], threads: int) -> tuple[f
     return bits, size
 
 
-def _batches(texts: Iterable[bytes]) -> Iterator[list[bytes]]:
+def batches(texts: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Group texts so that memory stays bounded, however many there are."""
     batch, size = [], 0
     for text in texts:
         batch.append(text)

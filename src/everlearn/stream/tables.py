@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned_zeros
+from everlearn.core.arrays import aligned, aligned_zeros
 from everlearn.core.model_file import Snapshot
 from everlearn.stream import lines
 from everlearn.stream.binding import DENSE_ROWS
@@ -20,7 +20,7 @@ Slot = tuple[int, int]
 _FIRST_LINES = 1 << 9
 _FULL_AT = {Store.WIDE: 0.5, Store.NARROW: 0.6}
 """The share of cells in use at which a table doubles. Beyond it, single lines overflow."""
-_SHARED_CLAIM = 8.0
+_SHARED_CLAIM = 3.0
 """At the cap, a shared table may be this many times the size of one regime's."""
 _MARGIN = 3
 """How much greedier a table must be to lose space; at 2, two would trade it back and forth."""
@@ -99,7 +99,7 @@ class Tables:
             )
             if self._hashed[slot[1]] and (len(table) < least or len(table).bit_count() != 1):
                 raise ValueError(f"{_name(slot)} has {len(table)} lines")
-            self._install(slot, table)
+            self._install(slot, aligned(table))
         self.room[:regimes] = snapshot.array("tables.room", np.int64, regimes, len(self.contexts))
 
     def _slots(self, regime: int, shared: bool = False) -> Iterator[Slot]:
