@@ -150,3 +150,13 @@ def test_small_files_of_unlike_kinds_get_regimes_too(texts):
 def test_even_text_is_not_cut_into_slivers():
     text = np.frombuffer(next(drifting_text(seed=0))[: 128 << 10], np.uint8)
     assert first_sample(text, longest=96 << 10).length == 96 << 10
+
+
+def test_empty_and_tiny_models_merge(trained):
+    tiny = StreamModel()
+    tiny.learn(lines := "A line that only the tiny model has seen.\n" * 5)
+    for models in ([trained, StreamModel(), tiny], [StreamModel(), trained, tiny]):
+        merged = StreamModel.merge(models)
+        assert len(merged.regimes) == 3
+        assert merged.bytes_learned == sum(merged.regimes) == trained.bytes_learned + len(lines)
+        assert merged.score(lines) < trained.score(lines)

@@ -6,13 +6,17 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
+import numpy as np
+
 from everlearn.bench import peers
 from everlearn.bench.domains import Domain, learn_all, saved, timed, warm_up
 from everlearn.bench.process import one_processor, require_linux, run_command
 from everlearn.stream import StreamModel
 from everlearn.stream.contexts import PRESETS
 
-_ROUNDS = 7
+_ROUNDS = 15
+_COPIES = 3
+"""Threads are compared on longer input, since waking an idle processor takes milliseconds."""
 
 _log = logging.getLogger(__name__)
 
@@ -54,28 +58,31 @@ def _measure(
     with one_processor():
         learning = learn_all(model, (domain.training for domain in domains))
 
-    def scoring(model: StreamModel, threads: int) -> float:
+    def scoring(model: StreamModel, threads: int, copies: int = 1) -> float:
         model.threads = threads
-        return timed(lambda: model.score_many(passages))
+        return timed(lambda: model.score_many(passages * copies))
 
     with saved(model) as path:
-        loaded, rounds = StreamModel.load(path), []
-        # Taking turns spreads any slow spell of the machine over all of them.
-        for _ in range(_ROUNDS):
-            with one_processor():
-                alone = kenlm.score(passages)[1], scoring(model, 1), scoring(loaded, 1)
-            rounds.append((*alone, scoring(model, 2)))
-        peer, one_thread, from_file, two_threads = map(median, zip(*rounds, strict=True))
+        loaded = StreamModel.load(path)
+        # Ratios are taken within a round, where a slow spell of the machine affects both sides.
+        with one_processor():
+            from_file, peer, one_thread = np.transpose(
+                [
+                    (scoring(loaded, 1), kenlm.score(passages)[1], scoring(model, 1))
+                    for _ in range(_ROUNDS)
+                ]
+            )
+        gains = [scoring(model, 1, _COPIES) / scoring(model, 2, _COPIES) for _ in range(_ROUNDS)]
         return {
             "model": preset,
             "final": mean(domain.bits(model) for domain in domains),
             "file_mib": path.stat().st_size / 2**20,
             "learn_mb_per_s": model.bytes_learned / learning / 1e6,
-            "score_mb_per_s": sum(map(len, passages)) / one_thread / 1e6,
+            "score_mb_per_s": sum(map(len, passages)) / median(one_thread) / 1e6,
             "learn_vs_kenlm": kenlm_seconds / learning,
-            "score_vs_kenlm": peer / one_thread,
-            "score_loaded_vs_kenlm": peer / from_file,
-            "two_threads_vs_one": one_thread / two_threads,
+            "score_vs_kenlm": median(peer / one_thread),
+            "score_loaded_vs_kenlm": median(peer / from_file),
+            "two_threads_vs_one": median(gains),
         } | _commands(preset, domains)
 
 

@@ -1,5 +1,6 @@
 """The `everlearn` command. Commands import what they need when run, so that help comes at once."""
 
+import gc
 import os
 import sys
 
@@ -38,8 +39,10 @@ def run(arguments: list[str] | None = None) -> int:
         return _BROKEN_PIPE
     except MemoryError:
         return _fail("out of memory; a model with a lower --max-size needs less")
-    except (EverlearnError, OSError) as error:
+    except EverlearnError as error:
         return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename or 'output'}: {error.strerror or error}")
     return 0
 
 
@@ -48,7 +51,11 @@ def main() -> None:
     # Nothing here multiplies large matrices, and starting BLAS threads delays every command.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    sys.exit(run())
+    # Numba's import makes many lasting objects, which frequent and final collections only revisit.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -88,7 +88,7 @@ class Input:
             with nullcontext(sys.stdin.buffer) if from_pipe else open(self.name, "rb") as stored:
                 try:
                     yield stored, xopen(stored, "rb", threads=0)  # type: ignore[misc]
-                except (OSError, EverlearnError):
+                except (OSError, EverlearnError, MemoryError):
                     raise
                 except Exception as error:  # Each decompressor has error types of its own.
                     raise EverlearnError(f"cannot read {self.name}: {error}") from error

@@ -6,13 +6,13 @@ import numpy as np
 
 from everlearn.stream import kernels
 from everlearn.stream.parts import Parts
+from everlearn.stream.regimes import SHORTEST_JUDGED
 from everlearn.stream.signatures import first_sample
 from everlearn.stream.state import Text, Workspace, workspace
 
 _LOOKAHEAD = 128 << 10
 _LONGEST_RUN = 96 << 10
 """Short of the lookahead, so that a change of source near a run's end has text after it."""
-_SHORTEST_JUDGED = 2 << 10
 _HINTED_RUN = 32 << 10
 """A call's hint of a new source goes to its first run of this length, past any front matter."""
 _LENIENCY_IN_LONG_CALL, _LENIENCY_IN_SHORT_CALL = 0.55, 0.8
@@ -51,7 +51,7 @@ def _runs(parts: Parts, blocks: Iterable[bytes]) -> Iterator[tuple[int, Text]]:
             len(waiting) <= _LOOKAHEAD,
         )
         hint = hint or (_LENIENCY_IN_SHORT_CALL if ends_here else _LENIENCY_IN_LONG_CALL)
-        if len(text) < _SHORTEST_JUDGED:
+        if len(text) < SHORTEST_JUDGED:
             regime = parts.regime_at_a_glance(text)
         else:
             sample = first_sample(text, _LOOKAHEAD if ends_here else _LONGEST_RUN)

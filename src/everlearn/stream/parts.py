@@ -19,7 +19,7 @@ from everlearn.stream.tables import Tables
 _UNRELATED = 0.3
 """At this distance, what one regime's readout has learned is no guide for another."""
 _RECENT_BYTES = 16_000_000
-"""A regime that has been idle for this much learning has half the claim to space."""
+"""A regime's claim to space halves once it has idled this long, or a sixteenth of a large cap."""
 _REGIME_SHARE = 3
 """Empty regimes may take up one part in this many of the size cap."""
 
@@ -27,8 +27,8 @@ _REGIME_SHARE = 3
 class Parts:
     """Tables, router, readout and regimes, kept within `max_bytes` together."""
 
-    def __init__(self, preset: Preset, max_bytes: int = 0) -> None:
-        self.preset, self.max_bytes = preset, max_bytes
+    def __init__(self, preset: Preset) -> None:
+        self.preset, self.max_bytes = preset, 0
         self.tables, self.router = Tables(preset.contexts), Router()
         self.readout, self.regimes = Readout(len(preset.contexts)), Regimes()
         shared_bytes = self.tables.nbytes
@@ -75,9 +75,8 @@ class Parts:
         """Add what another model with the same contexts has learned."""
         self.clock += other.clock
         self.tables.absorb(0, other.tables, 0, shared=True)
-        for theirs in np.argsort(
-            -other.regimes.sizes[: other.regimes.count], kind="stable"
-        ).tolist():
+        sizes = other.regimes.sizes
+        for theirs in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
             regime = self._match_or_found(other.regimes.sample(theirs))
             self._absorb_regime(regime, other, theirs)
             self.tables.fit(*self._space())
@@ -98,6 +97,8 @@ class Parts:
             part.restore(snapshot, self.regimes.count)
         self.history[:] = snapshot.array("history", np.uint64, len(self.history))
         self.clock = int(self.regimes.sizes.sum())
+        if self.nbytes > self.max_bytes:
+            raise ValueError("it is larger than its own max_size")
         self._connect()
 
     @property
@@ -110,9 +111,8 @@ class Parts:
         """The bytes that tables may take, and each regime's claim, which fades while it is idle."""
         count = self.regimes.count
         idle = self.clock - self.regimes.last_used[:count]
-        return self.max_bytes - count * self._bytes_beside_tables, 1 / (
-            1 + idle / max(self.max_bytes / 16, _RECENT_BYTES)
-        )
+        claims = 1 / (1 + idle / max(self.max_bytes / 16, _RECENT_BYTES))
+        return self.max_bytes - count * self._bytes_beside_tables, claims
 
     def _pool(self, regime: int, sample: Sample) -> None:
         """Short texts of a new kind found a regime together, for those that come after them."""

@@ -11,6 +11,8 @@ from everlearn.stream.state import MAX_REGIMES, Text
 
 BYTES_PER_REGIME = 3 * 4 * CELLS + 256
 
+SHORTEST_JUDGED = 2 << 10
+"""A shorter sample never founds a regime by itself."""
 CONVINCING_BYTES = 24_000
 """A shorter sample must be further away to found a regime, and is pooled with others if not."""
 
@@ -71,13 +73,14 @@ class Regimes:
 
     def sample(self, regime: int) -> Sample:
         """A whole regime as a sample."""
-        return Sample(int(self.sizes[regime]), self.signatures[regime], float(self.spreads[regime]))
+        signature = self.signatures[regime] + self.pools[regime].sum(axis=0)
+        return Sample(int(self.sizes[regime]), signature, float(self.spreads[regime]))
 
     def judge(self, sample: Sample, leniency: float = 1.0) -> tuple[int, bool]:
         """The nearest regime, and whether the sample is too far from it to belong."""
         distances = [distance(known, sample.signature) for known in self.signatures[: self.count]]
         nearest = int(np.argmin(distances))
-        if not self.signatures[nearest].any():
+        if sample.length < SHORTEST_JUDGED or not self.signatures[nearest].any():
             return nearest, False
         # The sample's own spread has a say, or one varied regime would swallow every even source.
         own = sample.spread + _LEAST_SPREAD

@@ -14,7 +14,7 @@ from everlearn.stream.contexts import Context, Store
 from everlearn.stream.state import MAX_REGIMES
 
 Table = NDArray[np.uint8]
-Slot = tuple[int, int]
+TableId = tuple[int, int]
 """A table's regime and context. Shared tables are filed under regime 0."""
 
 _FIRST_LINES = 1 << 9
@@ -39,11 +39,11 @@ class Tables:
         self.shifts = np.zeros(shape, np.uint64)
         self.room = np.ones(shape, np.int64)
         self._sizes = np.zeros(shape, np.int64)
-        self._tables: dict[Slot, Table] = {}
+        self._tables: dict[TableId, Table] = {}
         self._hashed = np.array([context.store >= Store.WIDE for context in contexts])
         self._shared = np.array([context.shared for context in contexts])
-        for slot in self._slots(0, shared=True):
-            self._reset(slot)
+        for which in self._ids(0, shared=True):
+            self._reset(which)
 
     @property
     def nbytes(self) -> int:
@@ -51,8 +51,8 @@ class Tables:
 
     def clear(self, regime: int) -> None:
         """Give a regime new, empty tables."""
-        for slot in self._slots(regime):
-            self._reset(slot)
+        for which in self._ids(regime):
+            self._reset(which)
 
     def review(self, budget: int, claims: NDArray[np.float64]) -> None:
         """Double each table that has filled, if there is space or it can fairly be taken.
@@ -60,10 +60,10 @@ class Tables:
         `claims` says how much space each regime deserves, relative to the others.
         """
         for regime, index in np.argwhere(self.room <= 0).tolist():
-            slot = regime, index
-            if self._spare_cells(slot) <= 0 and self._make_space(slot, budget, claims):
-                self._resize(slot, 2 * len(self._tables[slot]))
-            self._schedule(slot)
+            which = regime, index
+            if self._spare_cells(which) <= 0 and self._make_space(which, budget, claims):
+                self._resize(which, 2 * len(self._tables[which]))
+            self._schedule(which)
 
     def fit(self, budget: int, claims: NDArray[np.float64]) -> None:
         """Halve the tables with the least right to their size until all fit the budget."""
@@ -72,37 +72,37 @@ class Tables:
 
     def absorb(self, regime: int, other: "Tables", theirs: int, shared: bool = False) -> None:
         """Add the private tables of one of `other`'s regimes, or else its shared tables."""
-        for slot in self._slots(regime, shared):
-            source, target = other._tables[theirs, slot[1]], self._tables[slot]
-            if not self._hashed[slot[1]]:
+        for which in self._ids(regime, shared):
+            source, target = other._tables[theirs, which[1]], self._tables[which]
+            if not self._hashed[which[1]]:
                 summed = target.astype(np.float32) + source
                 shrink = np.maximum(summed.max(axis=1, keepdims=True) / lines.MAX_COUNT, 1)
                 target[:] = np.minimum(np.ceil(summed / shrink), lines.MAX_COUNT)
                 continue
             if len(target) < len(source):
-                self._resize(slot, len(source))
-            if self._spare_cells(slot) < lines.occupied(source):
-                self._resize(slot, 2 * len(self._tables[slot]))
-            _pour(source, self._tables[slot])
-            self._schedule(slot)
+                self._resize(which, len(source))
+            if self._spare_cells(which) < lines.occupied(source):
+                self._resize(which, 2 * len(self._tables[which]))
+            _pour(source, self._tables[which])
+            self._schedule(which)
 
     def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
-        named = {_name(slot): table for slot, table in self._tables.items()}
+        named = {_name(which): table for which, table in self._tables.items()}
         return named | {"tables.room": self.room[:regimes]}
 
     def restore(self, snapshot: Snapshot, regimes: int) -> None:
-        private = [slot for regime in range(regimes) for slot in self._slots(regime)]
-        for slot in [*self._slots(0, shared=True), *private]:
-            least, width = self._first_shape(slot[1])
+        private = [which for regime in range(regimes) for which in self._ids(regime)]
+        for which in [*self._ids(0, shared=True), *private]:
+            least, width = self._first_shape(which[1])
             table = snapshot.array(
-                _name(slot), np.uint8, None if self._hashed[slot[1]] else least, width
+                _name(which), np.uint8, None if self._hashed[which[1]] else least, width
             )
-            if self._hashed[slot[1]] and (len(table) < least or len(table).bit_count() != 1):
-                raise ValueError(f"{_name(slot)} has {len(table)} lines")
-            self._install(slot, aligned(table))
+            if self._hashed[which[1]] and (len(table) < least or len(table).bit_count() != 1):
+                raise ValueError(f"{_name(which)} has {len(table)} lines")
+            self._install(which, aligned(table))
         self.room[:regimes] = snapshot.array("tables.room", np.int64, regimes, len(self.contexts))
 
-    def _slots(self, regime: int, shared: bool = False) -> Iterator[Slot]:
+    def _ids(self, regime: int, shared: bool = False) -> Iterator[TableId]:
         for index, context in enumerate(self.contexts):
             if context.store != Store.BUFFER and context.shared == shared:
                 yield regime, index
@@ -112,46 +112,46 @@ class Tables:
             return _FIRST_LINES, lines.LINE_BYTES
         return 256 ** self.contexts[index].order * DENSE_ROWS, 16
 
-    def _reset(self, slot: Slot) -> None:
-        self._install(slot, aligned_zeros(self._first_shape(slot[1]), np.uint8))
-        if self._hashed[slot[1]]:
-            self._schedule(slot)
+    def _reset(self, which: TableId) -> None:
+        self._install(which, aligned_zeros(self._first_shape(which[1]), np.uint8))
+        if self._hashed[which[1]]:
+            self._schedule(which)
 
-    def _install(self, slot: Slot, table: Table) -> None:
-        self.starts[slot], self.shifts[slot] = table.ctypes.data, 64 - _bits(table)
-        self._tables[slot], self._sizes[slot] = table, table.nbytes
+    def _install(self, which: TableId, table: Table) -> None:
+        self.starts[which], self.shifts[which] = table.ctypes.data, 64 - _bits(table)
+        self._tables[which], self._sizes[which] = table, table.nbytes
 
-    def _resize(self, slot: Slot, length: int) -> None:
+    def _resize(self, which: TableId, length: int) -> None:
         table = aligned_zeros((length, lines.LINE_BYTES), np.uint8)
-        _pour(self._tables[slot], table)
-        self._install(slot, table)
+        _pour(self._tables[which], table)
+        self._install(which, table)
 
-    def _halve(self, slot: Slot) -> None:
-        self._resize(slot, len(self._tables[slot]) // 2)
+    def _halve(self, which: TableId) -> None:
+        self._resize(which, len(self._tables[which]) // 2)
 
-    def _spare_cells(self, slot: Slot) -> int:
-        table = self._tables[slot]
-        allowed = int(len(table) * lines.CELLS * _FULL_AT[self.contexts[slot[1]].store])
+    def _spare_cells(self, which: TableId) -> int:
+        table = self._tables[which]
+        allowed = int(len(table) * lines.CELLS * _FULL_AT[self.contexts[which[1]].store])
         return allowed - lines.occupied(table)
 
-    def _schedule(self, slot: Slot) -> None:
+    def _schedule(self, which: TableId) -> None:
         """Review a table again when it could be full, but not so soon that counting dominates."""
-        self.room[slot] = max(self._spare_cells(slot), len(self._tables[slot]) // 2, 1024)
+        self.room[which] = max(self._spare_cells(which), len(self._tables[which]) // 2, 1024)
 
     def _appetites(self, claims: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each table's size, relative to what it deserves."""
         return self._sizes[: len(claims)] / np.where(self._shared, _SHARED_CLAIM, claims[:, None])
 
-    def _greediest(self, appetites: NDArray[np.float64]) -> Slot:
+    def _greediest(self, appetites: NDArray[np.float64]) -> TableId:
         can_halve = self._hashed & (self._sizes[: len(appetites)] > _FIRST_LINES * lines.LINE_BYTES)
         return divmod(int(np.argmax(appetites * can_halve)), len(self.contexts))
 
-    def _make_space(self, slot: Slot, budget: int, claims: NDArray[np.float64]) -> bool:
-        while self.nbytes + self._sizes[slot] > budget:
+    def _make_space(self, which: TableId, budget: int, claims: NDArray[np.float64]) -> bool:
+        while self.nbytes + self._sizes[which] > budget:
             appetites = self._appetites(claims)
             victim = self._greediest(appetites)
             if (
-                appetites[victim] < _MARGIN * appetites[slot]
+                appetites[victim] < _MARGIN * appetites[which]
                 or len(self._tables[victim]) <= _FIRST_LINES
             ):
                 return False
@@ -159,8 +159,8 @@ class Tables:
         return True
 
 
-def _name(slot: Slot) -> str:
-    return "tables.{}.{}".format(*slot)
+def _name(which: TableId) -> str:
+    return "tables.{}.{}".format(*which)
 
 
 def _bits(table: Table) -> int:
