@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from everlearn import StreamModel
+from everlearn import StreamModel, cli
 from everlearn.cli.terminal import parse_size
 
 EVERLEARN = [sys.executable, "-m", "everlearn"]
@@ -126,6 +126,12 @@ def test_a_mistake_takes_one_line(command, model, arguments, cause):
     assert cause in result.err.splitlines()[-1]
     assert result.out == ""
     assert not Path("new").exists()
+
+
+def test_with_nothing_to_read_it_asks_for_input(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert cli.run(["learn", str(tmp_path / "model")]) == 2
+    assert "give a file or folder" in capsys.readouterr().err
 
 
 def test_sizes():

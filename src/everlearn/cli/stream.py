@@ -165,7 +165,7 @@ def info(model_path: Path, as_json: bool) -> None:
 def _inputs(paths: tuple[str, ...]) -> list["Input"]:
     from everlearn.core.reading import STANDARD_INPUT, find_inputs
 
-    if not paths and sys.stdin.isatty():
+    if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("give a file or folder, or pipe text in")
     return find_inputs(paths or [STANDARD_INPUT])
 

@@ -64,7 +64,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.announced and started.data["dispatcher"] in _kernels:
             self.announced = True
-            logging.getLogger(__name__).info("Compiling kernels for this processor, once only...")
+            logging.getLogger(__name__).info("Compiling kernels; later runs will reuse them...")
 
     def on_end(self, ended: event.Event) -> None:
         pass
