@@ -17,6 +17,10 @@ class ConflictError(ModelFileError):
     """Saving would discard what another writer saved in the meantime."""
 
 
+class MissingExtraError(EverlearnError, ImportError):
+    """An optional dependency is not installed."""
+
+
 @contextmanager
 def explaining(action: str, kind: type[EverlearnError] = EverlearnError) -> Iterator[None]:
     """Turn a refusal by the operating system into "cannot <action>: <reason>"."""
@@ -24,6 +28,17 @@ def explaining(action: str, kind: type[EverlearnError] = EverlearnError) -> Iter
         yield
     except OSError as error:
         raise kind(f"cannot {action}: {error.strerror or error}") from error
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into an error that names the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {error.name}; install it with: pip install 'everlearn[{extra}]'"
+        ) from error
 
 
 def whole_number(name: str, value: object, least: int) -> int:

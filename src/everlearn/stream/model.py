@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import os
 from collections.abc import Iterable
 from numbers import Real
 from typing import AnyStr, Self
@@ -16,6 +15,7 @@ from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Input, Progress, as_bytes, find_inputs
+from everlearn.core.threads import thread_count
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
 from everlearn.stream.contexts import PRESETS
@@ -92,7 +92,7 @@ class StreamModel(Learner):
 
     @threads.setter
     def threads(self, count: int | None) -> None:
-        self._threads = _processors() if count is None else whole_number("threads", count, 1)
+        self._threads = thread_count(count)
 
     @property
     def size(self) -> int:
@@ -262,8 +262,3 @@ class StreamModel(Learner):
         model._parts.restore(snapshot)
         model._ledger.lines += snapshot.array("sources", np.uint8, None).data
         return model
-
-
-def _processors() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # Only Linux says which ones we may use.
-    return len(affinity(0)) if affinity else os.cpu_count() or 1

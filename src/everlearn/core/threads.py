@@ -1,0 +1,13 @@
+"""How many threads or workers to use."""
+
+import os
+
+from everlearn.core.errors import whole_number
+
+
+def thread_count(count: int | None, name: str = "threads") -> int:
+    """A caller's count, checked. None means one for each processor."""
+    if count is not None:
+        return whole_number(name, count, 1)
+    affinity = getattr(os, "sched_getaffinity", None)  # Only Linux says which ones we may use.
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
