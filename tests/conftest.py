@@ -49,9 +49,10 @@ class Result:
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys, shared_model):
+def command(tmp_path, tmp_path_factory, monkeypatch, capsys, shared_model):
     """Run `everlearn` in an empty folder. Kernels are compiled by then."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
     def run(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))

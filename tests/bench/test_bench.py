@@ -52,8 +52,12 @@ def test_validation_never_touches_the_test_text(folder):
         assert tuning.training + b"".join(tuning.passages) == full.training
 
 
+def measured(result):
+    return json.loads(result.out)["runs"][0]["value"]
+
+
 def test_bench_domains_reports_its_whole_matrix(command, folder):
-    result = json.loads(command("bench", "domains", folder, "--json").out)
+    result = measured(command("bench", "domains", folder, "--json"))
     assert [row["domain"] for row in result["domains"]] == ["json", "log", "prose"]
     assert result["bwt"] == backward_transfer(result["matrix"])
     assert f"{result['final']:.4f}" in command("bench", "domains", folder).out
@@ -65,13 +69,12 @@ def test_a_short_domain_is_named(command, folder):
 
 
 def test_endurance_and_sources_run(command, folder):
-    output = command(
-        "bench", "endurance", folder, "--drift", "1MB", "--max-size", "8MB", "--json"
-    ).out
-    rows = [json.loads(line) for line in output.splitlines()]
-    assert all(row["model_mib"] < 8e6 / 2**20 for row in rows[:10])
-    assert [row["gap"] for row in rows[10:]] == [row["worn"] - row["fresh"] for row in rows[10:]]
-    assert json.loads(command("bench", "sources", "--count", 3, "--json").out)["regimes"] == 3
+    worn = measured(
+        command("bench", "endurance", folder, "--drift", "1MB", "--max-size", "8MB", "--json")
+    )
+    assert all(row["model_mib"] < 8e6 / 2**20 for row in worn["stages"])
+    assert all(row["gap"] == row["worn"] - row["fresh"] for row in worn["domains"])
+    assert measured(command("bench", "sources", "--count", 3, "--json"))["regimes"] == 3
 
 
 def test_ppmd_is_charged_for_the_test_text_alone():

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from everlearn.bench.metrics import backward_transfer, final_bits, forgetting
+from everlearn.bench.results import Finished, HeatMap, Table, View, averaged
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import find_inputs
@@ -125,8 +126,11 @@ _FEEDS: dict[str, Callable[[list[Domain]], list[bytes]]] = {
 }
 
 
-def run(model: StreamModel, domains: list[Domain], feed: str = "calls") -> dict[str, Any]:
+def measure(
+    folder: Path, preset: str, max_size: int | None, feed: str, validation: bool
+) -> dict[str, Any]:
     """Run the protocol. Forgetting can be measured only with a call for each domain."""
+    model, domains = StreamModel(preset, max_size, threads=1), load(folder, validation)
     warm_up()
     rows: list[dict[str, Any]] = [{"domain": domain.name} for domain in domains]
     result: dict[str, Any] = {"preset": model.preset, "max_size": model.max_size, "feed": feed}
@@ -157,3 +161,22 @@ def run(model: StreamModel, domains: list[Domain], feed: str = "calls") -> dict[
         "learn_mb_per_s": model.bytes_learned / seconds / 1e6,
         "domains": rows,
     }
+
+
+def forgetting_map(title: str, names: list[str], matrix: ArrayLike) -> HeatMap:
+    """How far each domain has risen since it was learned."""
+    bits = np.asarray(matrix)
+    rises = [
+        [float(row[j] - row[i]) if j >= i else None for j in range(len(row))]
+        for i, row in enumerate(bits)
+    ]
+    return HeatMap(title, rises, names, names, "after learning", "scored on", "rise in bits a byte")
+
+
+def summarise(finished: list[Finished]) -> Iterator[View]:
+    result = finished[0].value
+    yield Table("Domains", result["domains"])
+    yield Table("In all", [averaged([result])])
+    if "matrix" in result:
+        names = [row["domain"] for row in result["domains"]]
+        yield forgetting_map("Forgetting", names, result["matrix"])

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from everlearn.bench.domains import Domain, learn_all, saved, split, warm_up
+from everlearn.bench.domains import learn_all, load, saved, split, warm_up
 from everlearn.bench.process import require_linux, resident_mib
+from everlearn.bench.results import Chart, Finished, Table, View
 from everlearn.bench.samples import drifting_text, invented_language
 from everlearn.stream import StreamModel
 
@@ -17,14 +19,13 @@ _SOURCE_BYTES = 100_000
 _log = logging.getLogger(__name__)
 
 
-def drift(
-    domains: list[Domain], preset: str, max_size: int, total: int
-) -> Iterator[list[dict[str, Any]]]:
-    """Yield two tables: how a capped model fares as it fills, then how well it still learns.
+def drift(folder: Path, preset: str, max_size: int, total: int) -> dict[str, list[dict[str, Any]]]:
+    """Two tables: how a capped model fares as it fills, then how well it still learns.
 
     For the second, each domain is learned by a copy of the worn model, and by a fresh model.
     """
     require_linux()
+    domains = load(folder)
     warm_up()
     model, blocks, stages = StreamModel(preset, max_size, threads=1), drifting_text(seed=0), []
     for stage in range(1, _STAGES + 1):
@@ -41,7 +42,6 @@ def drift(
                 "regimes": len(model.regimes),
             }
         )
-    yield stages
     rows = []
     with saved(model) as path:
         for domain in domains:
@@ -50,11 +50,19 @@ def drift(
             fresh.learn(domain.training)
             bits, best = domain.bits(worn), domain.bits(fresh)
             rows.append({"domain": domain.name, "worn": bits, "fresh": best, "gap": bits - best})
-    yield rows
+    return {"stages": stages, "domains": rows}
 
 
-def many_sources(model: StreamModel, count: int) -> dict[str, Any]:
+def summarise_drift(finished: list[Finished]) -> Iterator[View]:
+    stages, domains = finished[0].value["stages"], finished[0].value["domains"]
+    yield Table("As the model fills", stages)
+    yield Table("Learning afterwards", domains)
+    yield Chart("lines", "Memory as the model fills", stages, "learned_mb", "process_mib")
+
+
+def many_sources(preset: str, max_size: int | None, count: int) -> dict[str, Any]:
     """Learn `count` invented languages, one call each."""
+    model = StreamModel(preset, max_size, threads=1)
     warm_up()
     domains = [split(str(seed), invented_language(seed, _SOURCE_BYTES)) for seed in range(count)]
     when_new, seconds = [], 0.0

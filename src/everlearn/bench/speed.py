@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from everlearn.bench import peers
-from everlearn.bench.domains import Domain, learn_all, saved, timed, warm_up
+from everlearn.bench.domains import Domain, learn_all, load, saved, timed, warm_up
 from everlearn.bench.process import one_processor, require_linux, run_command
 from everlearn.stream import StreamModel
 from everlearn.stream.contexts import PRESETS
@@ -21,16 +21,17 @@ _COPIES = 3
 _log = logging.getLogger(__name__)
 
 
-def run(domains: list[Domain], kenlm_folder: Path | None) -> list[dict[str, Any]]:
+def measure(folder: Path, kenlm_folder: Path | None) -> list[dict[str, Any]]:
     """One record for each model. Speeds are on one processor unless they say otherwise."""
     require_linux()
+    domains = load(folder)
     training_mb = sum(len(domain.training) for domain in domains) / 1e6
     with peers.kenlm(kenlm_folder) as kenlm:
         _log.info("Training PPMd and KenLM")
         with one_processor():
             ppmd_bits, ppmd_seconds = peers.ppmd(domains)
             kenlm_seconds = kenlm.learn(domains)
-        rows = [_measure(preset, domains, kenlm, kenlm_seconds) for preset in PRESETS]
+        rows = [_preset(preset, domains, kenlm, kenlm_seconds) for preset in PRESETS]
         rows.append(
             {
                 "model": "KenLM",
@@ -48,7 +49,7 @@ def run(domains: list[Domain], kenlm_folder: Path | None) -> list[dict[str, Any]
     ]
 
 
-def _measure(
+def _preset(
     preset: str, domains: list[Domain], kenlm: peers.KenLM, kenlm_seconds: float
 ) -> dict[str, Any]:
     _log.info("Timing the %s preset", preset)

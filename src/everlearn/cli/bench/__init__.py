@@ -1,0 +1,17 @@
+"""The `bench` commands: one module for each family of suites, each listing its `COMMANDS`."""
+
+import click
+
+from everlearn.cli.bench import stream
+
+_FAMILIES = [
+    stream,
+]
+
+
+@click.group(commands=[command for family in _FAMILIES for command in family.COMMANDS])
+def bench() -> None:
+    """Measure learners beside their baselines and peers.
+
+    A suite that is interrupted or fails resumes when run again.
+    """

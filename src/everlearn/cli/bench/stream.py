@@ -1,0 +1,85 @@
+"""The stream model's suites."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from everlearn.cli.bench.options import folder_argument, suite_command
+from everlearn.cli.stream import model_options
+from everlearn.cli.terminal import parse_size
+
+if TYPE_CHECKING:
+    from everlearn.bench.runner import Suite
+
+
+@suite_command()
+@folder_argument
+@model_options
+@click.option(
+    "--feed",
+    type=click.Choice(["calls", "joined", "interleaved", "lines"]),
+    default="calls",
+    help="One call for each domain; all in one call; in 64 KB pieces in one call; a call a line.",
+)
+@click.option(
+    "--validation", is_flag=True, help="Hold out training text, and never read the test text."
+)
+def domains(preset: str | None, **settings: object) -> "Suite":
+    """Learn each file of FOLDER in turn; report final bits and forgetting."""
+    from everlearn.bench.domains import measure, summarise
+    from everlearn.bench.runner import Run, Suite
+
+    run = Run("domains", measure, settings | {"preset": preset or "default"})
+    return Suite("domains", [run], summarise)
+
+
+@suite_command()
+@folder_argument
+@click.option(
+    "--kenlm",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of lmplz, build_binary and kenlm_benchmark.  [default: PATH]",
+)
+def speed(folder: Path, kenlm: Path | None) -> "Suite":
+    """Time both presets beside KenLM and PPMd, on the files of FOLDER."""
+    from everlearn.bench.results import Table
+    from everlearn.bench.runner import Run, Suite
+    from everlearn.bench.speed import measure
+
+    run = Run("speed", measure, {"folder": folder, "kenlm_folder": kenlm})
+    return Suite("speed", [run], lambda finished: [Table("Speed", finished[0].value)], timed=True)
+
+
+@suite_command()
+@folder_argument
+@model_options
+@click.option(
+    "--drift", type=parse_size, default="2GB", metavar="SIZE", help="Drifting text to learn."
+)
+def endurance(folder: Path, preset: str | None, max_size: int | None, drift: int) -> "Suite":
+    """Fill a capped model with drifting text, then learn FOLDER's files.
+
+    The cap is 256MiB unless --max-size says otherwise.
+    """
+    from everlearn.bench import endurance
+    from everlearn.bench.runner import Run, Suite
+
+    model = {"preset": preset or "default", "max_size": max_size or 256 << 20}
+    run = Run("endurance", endurance.drift, model | {"folder": folder, "total": drift})
+    return Suite("endurance", [run], endurance.summarise_drift)
+
+
+@suite_command()
+@model_options
+@click.option("--count", type=click.IntRange(min=2), default=200, help="How many sources.")
+def sources(preset: str | None, **settings: object) -> "Suite":
+    """Learn many invented languages in turn; report forgetting."""
+    from everlearn.bench.endurance import many_sources
+    from everlearn.bench.runner import Run, Suite
+
+    run = Run("sources", many_sources, settings | {"preset": preset or "default"})
+    return Suite("sources", [run])
+
+
+COMMANDS = [domains, speed, endurance, sources]
