@@ -1,14 +1,19 @@
 import bz2
 import codecs
+import functools
 import gzip
 import lzma
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import pytest
 from xopen import xopen
 
 from everlearn import EverlearnError
 from everlearn.core import reading
-from everlearn.core.reading import Input, find_inputs
+from everlearn.core.finding import find_inputs
+from everlearn.core.reading import Input
 
 TEXT = "première ligne\n\nदूसरी पंक्ति\n"
 CLEAN = TEXT.encode()
@@ -97,3 +102,55 @@ def test_progress_adds_up_to_the_stored_size(tmp_path):
     steps = []
     list(Input(str(path)).blocks(steps.append))
     assert sum(steps) == path.stat().st_size
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_a_wide_encoding_that_cannot_be_read_is_named(tmp_path, encoding):
+    (path := tmp_path / "text").write_bytes(TEXT.encode(encoding))
+    with pytest.raises(EverlearnError, match="UTF-16 with no byte order mark, or UTF-32"):
+        read(path)
+
+
+def test_globs(tmp_path):
+    for name in ("b.txt", "a.txt", "c.md", "deep/d.txt", "[odd].txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(CLEAN)
+
+    def names(pattern):
+        return [
+            found.name.removeprefix(f"{tmp_path}/") for found in find_inputs(tmp_path / pattern)
+        ]
+
+    assert names("?.txt") == ["a.txt", "b.txt"]
+    assert names("**") == ["[odd].txt", "a.txt", "b.txt", "c.md", "deep/d.txt"]
+    assert names("[odd].txt") == ["[odd].txt"]
+    with pytest.raises(EverlearnError, match="no file matches"):
+        names("*.pdf")
+
+
+def test_a_url_may_name_a_file_a_folder_or_a_glob(tmp_path):
+    files = fsspec.filesystem("memory")
+    for name, content in {"b.gz": gzip.compress(CLEAN), "a": CLEAN, ".x/y": CLEAN}.items():
+        files.pipe(f"/{tmp_path.name}/{name}", content)
+    folder = f"memory://{tmp_path.name}"
+    for url, count in {folder: 2, f"{folder}/*.gz": 1, f"{folder}/a": 1}.items():
+        assert [b"".join(found.blocks()) for found in find_inputs(url)] == [CLEAN] * count
+    with pytest.raises(EverlearnError, match="absent: not found"):
+        find_inputs(f"{folder}/absent")
+
+
+def test_http_is_streamed_and_its_secrets_are_not_repeated(tmp_path):
+    (tmp_path / "text.gz").write_bytes(gzip.compress(CLEAN * 100_000, 0))
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            site = f"127.0.0.1:{server.server_port}"
+            (found,) = find_inputs(f"http://{site}/text.gz?token=secret")
+            assert found.name == f"http://{site}/text.gz"
+            assert b"".join(found.blocks(lambda count: None)) == CLEAN * 100_000
+            with pytest.raises(EverlearnError, match="404") as refusal:
+                find_inputs(f"http://{site}/absent?token=secret")
+            assert "secret" not in str(refusal.value)
+        finally:
+            server.shutdown()

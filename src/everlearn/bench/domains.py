@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 from everlearn.bench.metrics import backward_transfer, final_bits, forgetting
 from everlearn.bench.results import Finished, HeatMap, Table, View, averaged
 from everlearn.core.errors import EverlearnError
+from everlearn.core.finding import find_inputs
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import find_inputs
 from everlearn.stream import StreamModel
 
 PASSAGE = 256

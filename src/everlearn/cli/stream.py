@@ -163,7 +163,8 @@ def info(model_path: Path, as_json: bool) -> None:
 
 
 def _inputs(paths: tuple[str, ...]) -> list["Input"]:
-    from everlearn.core.reading import STANDARD_INPUT, find_inputs
+    from everlearn.core.finding import find_inputs
+    from everlearn.core.reading import STANDARD_INPUT
 
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("give a file or folder, or pipe text in")

@@ -1,4 +1,4 @@
-"""Reading text from files, folders and standard input, as a stream of bytes.
+"""Reading text from a file, a URL or standard input, as a stream of bytes.
 
 However a text was saved, it reads the same: compression is undone, a byte order mark is dropped,
 UTF-16 becomes UTF-8 and every line end becomes LF. Bytes that are not UTF-8 pass through.
@@ -6,68 +6,112 @@ UTF-16 becomes UTF-8 and every line end becomes LF. Bytes that are not UTF-8 pas
 
 import codecs
 import io
-import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from pathlib import Path
+from typing import Any
 
 from xopen import xopen
 
 from everlearn.core.errors import EverlearnError, explaining
-from everlearn.core.paths import PathLike, as_path
 
 MAX_LINE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
 
+UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+COMPRESSIONS = ".gz", ".bz2", ".xz", ".zst"
+
 _BLOCK = 1 << 20
 _SNIFFED = 8192
-_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_UNMARKED_UTF16 = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
+_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 Progress = Callable[[int], object]
 """Told how many more bytes of stored input have been read."""
 
 
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def suffix_of(name: str) -> str:
+    """A file's extension in lower case, looking past that of its compression."""
+    stem, suffix = os.path.splitext(name.lower())
+    return os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix
+
+
 @dataclass(frozen=True)
 class Input:
-    """One file, pipe or device. The name "-" is standard input."""
+    """One file, pipe, device or fsspec URL. The location "-" is standard input."""
 
-    name: str
+    location: str
+    alias: str = ""
+    """What to call it, if its location would mean nothing to the user."""
+    in_folder: bool = False
+    """Whether it was found in a folder, and not named by the user."""
 
-    @property
+    @cached_property
+    def name(self) -> str:
+        """What messages and models call it. A URL's password and query are left out."""
+        if is_url(self.location):
+            return self.alias or _URL_SECRETS.sub("", self.location)
+        return self.alias or self.location
+
+    @cached_property
     def size(self) -> int | None:
         """The stored size, or None for a stream, which can be read only once."""
-        is_file = self.name != STANDARD_INPUT and os.path.isfile(self.name)
-        return os.path.getsize(self.name) if is_file else None
+        if is_url(self.location):
+            return self.details.get("size") or 0
+        is_file = self.location != STANDARD_INPUT and os.path.isfile(self.location)
+        return os.path.getsize(self.location) if is_file else None
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the storage says of the file. It changes when the content does."""
+        with self.explaining():
+            if is_url(self.location):
+                files, path = file_system(self.location)
+                return files.info(path)
+            status = os.stat(self.location)
+        return {"size": status.st_size, "times": [status.st_mtime_ns, status.st_ctime_ns]}
 
     def blocks(self, progress: Progress | None = None) -> Iterator[bytes]:
         """The text, in pieces of any length."""
-        with self._open() as (stored, content):
-            position = 0
+        with self.open() as stored:
+            content, position = decompressed(stored), 0
 
             def pieces() -> Iterator[bytes]:
                 nonlocal position
-                while piece := content.read1(_BLOCK):
+                # Decompressors give little at a time, and only a pipe's reader must not wait.
+                read = content.read1 if self.size is None else content.read
+                while piece := read(_BLOCK):
                     yield piece
                     advance = stored.tell() - position if stored.seekable() else len(piece)
                     position += advance
                     if progress:
                         progress(advance)
 
-            yield from _normalised(pieces(), content.peek(2).startswith(_UTF16_MARKS))
+            start = content.peek(8)
+            if _UNMARKED_UTF16.match(start) or start.startswith(codecs.BOM_UTF32_LE):
+                raise EverlearnError(
+                    f"{self.name} seems to be UTF-16 with no byte order mark, or UTF-32; "
+                    "save it as UTF-8"
+                )
+            yield from normalised(pieces(), start.startswith(UTF16_MARKS))
 
-    def lines(self) -> Iterator[list[bytes]]:
+    def lines(self, progress: Progress | None = None) -> Iterator[list[bytes]]:
         """The lines, without their ends, in batches. From a pipe, they come as they arrive."""
         unfinished, number = bytearray(), 1
-        for block in self.blocks():
+        for block in self.blocks(progress):
             head, *rest = block.split(b"\n")
             unfinished += head
             if len(unfinished) > MAX_LINE_BYTES:
-                limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
-                raise EverlearnError(f"{self.name}, line {number}: longer than {limit}")
+                raise self.too_long(number)
             if rest:
                 yield [bytes(unfinished), *rest[:-1]]
                 unfinished, number = bytearray(rest[-1]), number + len(rest)
@@ -76,25 +120,60 @@ class Input:
 
     def is_binary(self) -> bool:
         """Whether the start holds a zero byte, which is how git and grep decide."""
-        with self._open() as (_, content):
-            start = content.read(_SNIFFED)
-        return b"\0" in start and not start.startswith(_UTF16_MARKS)
+        with self.open() as stored:
+            start = decompressed(stored).read(_SNIFFED)
+        return b"\0" in start and not start.startswith(UTF16_MARKS)
+
+    def too_long(self, line: int) -> EverlearnError:
+        limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
+        return EverlearnError(f"{self.name}, line {line}: longer than {limit}")
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[io.BufferedIOBase, io.BufferedReader]]:
-        """The bytes as stored, and the same with any compression undone."""
-        with explaining(f"read {self.name}"):
-            from_pipe = self.name == STANDARD_INPUT
-            with nullcontext(sys.stdin.buffer) if from_pipe else open(self.name, "rb") as stored:
-                try:
-                    yield stored, xopen(stored, "rb", threads=0)  # type: ignore[misc]
-                except (OSError, EverlearnError, MemoryError):
-                    raise
-                except Exception as error:  # Each decompressor has error types of its own.
-                    raise EverlearnError(f"cannot read {self.name}: {error}") from error
+    def open(self, seekable: bool = False) -> Iterator[io.BufferedReader]:
+        """The bytes as stored."""
+        with self.explaining(), self._open(seekable) as stored:
+            yield stored if hasattr(stored, "peek") else io.BufferedReader(stored, _BLOCK)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Blame this input for any failure."""
+        try:
+            with explaining(f"read {self.name}") if not is_url(self.location) else nullcontext():
+                yield
+        except (EverlearnError, MemoryError):
+            raise
+        except Exception as error:  # Each decompressor and file system has error types of its own.
+            reason = error.__cause__ or error
+            told = "not found" if isinstance(reason, FileNotFoundError) else str(reason)
+            told = re.sub(r"\w+://\S+", lambda url: _URL_SECRETS.sub("", url[0]), told)
+            raise EverlearnError(f"cannot read {self.name}: {told}") from error
+
+    def _open(self, seekable: bool) -> AbstractContextManager[Any]:
+        if self.location == STANDARD_INPUT:
+            if sys.stdin is None:
+                raise EverlearnError("standard input is closed")
+            return nullcontext(sys.stdin.buffer)
+        if not is_url(self.location):
+            return open(self.location, "rb")
+        files, path = file_system(self.location)
+        # With no blocks, HTTP streams one response, which even a server without ranges can give.
+        streams = "http" in files.protocol and not seekable
+        return files.open(path, "rb", **({"block_size": 0} if streams else {}))
 
 
-def _normalised(pieces: Iterable[bytes], utf16: bool) -> Iterator[bytes]:
+def file_system(url: str) -> tuple[Any, str]:
+    """The fsspec file system of a URL, and the path within it."""
+    import fsspec  # Only URLs pay for this import.
+
+    return fsspec.url_to_fs(url)
+
+
+def decompressed(stored: io.BufferedReader) -> io.BufferedReader:
+    return xopen(stored, "rb", threads=0)  # type: ignore[return-value]
+
+
+def normalised(pieces: Iterable[bytes], utf16: bool = False) -> Iterator[bytes]:
+    """Text as UTF-8, with no byte order mark and with LF line ends."""
     encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     mark = "\ufeff"
@@ -102,47 +181,6 @@ def _normalised(pieces: Iterable[bytes], utf16: bool) -> Iterator[bytes]:
         if text := decoder.decode(piece, final=not piece):
             yield text.removeprefix(mark).encode("utf-8", "surrogateescape")
             mark = ""
-
-
-def find_inputs(paths: PathLike | Iterable[PathLike]) -> list[Input]:
-    """Check that every path exists, and replace each folder with its text files, in name order."""
-    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
-        paths = [paths]
-    inputs = []
-    for given in paths:
-        path = as_path(given)
-        if given == STANDARD_INPUT:
-            inputs.append(Input(STANDARD_INPUT))
-        elif path.is_dir():
-            inputs += _text_files(path)
-        else:
-            with explaining(f"read {path}"):
-                path.stat()
-            inputs.append(Input(os.fspath(given)))
-    return inputs
-
-
-def _text_files(folder: Path) -> list[Input]:
-    def refuse(error: OSError) -> None:
-        with explaining(f"read {error.filename}"):
-            raise error
-
-    found, hidden, binary = [], 0, 0
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        hidden += sum(name.startswith(".") for name in folders + names)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(name for name in names if not name.startswith(".")):
-            file = Input(os.path.join(parent, name))
-            if file.size is None or file.is_binary():
-                binary += 1
-            else:
-                found.append(file)
-    skipped = f"{hidden} hidden and {binary} binary or special"
-    if not found:
-        raise EverlearnError(f"{folder} holds no text files ({skipped} skipped)")
-    if hidden or binary:
-        logging.getLogger(__name__).warning("Skipped in %s: %s", folder, skipped)
-    return found
 
 
 def as_bytes(text: object) -> bytes:

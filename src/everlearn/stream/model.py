@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError, whole_number
+from everlearn.core.finding import find_inputs
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import Input, Progress, as_bytes, find_inputs
+from everlearn.core.reading import Input, Progress, as_bytes
 from everlearn.core.threads import thread_count
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate

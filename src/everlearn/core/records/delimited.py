@@ -1,0 +1,176 @@
+"""CSV and TSV. The header is the first row that names the fields wanted, and sets the separator."""
+
+import csv
+import io
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import IO
+
+from everlearn.core import reading
+from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input, Progress, as_bytes, suffix_of
+from everlearn.core.records.base import Batch, Records, Writer, locate, spelled
+from everlearn.core.records.lines import to_json
+
+_LINES_SEARCHED = 50
+_BATCH_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    names: list[str]
+    separator: str
+    padded: bool
+    """Whether a space follows each separator."""
+
+
+class _DelimitedWriter(Writer):
+    def __init__(self, file: IO[bytes], field: str) -> None:
+        super().__init__(file, field)
+        self._names: list[str] = []
+        self._separator = ""
+
+    def write(self, records: Records, batch: Batch, values: list[float]) -> None:
+        assert isinstance(records, DelimitedRecords)
+        header, rows = records.header, []
+        kept = [at for at, name in enumerate(header.names) if name.strip() != self.field]
+        names = [header.names[at] for at in kept]
+        if not self._separator:
+            self._names, self._separator = names, header.separator
+            rows.append([*names, self.field])
+        elif names != self._names:
+            raise self._other_columns(records)
+        for cells, value in zip(batch.stored, spelled(values, b""), strict=True):
+            rows.append([*(cells[at] for at in kept), value.decode()])
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
+        self.file.write(as_bytes(text.getvalue()))
+
+
+class DelimitedRecords(Records):
+    format, writer = "csv", _DelimitedWriter
+    header: _Header
+
+    def as_json(self, stored: list[list[str]]) -> list[bytes]:
+        return [to_json(dict(zip(self.header.names, cells, strict=True))) for cells in stored]
+
+    def _read(self, progress: Progress | None) -> Iterator[Batch]:
+        lines = _decoded_lines(self.source, progress)
+        start = list(islice(lines, _LINES_SEARCHED))
+        if not "".join(start).strip():
+            return
+        self.header = header = _header_naming(self.fields, start, self.source)
+        places = [locate(name, header.names) for name in self.fields]
+        rows = self._rows(chain(start[header.line :], lines))
+        while True:
+            numbers, stored, size = [], [], 0
+            for number, cells, length in rows:
+                numbers.append(number)
+                stored.append(cells)
+                if (size := size + length) >= _BATCH_BYTES:
+                    break
+            yield Batch(numbers, [[cells[at] for cells in stored] for at in places], stored)
+            if size < _BATCH_BYTES:
+                return
+
+    def _rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str], int]]:
+        """The first line, cells and length of each good row."""
+        header, width = self.header, len(self.header.names)
+        taken: list[str] = []
+        returned: deque[str] = deque()
+        number, length = header.line + 1, 0
+
+        def take() -> str:
+            nonlocal length
+            taken.append(line := returned.popleft() if returned else next(lines))
+            if (length := length + len(line)) > reading.MAX_LINE_BYTES:
+                raise csv.Error(f"longer than the limit of {reading.MAX_LINE_BYTES >> 20} MiB")
+            return line
+
+        parser = None
+        while True:
+            parser = parser or _parser(iter(take, None), header.separator, header.padded, True)
+            try:
+                cells, fault = next(parser, None), ""
+            except csv.Error as error:
+                # A stray quote spoils its own line only, and in TSV it is often meant literally.
+                returned.extendleft(reversed(taken[1:]))
+                del taken[1:]
+                cells, parser = taken[0].removesuffix("\n").split(header.separator), None
+                fault = "" if header.separator == "\t" else f"a quote is out of place ({error})"
+            if cells is None:
+                return
+            if "".join(cells).strip():
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    fault = fault or f"the header has {width} cells, and this row {len(cells)}"
+                if fault:
+                    self.bad.add(self.source, number, fault, as_bytes("".join(taken)[:-1]))
+                else:
+                    yield number, cells[:width], length
+            number, length = number + len(taken), 0
+            taken.clear()
+
+
+def column_names(source: Input) -> list[str]:
+    """The names in a CSV or TSV file's header, for a caller that does not know them."""
+    return _likeliest_header(list(islice(_decoded_lines(source), _LINES_SEARCHED)), source).names
+
+
+def _decoded_lines(source: Input, progress: Progress | None = None) -> Iterator[str]:
+    for lines in source.lines(progress):
+        for line in lines:
+            yield line.decode(errors="surrogateescape") + "\n"
+
+
+def _parser(
+    lines: Iterable[str], separator: str, padded: bool, strict: bool = False
+) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * reading.MAX_LINE_BYTES))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
+
+
+def _readings(start: list[str], source: Input) -> Iterator[list[_Header]]:
+    """For each separator, every line taken as the header."""
+    for separator in "\t,;|" if suffix_of(source.name) == ".tsv" else ",\t;|":
+        headers = []
+        for number, line in enumerate(start, 1):
+            padded = line.count(separator + " ") == line.rstrip(separator + "\n").count(separator)
+            names = next(_parser([line], separator, True), [])
+            while names and not names[-1].strip():
+                names.pop()
+            if names:
+                headers.append(_Header(number, names, separator, padded and len(names) > 1))
+        yield headers
+
+
+def _header_naming(wanted: Iterable[str], start: list[str], source: Input) -> _Header:
+    folded = {name.strip().casefold() for name in wanted}
+    fitting = [
+        header
+        for header in chain.from_iterable(_readings(start, source))
+        if folded <= {name.strip().casefold() for name in header.names}
+    ]
+    if not fitting:
+        fitting = [_likeliest_header(start, source)]
+    header = min(fitting, key=lambda header: (header.line, -len(header.names)))
+    try:
+        for name in wanted:
+            locate(name, header.names)
+    except EverlearnError as error:
+        raise type(error)(f"{source.name}, line {header.line}: {error}") from None
+    return header
+
+
+def _likeliest_header(start: list[str], source: Input) -> _Header:
+    """The first line with the most usual number of cells, under the most regular separator."""
+    best, most = _Header(1, [], ",", False), (False, 0)
+    for headers in _readings(start, source):
+        for width, count in Counter(len(header.names) for header in headers).most_common(1):
+            # Decimal commas split rows regularly too, but not the header above them.
+            if (width > 1, count) > most:
+                most = width > 1, count
+                best = next(header for header in headers if len(header.names) >= width)
+    return best
