@@ -1,6 +1,6 @@
 """Errors that name a user's mistake. Anything else that escapes is a bug."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 
@@ -41,8 +41,17 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
-def whole_number(name: str, value: object, least: int) -> int:
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     """Return a setting as an int, or say what is wrong with it."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise EverlearnError(f"{name} must be a whole number of at least {least:,}, not {value!r}")
+    if most is not None and int(value) > most:
+        raise EverlearnError(f"{name} must be at most {most:,}, not {value!r}")
     return int(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    """Return a setting that names one of `choices`, or list them."""
+    if not isinstance(value, str) or value not in choices:
+        raise EverlearnError(f"unknown {name} {value!r:.60}; choose from {', '.join(choices)}")
+    return value

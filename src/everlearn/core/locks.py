@@ -1,8 +1,9 @@
 """A lock that lets many threads score a model while only one may change it."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class ReadWriteLock:
@@ -11,23 +12,29 @@ class ReadWriteLock:
     def __init__(self) -> None:
         self._entrance = threading.RLock()
         self._left = threading.Condition()
-        self._readers = 0
+        self._readers: deque[None] = deque()  # A count that changes atomically.
+        self._writer_waits = False
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        with self._entrance, self._left:
-            self._readers += 1
-        try:
-            yield
-        finally:
+    def reading(self) -> AbstractContextManager[None]:
+        # Not a generator, which would take longer than searching a small index does.
+        return self
+
+    def __enter__(self) -> None:
+        with self._entrance:
+            self._readers.append(None)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._readers.pop()
+        if self._writer_waits:
             with self._left:
-                self._readers -= 1
                 self._left.notify_all()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._entrance:
-            while self._readers:
+            if self._readers:
                 with self._left:
+                    self._writer_waits = True
                     self._left.wait_for(lambda: not self._readers)
+                    self._writer_waits = False
             yield

@@ -21,7 +21,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from everlearn.core.arrays import CACHE_LINE
-from everlearn.core.errors import ConflictError, ModelFileError, explaining
+from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
 
 FORMAT_VERSION = 1
 
@@ -119,7 +119,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
     """Blame the file for contents that do not make sense."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError, EverlearnError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{path} is damaged: {reason}") from error
 

@@ -1,0 +1,126 @@
+"""`CodeStore`: codes at positions 0, 1, 2 and so on, and the search over them."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from everlearn.core.arrays import aligned_zeros
+from everlearn.core.errors import EverlearnError
+from everlearn.core.packed import Packed, byte_width
+from everlearn.sdm import layout
+from everlearn.sdm.layout import TILE, TILE_BYTES, Planes, Positions
+from everlearn.sdm.search import Distances, Integers, nearest, plan
+
+Hits = tuple[Distances, Integers]
+
+UNNAMED = np.zeros(0, np.int64)
+
+_MOST_BYTES = TILE_BYTES << 32  # The kernel numbers tiles in 32 bits.
+_GROWTH = 1.5
+_QUERY_BYTES_A_TASK = 64 << 10
+_LEAST_SHARED_BYTES = 32 << 20
+"""Less than this is scanned sooner than threads start."""
+
+
+class CodeStore:
+    """The part that an index and a memory share. Its callers check input and hold locks."""
+
+    def __init__(self, bits: int) -> None:
+        self.width, self.count = byte_width(bits), 0
+        self.any_distance = np.array([8 * self.width])
+        rows = 8 * self.width + layout.level_count(self.width) + 1
+        self._planes: Planes = aligned_zeros((rows, TILE_BYTES), np.uint8)
+        self._resize(0)
+
+    @property
+    def nbytes(self) -> int:
+        return self._planes.nbytes
+
+    def append(self, codes: Packed) -> None:
+        positions = np.arange(self.count, self.count + len(codes))
+        self._reserve(self.count + len(codes))
+        self._put(positions, codes)
+        self._resize(self.count + len(codes))
+
+    def take(self, positions: Positions | None = None) -> Packed:
+        """The codes at some positions, or at all."""
+        positions = np.arange(self.count) if positions is None else positions
+        codes = np.empty((len(positions), self.width), np.uint8)
+        layout.take(self._planes, positions, codes, np.empty(layout.WORD, np.uint8))
+        return codes
+
+    def remove(self, positions: Positions) -> tuple[Positions, Positions]:
+        """Erase distinct positions. The last codes fill the holes: return from where, and to."""
+        count = self.count - len(positions)
+        tail, staying = np.arange(count, self.count), np.ones(len(positions), bool)
+        staying[positions[positions >= count] - count] = False
+        sources, holes = tail[staying], np.sort(positions[positions < count])
+        self._put(holes, self.take(sources))
+        self._put(tail, np.zeros((len(tail), self.width), np.uint8), live=False)
+        self._resize(count)
+        return sources, holes
+
+    def nearest(
+        self, queries: Packed, k: int, radii: Integers, names: Integers = UNNAMED, threads: int = 1
+    ) -> Hits:
+        """Each query's k nearest codes within its radius, as `search.nearest` reports them."""
+        shape = len(queries), k
+        distances, keys = np.empty(shape, np.int32), np.empty(shape, np.int64)
+        if shape[0] == 1 and (threads == 1 or not self._is_large):
+            team, span, size = self._plan_for_one  # A small search takes less time than planning.
+            work = np.empty(size, np.uint8)
+            nearest(
+                self._planes, self.count, queries, radii, names, team, span, work, distances, keys
+            )
+        else:
+            self._search_in_tasks(queries, radii, names, threads, distances, keys)
+        return distances, keys
+
+    def _search_in_tasks(
+        self,
+        queries: Packed,
+        radii: Integers,
+        names: Integers,
+        threads: int,
+        distances: Distances,
+        keys: Integers,
+    ) -> None:
+        def search(start: int) -> None:
+            some = slice(start, start + each)
+            team, span, size = plan(len(planes), self.width, self.count, len(queries[some]))
+            given = queries[some], radii[some] if len(radii) > 1 else radii, names
+            work = np.empty(size, np.uint8)
+            nearest(planes, self.count, *given, team, span, work, distances[some], keys[some])
+
+        planes = self._planes
+        threads = min(threads, 1 + len(queries) * self.count * self.width // _LEAST_SHARED_BYTES)
+        # Even one thread works in tasks, since an interrupt is only noticed between them.
+        tasks = -(-queries.size // (_QUERY_BYTES_A_TASK * threads)) * threads
+        each = -(-len(queries) // tasks)
+        starts = range(0, len(queries), each)
+        if threads == 1 or len(starts) == 1:
+            for start in starts:
+                search(start)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(search, starts))
+
+    def _put(self, positions: Positions, codes: Packed, live: bool = True) -> None:
+        layout.put(self._planes, positions, codes, live, np.empty(4 * layout.WORD, np.uint8))
+
+    def _resize(self, count: int) -> None:
+        self.count = count
+        self._plan_for_one = plan(len(self._planes), self.width, count, 1)
+        self._is_large = count * self.width >= _LEAST_SHARED_BYTES
+
+    def _reserve(self, count: int) -> None:
+        rows, stride = self._planes.shape
+        if count <= 8 * stride:
+            return
+        # An odd number of tiles to a row spreads a tile's planes over the cache's sets.
+        tiles = max(-(-count // TILE), int(_GROWTH * stride / TILE_BYTES)) | 1
+        if rows * tiles * TILE_BYTES > _MOST_BYTES:
+            raise EverlearnError(f"cannot hold {count:,} codes: the limit is 256 GiB")
+        grown = aligned_zeros((rows, tiles * TILE_BYTES), np.uint8)
+        grown[:, :stride] = self._planes
+        self._planes = grown
