@@ -16,6 +16,8 @@ from everlearn import ConflictError, EverlearnError, ModelFileError, StreamModel
 from everlearn.bench.samples import access_log, invented_language, order_records
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
+from everlearn.core.packed import random_rows
+from everlearn.sdm import Encoder, HammingIndex
 
 
 @dataclass
@@ -52,7 +54,33 @@ def stream_case(**settings):
     )
 
 
+def bits_case(make, learn, probe):
+    rows = random_rows(700, 100, np.random.default_rng(0))
+    return Case(
+        make=make,
+        lessons=[rows[:20], rows[20], rows[21:]],
+        learn=learn,
+        probe=lambda learner: probe(learner, rows[::35]),
+        bad_lessons=[None, "text", rows[:0], rows[:, :5], np.full((2, 13), np.nan)],
+    )
+
+
+def encoder_case():
+    vectors = np.random.default_rng(0).normal(size=(60, 8))
+    return Case(
+        make=lambda: Encoder(8, 32, "semantic"),
+        lessons=[vectors[:30], vectors[30:]],
+        learn=Encoder.fit,
+        probe=lambda encoder: encoder.encode(vectors),
+        bad_lessons=[None, "text", vectors[:0], vectors[:, :5], vectors * np.nan],
+    )
+
+
 CASES = {
+    "encoder": encoder_case(),
+    "hamming-index": bits_case(
+        lambda: HammingIndex(100), HammingIndex.add, lambda it, rows: np.array(it.search(rows, 3))
+    ),
     "stream": stream_case(),
     "stream-fast": stream_case(preset="fast"),
     "stream-capped": stream_case(max_size=5_000_000),

@@ -57,7 +57,9 @@ def test_hits_from_many_spans_are_merged(bits, count, queries):
 def test_a_radius_search_finds_all_within_it_and_no_more(radius, limit):
     codes = rows(40_000, 29)
     distances, ids = filled(codes, 29).search_radius(codes[:5], radius, limit)
-    for query, (expected, order) in enumerate(zip(*slow_search(codes, codes[:5], limit), strict=True)):
+    for query, (expected, order) in enumerate(
+        zip(*slow_search(codes, codes[:5], limit), strict=True)
+    ):
         near = expected <= min(radius, 29)
         np.testing.assert_equal((distances[query], ids[query]), (expected[near], order[near]))
 

@@ -99,7 +99,14 @@ def _add_level(work: Work, at: int, addend: Vector, carry: Vector) -> Vector:
 
 @part
 def add_for_team(
-    work: Work, tile: int, listing: int, count: int, members: int, levels: int, scores: int, gap: int
+    work: Work,
+    tile: int,
+    listing: int,
+    count: int,
+    members: int,
+    levels: int,
+    scores: int,
+    gap: int,
 ) -> None:
     """Add listed planes of a tile in `work` to some members' scores, which lie `gap` apart."""
     zero = splat(U64x8, 0)

@@ -96,7 +96,14 @@ def _keep_best(work: Work, scores: int, tiles: int, levels: int, k: int, marks: 
 
 @part
 def collect(
-    work: Work, record: int, scores: int, tiles: int, levels: int, marks: int, first: int, keys: Keys
+    work: Work,
+    record: int,
+    scores: int,
+    tiles: int,
+    levels: int,
+    marks: int,
+    first: int,
+    keys: Keys,
 ) -> None:
     """Add the hits among some tiles, whose positions start at `first`, to a query's best."""
     k, perfect = len(keys), load(np.int64, work, record + PERFECT)

@@ -67,7 +67,7 @@ class SimHash(Method):
 
 
 class Threshold(Method):
-    """One bit for each dimension (CALM Eq. 16). Fitting moves each threshold from 0 to a quantile."""
+    """A bit for each dimension (CALM Eq. 16). Fitting moves the thresholds from 0 to quantiles."""
 
     family = "locality-preserving hashing"
     default_density = 0.5

@@ -26,7 +26,7 @@ def _centroids(vectors: Floats, count: int, chance: np.random.Generator) -> Floa
 
 
 class ProductQuantiser(Method):
-    """Each byte names the nearest of 256 centroids for one slice of the vector (Jégou et al., 2011).
+    """Each byte names the nearest of 256 centroids for a slice of the vector (Jégou et al., 2011).
 
     Near centroids get near bytes, as in polysemous codes (Douze et al., 2016), so that Hamming
     distance means something.
