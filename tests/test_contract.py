@@ -4,7 +4,7 @@ import copy
 import pickle
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 import numpy as np
@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 import everlearn
 from everlearn import ConflictError, EverlearnError, ModelFileError, StreamModel
 from everlearn.bench.samples import access_log, invented_language, order_records
+from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
 from everlearn.core.packed import random_rows
@@ -76,11 +77,21 @@ def encoder_case():
     )
 
 
+def cmp_case(**settings):
+    return replace(
+        stream_case(),
+        make=lambda: CMP(r=32, steps=12, batch=2, length=32, **settings),
+        learn=CMP.learn,
+    )
+
+
 CASES = {
     "encoder": encoder_case(),
     "hamming-index": bits_case(
         lambda: HammingIndex(100), HammingIndex.add, lambda it, rows: np.array(it.search(rows, 3))
     ),
+    "cmp": cmp_case(),
+    "cmp-blocks": cmp_case(blocks=2, sparse_blocks=True),
     "stream": stream_case(),
     "stream-fast": stream_case(preset="fast"),
     "stream-capped": stream_case(max_size=5_000_000),

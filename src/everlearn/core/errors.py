@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class EverlearnError(Exception):
@@ -48,6 +48,13 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
     if most is not None and int(value) > most:
         raise EverlearnError(f"{name} must be at most {most:,}, not {value!r}")
     return int(value)
+
+
+def real_number(name: str, value: object, least: float, most: float) -> float:
+    """Return a setting as a float, or say what is wrong with it."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+        raise EverlearnError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+    return float(value)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

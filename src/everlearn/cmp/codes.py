@@ -1,0 +1,124 @@
+"""Rows of codes, sparse or dense, and the two products that a local rule needs of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+_CPU_ROWS = 128
+_CPU_COLUMNS = 64
+"""A processor gathers from this many columns at a time, so that they stay in its cache."""
+
+
+@dataclass(frozen=True)
+class SparseCodes:
+    units: Tensor  # (rows, k)
+    values: Tensor  # (rows, k)
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def select(self, rows: Tensor) -> Self:
+        return type(self)(
+            self.units.index_select(0, rows), self.values.index_select(0, rows), self.width
+        )
+
+    def times(self, weights: Tensor) -> Tensor:
+        """codes @ weights"""
+        return _weighted_sums(weights, *self._by_row)
+
+    def outer(self, errors: Tensor, counts: Tensor | None = None) -> Tensor:
+        """codes.T @ errors, with each row taken `counts` times."""
+        rows, starts, values = self._by_unit
+        weights = values if counts is None else values * counts.index_select(0, rows)
+        return _weighted_sums(errors, rows, starts, weights)
+
+    def __neg__(self) -> Self:
+        return type(self)(self.units, -self.values, self.width)
+
+    def add_to(self, dense: Tensor) -> Tensor:
+        return dense.scatter_add_(1, self.units, self.values)
+
+    def dense(self) -> Tensor:
+        return self.add_to(self.values.new_zeros(len(self), self.width))
+
+    @cached_property
+    def _by_row(self) -> tuple[Tensor, Tensor, Tensor]:
+        starts = torch.arange(len(self), device=self.units.device) * self.units.shape[1]
+        return self.units.flatten(), starts, self.values.flatten()
+
+    @cached_property
+    def _by_unit(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The transpose, so that `outer` gathers too: scattering is several times slower."""
+        units = self.units.flatten()
+        order = units.short().argsort(stable=True)
+        counts = units.bincount(minlength=self.width)
+        rows = order.int() // self.units.shape[1]
+        return rows, (counts.cumsum(0) - counts).int(), self.values.flatten().index_select(0, order)
+
+
+@dataclass(frozen=True)
+class DenseCodes:
+    values: Tensor  # (rows, width)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, rows: Tensor) -> Self:
+        return type(self)(self.values.index_select(0, rows))
+
+    def times(self, weights: Tensor) -> Tensor:
+        return self.values @ weights
+
+    def outer(self, errors: Tensor) -> Tensor:
+        return self.values.T @ errors
+
+    def add_to(self, dense: Tensor) -> Tensor:
+        return dense.add_(self.values)
+
+
+Codes = SparseCodes | DenseCodes
+
+
+def winners(activity: Tensor, k: int) -> SparseCodes:
+    """normalize(k-WTA(activity)) for each row. The largest magnitudes win, and keep their signs."""
+    strips = activity.split(_CPU_ROWS if activity.is_cpu else len(activity))
+    units = torch.cat([_largest(strip, k) for strip in strips])
+    return SparseCodes(units, normalize(activity.gather(1, units)), activity.shape[1])
+
+
+def random_codes(count: int, width: int, k: int, chance: torch.Generator) -> Tensor:
+    """Dense rows that are distributed as Eq. 1's codes of unrelated pairs are."""
+    left, right = torch.randn(2, count, width, generator=chance)
+    return winners(left * right, k).dense()
+
+
+def sum_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    """The sum of the rows in each of `count` groups."""
+    return rows.new_zeros(count, rows.shape[1]).index_add_(0, groups, rows)
+
+
+def _weighted_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    """A sparse matrix, given in compressed rows, times `table`."""
+    strips = table.split(_CPU_COLUMNS if table.is_cpu else table.shape[1], 1)
+    sums = [
+        embedding_bag(rows, strip.contiguous(), starts, per_sample_weights=weights, mode="sum")
+        for strip in strips
+    ]
+    return torch.cat(sums, 1)
+
+
+def _largest(activity: Tensor, k: int) -> Tensor:
+    """The columns of each row's k largest magnitudes, in order."""
+    magnitudes = activity.abs()
+    if activity.is_cpu:  # NumPy selects with vector instructions, in half the time of `topk`.
+        bits = magnitudes.numpy().view(f"i{activity.itemsize}")
+        found = np.flatnonzero(bits >= np.partition(bits, -k)[:, -k, None])
+        if len(found) == k * len(bits):  # No row has a tie for last place.
+            return torch.from_numpy(found % bits.shape[1]).view(-1, k)
+    return magnitudes.topk(k, sorted=False).indices.sort().values

@@ -1,0 +1,64 @@
+"""The tensors that make up a model, and how they start."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from everlearn.cmp.blocks import block_names
+from everlearn.cmp.codes import random_codes
+from everlearn.cmp.leaky import DECAYS
+from everlearn.cmp.memory import match_threshold
+from everlearn.cmp.settings import BYTES, Settings
+
+LEAKY = [f"leaky{number}" for number in range(len(DECAYS))]
+
+_SIDES = "left", "right"
+_BOOKKEEPING = "importance", "matches", "threshold"
+
+
+def readouts(settings: Settings) -> dict[str, int]:
+    """The inputs of each readout tensor that is in use. All have 256 outputs."""
+    wide = ["code", "buffer", "register", "hierarchy", "prediction"]
+    names = [*filter(settings.uses, wide), *block_names(settings)[:-1]]
+    inputs = dict.fromkeys(names + LEAKY * settings.uses("leaky"), settings.r)
+    return {"bias": 1} | ({"bigram": BYTES} if settings.uses("bigram") else {}) | inputs
+
+
+def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
+    """The shape of each tensor, named as role.part. A term that is off has none."""
+    r, found = settings.r, dict[str, tuple[int, ...]]()
+    mixing = ["mixing"] * settings.uses("hierarchy", "prediction")
+    for name in block_names(settings) + mixing:
+        found |= {f"{name}.{side}": (BYTES if name == "embedding" else r, r) for side in _SIDES}
+    if settings.uses("prediction"):
+        found["predictor.weights"] = r, r
+    for tier, size in settings.slots.items():
+        found |= {f"slots.{tier}": (r, size), f"matches.{tier}": (size,), f"threshold.{tier}": (1,)}
+    for name, inputs in readouts(settings).items():
+        found |= {f"readout.{name}": (inputs, BYTES), f"importance.{name}": (1,)}
+    return found
+
+
+def parameter_count(tensors: dict[str, Tensor]) -> int:
+    return sum(each.numel() for name, each in tensors.items() if not name.startswith(_BOOKKEEPING))
+
+
+def initial(settings: Settings) -> dict[str, Tensor]:
+    """Binding matrices are Gaussian, slots hold random codes, and the rest is zero.
+
+    Each tensor is drawn from a seed of its own, so switching a term off changes no other.
+    """
+    tensors = {}
+    for name, shape in shapes(settings).items():
+        role, part = name.split(".")
+        seed = np.random.SeedSequence([settings.seed, *name.encode()]).generate_state(1)
+        chance = torch.Generator().manual_seed(int(seed[0]))
+        if part in _SIDES:
+            tensors[name] = torch.randn(shape, generator=chance)
+        elif role == "slots":
+            tensors[name] = random_codes(shape[1], settings.r, settings.k, chance).T.contiguous()
+        elif role == "threshold":
+            tensors[name] = match_threshold(settings.r, settings.k, settings.slots[part], chance)
+        else:
+            tensors[name] = torch.zeros(shape)
+    return tensors
