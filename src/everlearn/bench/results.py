@@ -67,6 +67,11 @@ class HeatMap:
     y: str = ""
     unit: str = ""
 
+    def __post_init__(self) -> None:
+        lengths = [len(row) for row in self.values]
+        if not any(lengths) or lengths != [len(self.x_names)] * len(self.y_names):
+            raise ValueError("a heat map needs a value for each pair of names")
+
 
 View = Table | Chart | HeatMap
 

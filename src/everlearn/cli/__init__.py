@@ -7,7 +7,7 @@ import sys
 import click
 
 from everlearn import __version__
-from everlearn.cli import bench, demo, stream
+from everlearn.cli import bench, demo, report, stream
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
 
@@ -15,7 +15,15 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
 
 
 @click.group(
-    commands=[demo.demo, stream.learn, stream.score, stream.complete, stream.info, bench.bench],
+    commands=[
+        demo.demo,
+        stream.learn,
+        stream.score,
+        stream.complete,
+        stream.info,
+        bench.bench,
+        report.report,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="everlearn")

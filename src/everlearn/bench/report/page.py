@@ -1,0 +1,29 @@
+"""Filling in the page."""
+
+from collections.abc import Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from everlearn.bench.report.charts import legible, pictures
+from everlearn.bench.results import Results, Table, cell_text
+
+SIGNATURE = "<!doctype html><!-- everlearn report -->"
+
+
+def render(suites: Sequence[Results]) -> str:
+    """The page. It runs no script and fetches nothing, and all text from results is escaped."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: legible(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": cell_text, "pictures": pictures, "wordy": _wordy}
+    return SIGNATURE + environment.get_template("page.html").render(suites=suites)
+
+
+def _wordy(table: Table) -> set[str]:
+    """The columns of words, which read best from the left."""
+    return {name for row in table.rows for name, cell in row.items() if isinstance(cell, str)}
