@@ -1,5 +1,11 @@
-"""Benchmarks: protocols, metrics and peers."""
+"""Benchmarks: protocols, metrics, baselines, peers and the report."""
 
-from everlearn.bench.metrics import backward_transfer, final_bits, forgetting
+from everlearn.bench.metrics import (
+    audit_margins,
+    backward_transfer,
+    final_bits,
+    forgetting,
+    forward_transfer,
+)
 
-__all__ = ["backward_transfer", "final_bits", "forgetting"]
+__all__ = ["audit_margins", "backward_transfer", "final_bits", "forgetting", "forward_transfer"]

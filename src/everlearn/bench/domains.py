@@ -25,6 +25,7 @@ MOST_TEST_BYTES = 100_000
 MOST_TRAINING_BYTES = 3_800_000
 
 _PIECE = 64_000
+_WORTH_REPORTING = 1.0  # seconds
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +44,19 @@ class Domain:
     """Held-out text, in pieces that are scored on their own."""
 
     def bits(self, model: TextLearner) -> float:
-        return float(np.mean(model.score_many(self.passages)))
+        """The mean of the model's scores, once they are known to make sense."""
+        scores = np.asarray(model.score_many(list(self.passages)))
+        if scores.shape != (len(self.passages),) or scores.dtype.kind not in "fiu":
+            raise EverlearnError(
+                f"score_many must return a number for each of {len(self.passages)} passages of "
+                f"{self.name}, not {scores.dtype} of shape {scores.shape}"
+            )
+        if len(wrong := scores[~(np.isfinite(scores) & (scores >= 0))]):
+            raise EverlearnError(
+                f"the learner scored {wrong[0]} on {self.name}; "
+                "bits per byte must be finite and not negative"
+            )
+        return float(np.mean(scores, dtype=np.float64))
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,8 @@ def split(name: str, text: bytes) -> Domain:
     """Hold out the end of a text: a tenth, within the limit, in whole passages."""
     held_out = min(MOST_TEST_BYTES, len(text) // 10) // PASSAGE * PASSAGE
     if not held_out:
-        raise EverlearnError(f"{name} is too short to split: it needs {10 * PASSAGE:,} bytes")
+        fault = "too short to split" if text else "empty"
+        raise EverlearnError(f"{name} is {fault}: a domain needs {10 * PASSAGE:,} bytes")
     test = text[-held_out:]
     passages = [test[start : start + PASSAGE] for start in range(0, held_out, PASSAGE)]
     return Domain(name, text[:-held_out][:MOST_TRAINING_BYTES], passages)
@@ -92,8 +106,10 @@ def learn_in_turn(model: TextLearner, domains: list[Domain]) -> Outcome:
     """Learn each domain once, scoring all of them after each."""
     columns, seconds = [], 0.0
     for domain in domains:
-        _log.info("Learning %s", domain.name)
-        seconds += learn_all(model, [domain.training])
+        taken = learn_all(model, [domain.training])
+        if taken > _WORTH_REPORTING:
+            _log.info("Learned %s in %.0f s", domain.name, taken)
+        seconds += taken
         columns.append([other.bits(model) for other in domains])
     return Outcome(np.array(columns).T, seconds)
 

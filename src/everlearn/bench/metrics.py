@@ -1,7 +1,7 @@
 """Metrics of continual learning, all derived from one matrix.
 
 `matrix[i][j]` is the bits per byte on domain i after learning domain j. Lower is better, so a
-positive change is forgetting. Entries with j < i are not used, and may be NaN.
+positive change is forgetting. Only FWT uses entries with j < i, so they may otherwise be NaN.
 """
 
 import numpy as np
@@ -25,6 +25,31 @@ def backward_transfer(matrix: ArrayLike) -> float:
     """BWT (CMP Eq. 11): the mean forgetting of all domains but the last, or 0 with one domain."""
     earlier = forgetting(matrix)[:-1]
     return float(earlier.mean()) if len(earlier) else 0.0
+
+
+def forward_transfer(matrix: ArrayLike, floor: ArrayLike) -> float:
+    """FWT (CMP Eq. 12): the mean excess over `floor` just before each later domain is learned.
+
+    `floor[i]` is a bigram table's bits on domain i. With one domain this is 0.
+    """
+    bits = _checked(matrix)
+    excess = bits.diagonal(-1) - _checked_floor(floor, len(bits))[1:]
+    if not np.isfinite(excess).all():
+        raise EverlearnError("FWT needs each domain's bits just before it was learned")
+    return float(excess.mean()) if len(excess) else 0.0
+
+
+def audit_margins(matrix: ArrayLike, floor: ArrayLike) -> NDArray[np.float64]:
+    """How far each domain is below `floor` when new. The accuracy audit needs all above 0."""
+    bits = _checked(matrix)
+    return _checked_floor(floor, len(bits)) - bits.diagonal()
+
+
+def _checked_floor(floor: ArrayLike, domains: int) -> NDArray[np.float64]:
+    bits = np.asarray(floor)
+    if bits.shape != (domains,) or bits.dtype.kind not in "fi" or not np.isfinite(bits).all():
+        raise EverlearnError(f"the floor needs one finite number for each of {domains} domains")
+    return bits.astype(np.float64)
 
 
 def _checked(matrix: ArrayLike) -> NDArray[np.float64]:

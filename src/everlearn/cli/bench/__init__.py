@@ -2,10 +2,11 @@
 
 import click
 
-from everlearn.cli.bench import stream
+from everlearn.cli.bench import continual, stream
 
 _FAMILIES = [
     stream,
+    continual,
 ]
 
 
