@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import AnyStr, Self
 
@@ -145,10 +145,8 @@ class StreamModel(Learner):
 
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
-        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-            raise EverlearnError("score_many takes a collection of texts; for one text, use score")
         results = [np.zeros(0)]
-        for batch in scoring.batches(map(as_bytes, items)):
+        for batch in scoring.batches(_texts(items)):
             with self._lock.reading():
                 results.append(scoring.bits_per_byte(self._parts.network, batch, self.threads))
         return np.concatenate(results)
@@ -161,8 +159,13 @@ class StreamModel(Learner):
 
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
+        return self.surprise_many([data])
+
+    def surprise_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
+        """The bits of each byte of each item, end to end. Each item is scored on its own."""
+        batch = list(_texts(items))
         with self._lock.reading():
-            return scoring.surprise(self._parts.network, as_bytes(data), self.threads)
+            return scoring.surprise(self._parts.network, batch, self.threads)
 
     def next_byte(self, prefix: Text) -> NDArray[np.float64]:
         """The probability of each of the 256 bytes that could follow."""
@@ -263,3 +266,9 @@ class StreamModel(Learner):
         model._parts.restore(snapshot)
         model._ledger.lines += snapshot.array("sources", np.uint8, None).data
         return model
+
+
+def _texts(items: Iterable[Text]) -> Iterator[bytes]:
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise EverlearnError("expected a collection of texts; for one text, use score or surprise")
+    return map(as_bytes, items)

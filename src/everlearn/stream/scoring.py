@@ -31,10 +31,11 @@ def bits_per_byte(network: Network, batch: list[bytes], threads: int) -> NDArray
     return np.bincount(owners, bits, len(batch)) / np.maximum(lengths, 1)
 
 
-def surprise(network: Network, text: bytes, threads: int) -> NDArray[np.float64]:
-    """The bits of each byte."""
-    probabilities = np.empty(len(text), np.float32)
-    _predict(network, text, _windows(np.array([len(text)]))[1], threads, probabilities)
+def surprise(network: Network, batch: list[bytes], threads: int) -> NDArray[np.float64]:
+    """The bits of each byte of each text, end to end."""
+    lengths = np.fromiter(map(len, batch), np.int64, len(batch))
+    probabilities = np.empty(lengths.sum(), np.float32)
+    _predict(network, b"".join(batch), _windows(lengths)[1], threads, probabilities)
     bits = np.log2(probabilities, dtype=np.float64)
     return np.negative(bits, out=bits)
 

@@ -1,0 +1,32 @@
+"""The score above which a line is flagged, set by how surprising the log has lately been."""
+
+from collections import deque
+from collections.abc import Iterable
+
+FLOOR = 24.0
+"""About one new word. A log with no surprises at all would otherwise flag the slightest."""
+BLOCK_LINES = 100
+
+_BLOCKS_REMEMBERED = 200
+_LINES_PER_ALARM = 2000
+
+
+class Threshold:
+    """Keeps only the highest score of each block, so one burst of errors cannot raise it far."""
+
+    def __init__(self, peaks: Iterable[float] = (0.0,), lines: int = 0) -> None:
+        self.peaks, self.lines = deque(peaks, _BLOCKS_REMEMBERED), lines
+        self._settle()
+
+    def observe(self, score: float) -> None:
+        if score > self.peaks[-1]:
+            self.peaks[-1] = score
+        self.lines += 1
+        if self.lines % BLOCK_LINES == 0:
+            self.peaks.append(0.0)
+            self._settle()
+
+    def _settle(self) -> None:
+        finished = sorted(list(self.peaks)[:-1], reverse=True)
+        allowed = len(finished) * BLOCK_LINES // _LINES_PER_ALARM
+        self.value = max([FLOOR, *finished[allowed : allowed + 1]])
