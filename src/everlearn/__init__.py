@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
 
 if TYPE_CHECKING:
+    from everlearn.jobs.logs import LogModel
     from everlearn.stream import StreamModel
 
 __version__ = "0.1.0"
-__all__ = ["ConflictError", "EverlearnError", "ModelFileError", "StreamModel"]
+__all__ = ["ConflictError", "EverlearnError", "LogModel", "ModelFileError", "StreamModel"]
 
 # Imported on first use, so that `everlearn --help` does not wait for Numba.
-_LEARNERS = {"StreamModel": "everlearn.stream"}
+_LEARNERS = {"LogModel": "everlearn.jobs.logs", "StreamModel": "everlearn.stream"}
 
 
 def __getattr__(name: str) -> Any:

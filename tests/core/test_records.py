@@ -47,7 +47,7 @@ def rewritten(source, values):
     writer = records.writer(file, "score")
     for batch in records:
         writer.write(records, batch, values[: len(batch)])
-    writer.finish()
+    writer.close()
     return file.getvalue()
 
 

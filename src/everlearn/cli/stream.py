@@ -1,122 +1,23 @@
-"""The stream model's commands: learn, score, complete and info."""
+"""The commands that ask a stream model about itself: complete and info."""
 
-import json
-import logging
 import os
-import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import everlearn
-from everlearn.cli.terminal import (
-    human_size,
-    json_option,
-    parse_size,
-    print_json,
-    print_table,
-    printable,
-    progress_bar,
-)
-from everlearn.core.errors import EverlearnError
-
-if TYPE_CHECKING:
-    from everlearn.core.reading import Input
-    from everlearn.stream import StreamModel
+from everlearn.cli.inputs import model_argument, options
+from everlearn.cli.learn import max_size_option
+from everlearn.cli.terminal import human_size, json_option, print_json, print_table, printable
 
 _SOURCES_SHOWN = 20
 
-_log = logging.getLogger(__name__)
-
-model_argument = click.argument("model_path", metavar="MODEL", type=Path)
-paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1)
-
-
-def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The settings of a new model."""
-    preset = click.option("--preset", metavar="NAME", help="default, or fast: smaller and quicker.")
-    max_size = click.option(
-        "--max-size",
-        type=parse_size,
-        metavar="SIZE",
-        help="The most the model may grow to, such as 256MiB.  [default: 4GiB]",
-    )
-    return preset(max_size(command))
-
-
-@click.command()
-@model_argument
-@paths_argument
-@click.option("-o", "--output", type=Path, help="Save to this new file, and leave MODEL as it is.")
-@model_options
-@click.option("--again", is_flag=True, help="Learn files even if they were learned before.")
-def learn(
-    model_path: Path,
-    paths: tuple[str, ...],
-    output: Path | None,
-    preset: str | None,
-    max_size: int | None,
-    again: bool,
-) -> None:
-    """Learn text, creating MODEL or continuing it.
-
-    Each PATH is a file, a folder, or - for standard input, which is also the default.
-    """
-    from everlearn.core.model_file import locked
-
-    inputs = _inputs(paths)
-    sizes = [source.size for source in inputs]
-    target = output or model_path
-    # Held from load to save, so that a second writer continues from this one's result.
-    with locked(target):
-        if target.exists() and target.resolve() != model_path.resolve():
-            raise EverlearnError(
-                f"{target} already exists; learn into it, or choose a new --output"
-            )
-        if output or model_path.exists():
-            model = _reopen(model_path, preset, max_size)
-        else:
-            model = everlearn.StreamModel(preset or "default", max_size)
-        before = model.bytes_learned
-        with progress_bar(
-            "Learning", None if None in sizes else sum(filter(None, sizes))
-        ) as advance:
-            model.learn_files([source.name for source in inputs], again=again, progress=advance)
-        learned = model.bytes_learned - before
-        if learned or max_size or not target.exists():
-            model.save(target)
-    _log.info("Learned %s. %s takes %s.", human_size(learned), target, human_size(model.size))
-
-
-@click.command()
-@model_argument
-@paths_argument
-@click.option("--by", type=click.Choice(["file", "line"]), default="file", help="What to score.")
-@json_option
-@click.option("--threads", type=click.IntRange(min=1), help="[default: one for each processor]")
-def score(
-    model_path: Path, paths: tuple[str, ...], by: str, as_json: bool, threads: int | None
-) -> None:
-    """Print how surprising text is, in bits per byte.
-
-    Low means familiar. Each PATH is a file, a folder, or - for standard input, which is also the
-    default.
-    """
-    inputs = _inputs(paths)
-    model = everlearn.StreamModel.load(model_path)
-    model.threads = threads
-    for source in inputs:
-        if by == "line":
-            _score_lines(model, source, as_json)
-            continue
-        bits, size = model.score_blocks(source.blocks())
-        if as_json:
-            print_json({"source": source.name, "bytes": size, "bits_per_byte": bits})
-        else:
-            click.echo(f"{bits:6.3f}  {printable(source.name)}")
+model_options = options(
+    click.option("--preset", metavar="NAME", help="default, or fast: smaller and quicker."),
+    max_size_option,
+)
 
 
 @click.command()
@@ -144,7 +45,12 @@ def complete(
 @json_option
 def info(model_path: Path, as_json: bool) -> None:
     """Show a model's size, regimes and sources."""
-    model = everlearn.StreamModel.load(model_path)
+    from everlearn.jobs.models import load_model
+
+    model = load_model(model_path)
+    if model.kind == "logs":
+        _describe_logs(model, as_json)
+        return
     size, sources, regimes = model_path.stat().st_size, model.sources, model.regimes
     if as_json:
         settings = {"kind": model.kind, "preset": model.preset, "max_size": model.max_size}
@@ -162,39 +68,18 @@ def info(model_path: Path, as_json: bool) -> None:
         click.echo(f"  and {len(sources) - _SOURCES_SHOWN} earlier ones, which --json lists")
 
 
-def _inputs(paths: tuple[str, ...]) -> list["Input"]:
-    from everlearn.core.finding import find_inputs
-    from everlearn.core.reading import STANDARD_INPUT
-
-    if not paths and (sys.stdin is None or sys.stdin.isatty()):
-        raise click.UsageError("give a file or folder, or pipe text in")
-    return find_inputs(paths or [STANDARD_INPUT])
-
-
-def _reopen(path: Path, preset: str | None, max_size: int | None) -> "StreamModel":
-    model = everlearn.StreamModel.load(path)
-    if preset not in (None, model.preset):
-        raise EverlearnError(f"{path} has the preset {model.preset!r}, which cannot be changed")
-    if max_size is not None:
-        model.max_size = max_size
-    return model
-
-
-def _score_lines(model: "StreamModel", source: "Input", as_json: bool) -> None:
-    name, first = json.dumps(source.name) if as_json else printable(source.name), 1
-    for lines in source.lines():
-        rows = zip(
-            range(first, first + len(lines)), lines, model.score_many(lines).tolist(), strict=True
-        )
-        first += len(lines)
-        if as_json:  # Formatted directly: json.dumps would take a fifth as long as scoring.
-            sys.stdout.writelines(
-                f'{{"source": {name}, "line": {number}, "bytes": {len(line)}, '
-                f'"bits_per_byte": {bits}}}\n'
-                for number, line, bits in rows
-            )
-        else:
-            sys.stdout.writelines(
-                f"{bits:6.3f}  {name}:{number}: {printable(line)}\n" for number, line, bits in rows
-            )
-        sys.stdout.flush()
+def _describe_logs(model: Any, as_json: bool) -> None:
+    suspects = [
+        {"id": each.id, "count": each.count, "text": each.example.decode(errors="replace")}
+        for each in model.suspects
+    ]
+    if as_json:
+        learned = {"lines_learned": model.lines_learned, "threshold": model.threshold}
+        print_json({"kind": model.kind, "preset": model.preset} | learned | {"suspects": suspects})
+        return
+    click.echo(f"Preset:     {model.preset}")
+    click.echo(f"Learned:    {model.lines_learned:,} lines")
+    click.echo(f"Threshold:  {model.threshold:.1f} bits")
+    click.echo(f"Suspects:   {len(suspects)}")
+    for suspect in suspects:
+        click.echo(printable("  {id} x{count} {text}".format(**suspect)))

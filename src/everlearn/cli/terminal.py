@@ -10,18 +10,11 @@ from typing import Any
 
 import click
 
-# Control characters, those that reorder text, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from everlearn.core.display import printable as printable
+
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-
-
-def printable(text: str | bytes) -> str:
-    """One line that a terminal will show and not obey."""
-    if isinstance(text, bytes):
-        text = text.decode(errors="backslashreplace")
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def print_json(record: dict[str, Any]) -> None:

@@ -54,7 +54,7 @@ class Snapshot:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, wait: bool = True) -> Iterator[None]:
     """Keep other writers away from a model file. The holder may take the lock again."""
     import filelock  # Only writers pay for this import.
 
@@ -66,6 +66,8 @@ def locked(path: Path) -> Iterator[None]:
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
+            if not wait:
+                raise ConflictError(f"{path} is in use by another writer") from None
             logging.getLogger(__name__).info("Waiting for another writer of %s...", path)
             lock.acquire()
     try:
@@ -112,6 +114,14 @@ def read(path: Path, kind: str) -> tuple[Snapshot, str]:
         settings = json.loads(header.pop("__metadata__")["settings"])
         arrays = {name: _view(data, entry) for name, entry in header.items()}
     return Snapshot(settings, arrays), checksum
+
+
+def identify(path: Path) -> tuple[str, str]:
+    """A model file's kind and checksum, from its header alone."""
+    with explaining(f"read {path}", ModelFileError), path.open("rb"):
+        metadata = _metadata(path)
+    _check_identity(path, metadata, kind := metadata.get("kind", ""))
+    return kind, metadata.get("checksum", "")
 
 
 @contextmanager

@@ -23,24 +23,28 @@ _LONG_PASSAGE_EVERY = 16
 _YOUTH, _LEAST_PRACTICE = 300000, 1 / 8
 
 
-def learn(parts: Parts, blocks: Iterable[bytes]) -> None:
-    """Learn one source. The result does not depend on how it is cut into blocks."""
+def learn(parts: Parts, blocks: Iterable[bytes], continuing: bool = False) -> Iterator[int]:
+    """Learn one source, yielding the length of each run once it is learned.
+
+    The result does not depend on how the source is cut into blocks. One that is `continuing` gives
+    no hint of being new.
+    """
     with workspace() as work:
-        for regime, run in _runs(parts, blocks):
+        for regime, run in _runs(parts, blocks, 1.0 if continuing else None):
             for start in range(0, len(run), _PIECE):
                 piece = run[start : start + _PIECE]
                 # Practice comes first: the readout must be judged on text not yet in memory.
                 _practise(parts, work, piece, regime)
                 _write(parts, work, piece, regime)
+            yield len(run)
 
 
-def _runs(parts: Parts, blocks: Iterable[bytes]) -> Iterator[tuple[int, Text]]:
+def _runs(parts: Parts, blocks: Iterable[bytes], hint: float | None) -> Iterator[tuple[int, Text]]:
     """Yield runs of text, each with its regime."""
     waiting = bytearray()
     slices = (
         block[at : at + _LOOKAHEAD] for block in blocks for at in range(0, len(block), _LOOKAHEAD)
     )
-    hint = None
     while True:
         while len(waiting) <= _LOOKAHEAD and (more := next(slices, None)):
             waiting += more

@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import AnyStr, Self
 
@@ -11,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.finding import find_inputs
+from everlearn.core.finding import Paths
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.paths import PathLike
-from everlearn.core.reading import Input, Progress, as_bytes
+from everlearn.core.documents import Documents, find_documents
+from everlearn.core.records import BadRecords
+from everlearn.core.reading import Progress, as_bytes
 from everlearn.core.threads import thread_count
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
@@ -118,26 +120,66 @@ class StreamModel(Learner):
         """Learn text. A long call hints at a new source, but none is needed to find one."""
         text = as_bytes(data)
         with self._lock.writing():
-            learning.learn(self._parts, [text])
+            sum(learning.learn(self._parts, [text]))
 
     def learn_files(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: Paths,
         *,
+        field: str | None = None,
+        format: str | None = None,
         again: bool = False,
         progress: Progress | None = None,
     ) -> None:
-        """Learn files, and the text files in folders, in bounded memory.
+        """Learn files, folders, globs or URLs, in bounded memory.
 
         Args:
             paths: one path or several. "-" is standard input.
+            field: which field of JSON Lines, CSV or Parquet records to learn; by default "text".
+            format: "text", "jsonl", "csv" or "parquet", if the files' names do not say.
             again: learn a file even if its text was learned before. Otherwise it is skipped, with
                 a logged warning, and of a file that has grown only the new end is learned.
             progress: called with each further number of stored bytes that has been dealt with.
         """
-        for source in find_inputs(paths):
+        for documents in find_documents(paths, field, format):
+            sum(self.learn_in_steps(documents, again=again, progress=progress))
+
+    def learn_in_steps(
+        self,
+        documents: Documents,
+        *,
+        again: bool = False,
+        bad: BadRecords | None = None,
+        progress: Progress | None = None,
+        resume_at: int = 0,
+    ) -> Iterator[int]:
+        """Learn one input, yielding how many bytes of its text are done after each step.
+
+        The model may be saved or scored between steps. To go on from such a save, pass the last
+        number yielded as `resume_at`.
+        """
+        source, bad = documents.source, bad or BadRecords()
+        done = resume_at or self._already_learned(documents, bad, again)
+        if done is None:
+            if progress:
+                progress(source.size or 0)
+            return
+        fingerprint = Fingerprint()
+        blocks = fingerprint.passing(documents.blocks(bad, progress), skip=done)
+        runs = learning.learn(self._parts, blocks, continuing=resume_at > 0)
+        while True:
             with self._lock.writing():
-                self._learn_input(source, again, progress)
+                if not (length := next(runs, 0)):
+                    if fingerprint.size:
+                        self._ledger.add(Source(source.name, fingerprint.size, fingerprint.digest))
+                    return
+            yield (done := done + length)
+
+    def blank(self) -> "StreamModel":
+        """An untrained model to merge into this one later. It skips the files learned here."""
+        model = StreamModel(self.preset, self.max_size, self.threads)
+        model._ledger.lines += self._ledger.lines
+        return model
 
     def score(self, data: Text) -> float:
         """Bits per byte, or 0 for empty text. Scoring never changes the model."""
@@ -210,10 +252,26 @@ class StreamModel(Learner):
             if merged is None:
                 merged = copy.copy(model)
             else:
-                merged._absorb(model)
+                merged.absorb(model)
         if merged is None:
             raise EverlearnError("merge needs a collection of at least one model")
         return merged
+
+    def absorb(self, other: "StreamModel") -> None:
+        """Merge another model into this one, which spares the copy that `merge` makes."""
+        if not isinstance(other, StreamModel) or other is self:
+            raise EverlearnError(f"only another stream model merges, not {other!r:.60}")
+        if other.preset != self.preset:
+            raise EverlearnError(
+                f"cannot merge a {other.preset!r} model with a {self.preset!r} one"
+            )
+        with self._lock.writing(), other._lock.reading():
+            self.max_size = max(self.max_size, other.max_size)
+            self._parts.absorb(other._parts)
+            known = set(self._ledger)
+            for source in other._ledger:
+                if source not in known:
+                    self._ledger.add(source)
 
     def __repr__(self) -> str:
         return (
@@ -221,36 +279,22 @@ class StreamModel(Learner):
             f"{len(self.regimes)} regimes>"
         )
 
-    def _learn_input(self, source: Input, again: bool, progress: Progress | None) -> None:
-        known = 0
-        if source.size is not None:
-            # This also finds a damaged archive before any of it is learned.
-            known, size = self._ledger.already_learned(source.name, source.blocks())
-            known *= not again
-            if known == size:
-                _log.warning("Skipped %s: %s", source.name, "already learned" if size else "empty")
-                if progress:
-                    progress(source.size)
-                return
-            if known:
-                _log.warning(
-                    "Skipped the first %d bytes of %s: already learned", known, source.name
-                )
-        fingerprint = Fingerprint()
-        learning.learn(self._parts, fingerprint.passing(source.blocks(progress), skip=known))
-        if fingerprint.size:
-            self._ledger.add(Source(source.name, fingerprint.size, fingerprint.digest))
-
-    def _absorb(self, other: "StreamModel") -> None:
-        if other.preset != self.preset:
-            raise EverlearnError(
-                f"cannot merge a {other.preset!r} model with a {self.preset!r} one"
-            )
-        self.max_size = max(self.max_size, other.max_size)
-        with other._lock.reading():
-            self._parts.absorb(other._parts)
-            for source in other._ledger:
-                self._ledger.add(source)
+    def _already_learned(self, documents: Documents, bad: BadRecords, again: bool) -> int | None:
+        """How many of an input's first bytes to skip, or None for all of them."""
+        name = documents.source.name
+        if documents.source.size is None:
+            return 0
+        # This also finds a damaged archive or a bad record before any of the file is learned.
+        blocks = documents.blocks(replace(bad, file=None, quiet=True))
+        with self._lock.reading():
+            known, size = self._ledger.already_learned(name, blocks)
+        known *= not again
+        if known == size:
+            _log.warning("Skipped %s: %s", name, "already learned" if size else "empty")
+            return None
+        if known:
+            _log.warning("Skipped the first %d bytes of %s: already learned", known, name)
+        return known
 
     def _snapshot(self) -> Snapshot:
         sources = np.frombuffer(bytes(self._ledger.lines), np.uint8)

@@ -82,7 +82,8 @@ class Writer(ABC):
     def write(self, records: "Records", batch: Batch, values: list[float]) -> None:
         """Write a batch of `records`. NaN is written as an absent value."""
 
-    def finish(self) -> None:
+    def close(self) -> None:
+        """End the format, and leave the file open."""
         self.file.flush()
 
     @staticmethod

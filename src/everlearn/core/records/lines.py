@@ -38,10 +38,11 @@ class JsonWriter(Writer):
             _without(self.field, line) if key in line else line
             for line in records.as_json(batch.stored)
         ]
-        self.file.writelines(
+        lines = (
             b"%b%b%b: %b}\n" % (line[:-1], b", " * (line != b"{}"), key, value)
             for line, value in zip(objects, spelled(values, b"null"), strict=True)
         )
+        self.file.write(b"".join(lines))
 
 
 class TextRecords(Records):

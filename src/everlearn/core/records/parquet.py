@@ -41,7 +41,7 @@ class _ParquetWriter(Writer):
         if self._waiting_bytes >= _ROW_GROUP_BYTES:
             self._write_row_group()
 
-    def finish(self) -> None:
+    def close(self) -> None:
         if self._writer:
             self._write_row_group()
             self._writer.close()

@@ -18,7 +18,7 @@ _CALENDAR_WORD = (
     "|[AP]M|UTC|GMT|BST|[ECMP][SD]T|[CEW]ES?T|AE[SD]T"
 )
 _WITH_DIGIT = "[A-Za-z]*+[0-9][A-Za-z0-9]*+"
-_FURTHER_PART = rf"[-.:/,+]++(?:{_WITH_DIGIT}|(?:[A-Z]{{1,2}}|[a-fA-F]++|{_MONTH})\b)"
+_FURTHER_PART = rf"[-.:/,+_]++(?:{_WITH_DIGIT}|(?:[A-Z]{{1,2}}|[a-fA-F]++|{_MONTH})\b)"
 _VARIABLE = re.compile(
     rf"""(?<![A-Za-z0-9])(
         \d\d?[ ]{_MONTH}\b

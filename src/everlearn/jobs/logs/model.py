@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -31,7 +30,6 @@ _MOST_SHAPES = 100_000
 _LESSONS_PER_SHAPE = 4
 """Learning a shape only this often makes a rare normal line as familiar as a common one."""
 _WORTH_LEARNING = 4.0
-PRESET = "fast"
 
 Lines = str | bytes | Iterable[str | bytes]
 
@@ -45,6 +43,7 @@ class Alarm:
     id: str
     """The same for each line of its kind, and what `accept` takes."""
     score: float
+    threshold: float
     line: bytes
 
 
@@ -78,7 +77,7 @@ class LogModel(Learner):
     """Learns what a log's lines are like, and flags those that are not.
 
     A stream model learns each line's shape, with numbers, times, ids and addresses folded away.
-    Scores are bits: those of the most surprising eight bytes, plus a share of the others. A flagged
+    Scores are bits: those of the most surprising eight bytes, and more for each new word. A flagged
     line is not learned, however often it repeats, until it is accepted or has kept coming back.
 
     >>> model = LogModel()
@@ -93,7 +92,7 @@ class LogModel(Learner):
         patience: for how many seconds a flagged line must keep recurring to become normal.
     """
 
-    kind = "logs"
+    kind = preset = "logs"
 
     def __init__(
         self,
@@ -102,7 +101,7 @@ class LogModel(Learner):
         patience: float = DEFAULT_PATIENCE,
     ) -> None:
         super().__init__()
-        self.shapes = StreamModel(PRESET, DEFAULT_MAX_SIZE if max_size is None else max_size, 1)
+        self.shapes = StreamModel("fast", DEFAULT_MAX_SIZE if max_size is None else max_size, 1)
         self.warm_up = whole_number("warm_up", warm_up, 0)
         if not isinstance(patience, int | float) or not patience > 0:
             raise EverlearnError(f"patience must be a positive number of seconds, not {patience!r}")
@@ -113,6 +112,14 @@ class LogModel(Learner):
         self._lessons: dict[int, int] = {}
         self._codes, self._wildcards = Codes(), Wildcards()
         self._suspects, self._threshold = Suspects(), Threshold()
+
+    @property
+    def max_size(self) -> int:
+        return self.shapes.max_size
+
+    @max_size.setter
+    def max_size(self, size: int) -> None:
+        self.shapes.max_size = size
 
     @property
     def threshold(self) -> float:
@@ -132,12 +139,10 @@ class LogModel(Learner):
 
     def watch(self, lines: Lines, now: float | None = None) -> list[Alarm]:
         """Flag the lines that are surprising, and learn the others. `now` is a Unix time."""
-        alarms, first, now = [], 0, time.time() if now is None else now
-        for chunk in _chunks(lines):
+        alarms, now = [], time.time() if now is None else now
+        for number, chunk in enumerate(_chunks(lines)):
             with self._lock.writing():
-                flagged = self._take(chunk, now=now)
-            alarms += [Alarm(first + at, id, score, chunk[at]) for at, id, score in flagged]
-            first += len(chunk)
+                alarms += self._take(chunk, first=number * BLOCK_LINES, now=now)
         return alarms
 
     def accept(self, id: str) -> None:
@@ -167,9 +172,11 @@ class LogModel(Learner):
         for (_, value, at), bits in taken.odd_codes:
             start = sum(map(len, taken.pieces[:at]))
             spans.append((bits, start, start + len(value)))
-        strong = [span for span in spans if 3 * span[0] >= max(spans)[0]]
-        whole = 0, 0, len(taken.text)
-        return min(span[1] for span in strong or [whole]), max(s[2] for s in strong or [whole])
+        if not spans:
+            return 0, len(taken.text)
+        least = max(spans)[0] / 3
+        _, starts, stops = zip(*(span for span in spans if span[0] >= least), strict=True)
+        return min(starts), max(stops)
 
     def __repr__(self) -> str:
         return f"<LogModel: {self.lines_learned:,} lines learned, {len(self.suspects)} suspects>"
@@ -180,21 +187,25 @@ class LogModel(Learner):
         return dict(zip(shapes, verdicts, strict=True))
 
     def _take(
-        self, chunk: list[bytes], trusted: bool = False, now: float = 0.0
-    ) -> list[tuple[int, str, float]]:
+        self, chunk: list[bytes], trusted: bool = False, first: int = 0, now: float = 0.0
+    ) -> list[Alarm]:
         lines = [_Line(text, self._codes) for text in chunk]
-        lessons, by_key = self._lessons, self._suspects.by_key
+        self._forget_shapes()
+        lessons, suspected = self._lessons, self._suspects.by_key
         verdicts = self._judge(
-            line for line in lines if line.key not in lessons and (trusted or line.key not in by_key)
+            line for line in lines if line.key not in lessons and line.key not in suspected
         )
         flagged, to_learn, familiar = [], [], Verdict()
         for at, line in enumerate(lines):
             verdict = line.verdict(verdicts.get(line.key, familiar))
             for slot, word in verdict.values:
                 self._wildcards.learn(slot, word, self.lines_learned)
+            if trusted and (known := self._suspects.by_key.get(line.exact_key)):
+                self._accept(known.id)
             on_guard = not trusted and self.lines_learned >= self.warm_up
             if on_guard and (suspect := self._suspect(line, verdict)):
-                flagged.append((at, suspect.id, verdict.score or suspect.score))
+                score = verdict.score or suspect.score
+                flagged.append(Alarm(first + at, suspect.id, score, self.threshold, chunk[at]))
                 if suspect.recur(now, self.patience):
                     self._accept(suspect.id)
                     verdicts.pop(line.key, None)
@@ -204,7 +215,7 @@ class LogModel(Learner):
                 self._threshold.observe(verdict.score)
             self.lines_learned += 1
             self._codes.learn(line.codes)
-            taught = lessons.get(line.key, 0)
+            taught = lessons.setdefault(line.key, 0)
             if taught < _LESSONS_PER_SHAPE and (taught or verdict.score > _WORTH_LEARNING):
                 lessons[line.key] = taught + 1
                 to_learn.append(line.shape)
@@ -236,6 +247,9 @@ class LogModel(Learner):
     def _learn_shapes(self, shapes: list[bytes]) -> None:
         if shapes:
             self.shapes.learn(b"\n".join([*shapes, b""]))
+
+    def _forget_shapes(self) -> None:
+        """Known shapes only save scoring them again, so they may be dropped."""
         if len(self._lessons) > _MOST_SHAPES:
             self._lessons = stronger_half(self._lessons, self._lessons.__getitem__)
 
@@ -283,6 +297,5 @@ def _chunks(lines: Lines) -> Iterator[list[bytes]]:
         lines = as_bytes(lines).splitlines()
     if not isinstance(lines, Iterable):
         raise EverlearnError(f"expected a text or lines, not {type(lines).__name__}")
-    remaining = iter(lines)
-    while chunk := [as_bytes(line).rstrip(b"\r\n") for line in islice(remaining, BLOCK_LINES)]:
-        yield chunk
+    texts = [as_bytes(line).rstrip(b"\r\n") for line in lines]
+    return (texts[at : at + BLOCK_LINES] for at in range(0, len(texts), BLOCK_LINES))

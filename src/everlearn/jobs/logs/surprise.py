@@ -1,6 +1,8 @@
 """From the bits of each byte to a verdict on each line: a score, and the words to blame."""
 
+import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +11,26 @@ from everlearn.jobs.logs.slots import Wildcards
 from everlearn.stream import StreamModel
 
 _WINDOW = 8
-_ORDINARY_BITS = 2
-_LENGTH_WEIGHT = 0.15
-"""How much the rest of a line counts beside its most surprising window."""
+_BITS_PER_MARK, _MOST_MARKS_COUNTED = 3, 6
+_TROUBLE_BITS = 20
+_TROUBLE = re.compile(
+    rb"err\b|error|fatal|fail|exception|panic|crit|severe|refus|denied|time[d ]*out|abort|kill"
+    rb"|crash|corrupt|unable|cannot|fault\b|unavailable|unreachable|expired"
+)
+"""These count only where they surprise, so a log that is full of them is none the worse."""
 _ODD_WORD_BITS = 12
+_SHARE_OF_A_VALUE = 0.6
+"""A new name also makes the next word a little surprising, so it need not have all the bits."""
 _LONGEST_NAME = 32
 _IN_WORDS = np.array([chr(b).isalnum() or b > 127 or chr(b) in "_-./+@%" for b in range(256)])
+
+
+class _Word(NamedTuple):
+    previous: int
+    """Where the word before it starts."""
+    start: int
+    stop: int
+    bits: float
 
 
 @dataclass
@@ -44,38 +60,40 @@ def judge(
     begins = ends - lengths
     bits[begins] = 0
     verdicts = [Verdict() for _ in shapes]
+    troubled = np.zeros(len(shapes), bool)
     for line, words in _odd_runs(text, bits, begins):
         verdict, offset = verdicts[line], int(begins[line]) + 1
-        before, start, stop, first_bits = words[0]
-        slot, total = text[before:start][-_LONGEST_NAME:], sum(word[3] for word in words)
-        if first_bits > 0.6 * total:
-            verdict.values.append((slot, text[start:stop][:_LONGEST_NAME]))
+        first, stop, total = words[0], words[-1].stop, sum(word.bits for word in words)
+        slot = text[first.previous : first.start][-_LONGEST_NAME:]
+        names = [text[word.start : word.stop][:_LONGEST_NAME] for word in words]
+        if _TROUBLE.search(text[first.start : stop].lower()):
+            troubled[line] = True
+        elif first.bits > _SHARE_OF_A_VALUE * total:
+            verdict.values.append((slot, names[0]))
             if wildcards.is_wild(slot, now):
-                bits[start : words[-1][2] + 2][: ends[line] - start] = 0
+                bits[first.start : min(stop + 2, ends[line])] = 0
                 continue
-        verdict.runs.append((total, max(start - offset, 0), words[-1][2] - offset))
-        verdict.marks |= {slot, *(text[word[1] : word[2]][:_LONGEST_NAME] for word in words)}
-    for verdict, score in zip(verdicts, _scores(bits, begins, ends).tolist(), strict=True):
-        verdict.score = score
+        verdict.runs.append((total, max(first.start - offset, 0), stop - offset))
+        verdict.marks |= {slot, *names}
+    scores = _peaks(bits, begins, ends) + _TROUBLE_BITS * troubled
+    for verdict, score in zip(verdicts, scores.tolist(), strict=True):
+        verdict.score = score + _BITS_PER_MARK * min(len(verdict.marks), _MOST_MARKS_COUNTED)
     return verdicts
 
 
-def _scores(
+def _peaks(
     bits: NDArray[np.float64], begins: NDArray[np.int64], ends: NDArray[np.int64]
 ) -> NDArray[np.float64]:
+    """The bits of each line's most surprising window, which its length does not affect."""
     running = np.concatenate([[0], bits.cumsum()])
     stops = np.minimum(np.arange(len(bits)) + _WINDOW, np.repeat(ends, ends - begins))
-    peaks = np.maximum.reduceat(running[stops] - running[:-1], begins)
-    return peaks + _LENGTH_WEIGHT * np.add.reduceat(np.maximum(bits - _ORDINARY_BITS, 0), begins)
+    return np.maximum.reduceat(running[stops] - running[:-1], begins)
 
 
 def _odd_runs(
     text: bytes, bits: NDArray[np.float64], begins: NDArray[np.int64]
-) -> list[tuple[int, list[tuple[int, int, int, float]]]]:
-    """Runs of surprising words, each with its line.
-
-    A word is given as where the word before it starts, its own start and stop, and its bits.
-    """
+) -> list[tuple[int, list[_Word]]]:
+    """Runs of surprising words, each with its line."""
     inside = _IN_WORDS[np.frombuffer(text, np.uint8)]
     is_start = inside & ~np.roll(inside, 1)
     is_start[begins] = True
@@ -83,16 +101,16 @@ def _odd_runs(
     word_bits = np.add.reduceat(bits, starts)
     odd = np.flatnonzero(word_bits >= _ODD_WORD_BITS)
     lines = np.searchsorted(begins, starts[odd], "right") - 1
-    words = zip(
+    words = map(
+        _Word,
         np.maximum(starts[np.maximum(odd - 1, 0)], begins[lines]).tolist(),
         starts[odd].tolist(),
         gaps[np.searchsorted(gaps, starts[odd] + 1)].tolist(),
         word_bits[odd].tolist(),
-        strict=True,
     )
-    runs: list[tuple[int, list[tuple[int, int, int, float]]]] = []
+    runs: list[tuple[int, list[_Word]]] = []
     for line, word in zip(lines.tolist(), words, strict=True):
-        if runs and runs[-1][0] == line and runs[-1][1][-1][1] == word[0]:
+        if runs and runs[-1][0] == line and runs[-1][1][-1].start == word.previous:
             runs[-1][1].append(word)
         else:
             runs.append((line, [word]))

@@ -25,6 +25,10 @@ class Suspect:
     recurrences: int = 0
     last_recurrence: float = 0.0
 
+    @property
+    def example(self) -> bytes:
+        return next(iter(self.examples.values()), b"")
+
     def recur(self, now: float, patience: float) -> bool:
         """Count a sighting. Return whether it has come back often enough, for long enough."""
         self.count += 1

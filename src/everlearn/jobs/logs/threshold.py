@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Iterable
 
-FLOOR = 24.0
+FLOOR = 28.0
 """About one new word. A log with no surprises at all would otherwise flag the slightest."""
 BLOCK_LINES = 100
 
 _BLOCKS_REMEMBERED = 200
 _LINES_PER_ALARM = 2000
+_MARGIN = 1.1
 
 
 class Threshold:
@@ -29,4 +30,4 @@ class Threshold:
     def _settle(self) -> None:
         finished = sorted(list(self.peaks)[:-1], reverse=True)
         allowed = len(finished) * BLOCK_LINES // _LINES_PER_ALARM
-        self.value = max([FLOOR, *finished[allowed : allowed + 1]])
+        self.value = max(FLOOR, _MARGIN * finished[allowed]) if finished else FLOOR

@@ -1,0 +1,95 @@
+"""The arguments and options that say what to read, and where a job runs."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from everlearn.cli.terminal import progress_bar
+
+if TYPE_CHECKING:
+    from everlearn.core.documents import Documents
+    from everlearn.core.records import BadRecords
+    from everlearn.jobs.shards import Engine
+
+Command = Callable[..., Any]
+
+model_argument = click.argument("model_path", metavar="MODEL", type=Path)
+paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1)
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), help="[default: one for each processor]"
+)
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+record_options = options(
+    click.option("--field", metavar="NAME", help="The field that holds the text.  [default: text]"),
+    click.option(
+        "--format",
+        type=click.Choice(["text", "jsonl", "csv", "tsv", "parquet"], case_sensitive=False),
+        help="For files whose names do not say, and pipes.",
+    ),
+    click.option(
+        "--max-bad", type=click.IntRange(min=0), default=0, help="Bad records to set aside."
+    ),
+    click.option("--bad", "bad_path", type=Path, help="Write the bad records to this file."),
+)
+
+engine_options = options(
+    click.option("--workers", type=click.IntRange(min=1), help="Run shards on so many processes."),
+    click.option("--cluster", metavar="ADDRESS", help="Run shards on this Dask cluster."),
+)
+
+
+def or_standard_input(paths: tuple[str, ...]) -> tuple[str, ...]:
+    if not paths and (sys.stdin is None or sys.stdin.isatty()):
+        raise click.UsageError("give a file or folder, or pipe text in")
+    return paths or ("-",)
+
+
+def documents_in(paths: tuple[str, ...], field: str | None, format: str | None) -> list["Documents"]:
+    from everlearn.core.documents import find_documents
+
+    return find_documents(or_standard_input(paths), field, format)
+
+
+def protect(inputs: list["Documents"], models: list[Path], outputs: list[Path | None]) -> None:
+    """Refuse outputs that would replace an input or a model."""
+    from everlearn.core.output import refuse_overwriting
+
+    refuse_overwriting([*(each.source.location for each in inputs), *models], outputs)
+
+
+@contextmanager
+def bad_records(limit: int, path: Path | None) -> Iterator["BadRecords"]:
+    from everlearn.core.output import writing
+    from everlearn.core.records import BadRecords
+
+    with writing(path) if path else nullcontext() as file:
+        yield BadRecords(limit, file)
+
+
+def engine(workers: int | None, cluster: str | None) -> "Engine":
+    from everlearn.jobs.shards import Engine
+
+    return Engine(workers, cluster)
+
+
+def reading_bar(label: str, inputs: list["Documents"], shown: bool = True) -> Any:
+    if not shown:
+        return nullcontext()
+    sizes = [documents.source.size for documents in inputs]
+    return progress_bar(label, None if None in sizes else sum(filter(None, sizes)))

@@ -1,0 +1,13 @@
+"""Users' text, made safe to show."""
+
+import re
+
+# Control characters, those that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str | bytes) -> str:
+    """One line that a terminal will show and not obey."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="backslashreplace")
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,77 @@
+"""Which scores a filter keeps: those between two bounds, given outright or as percentiles."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.errors import EverlearnError
+
+SAMPLE_SIZE = 200_000
+
+_SCORE_BYTES, _SCORES_READ = 8, 1 << 16
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Bounds are inclusive, and all that are given apply."""
+
+    min: float | None = None
+    max: float | None = None
+    min_percentile: float | None = None
+    max_percentile: float | None = None
+    seed: int = 0
+    """Of the sample that resolves percentiles."""
+
+    def __post_init__(self) -> None:
+        for low, high, least, most in (
+            (self.min, self.max, -math.inf, math.inf),
+            (self.min_percentile, self.max_percentile, 0, 100),
+        ):
+            for bound in (low, high):
+                if bound is not None and not least <= bound <= most:
+                    raise EverlearnError(f"the bound {bound} is not between {least} and {most}")
+            if low is not None and high is not None and low > high:
+                raise EverlearnError(f"the lower bound {low} is above the upper bound {high}")
+
+    @property
+    def has_percentiles(self) -> bool:
+        return self.min_percentile is not None or self.max_percentile is not None
+
+    def keeps(self, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """NaN, the score of an empty text, passes no bound."""
+        kept = np.ones(len(scores), bool)
+        if self.min is not None:
+            kept &= scores >= self.min
+        if self.max is not None:
+            kept &= scores <= self.max
+        return kept
+
+    def resolved(self, score_files: list[Path]) -> "Bounds":
+        """The same without percentiles, given all of the input's scores as raw float64."""
+        sample, low, high = _sample(score_files, self.seed), self.min, self.max
+        if not len(sample):  # There is no text, and any bound rejects that.
+            return Bounds(0.0, 0.0)
+        # The percentiles 0 and 100 bound nothing, though a sample may miss the extremes.
+        if self.min_percentile:
+            found = float(np.percentile(sample, self.min_percentile))
+            low = found if low is None else max(low, found)
+        if self.max_percentile is not None and self.max_percentile < 100:
+            found = float(np.percentile(sample, self.max_percentile))
+            high = found if high is None else min(high, found)
+        return Bounds(low, high)
+
+
+def _sample(score_files: list[Path], seed: int) -> NDArray[np.float64]:
+    """All scores if they are few, and otherwise an even sample, in bounded memory."""
+    total = sum(path.stat().st_size for path in score_files) // _SCORE_BYTES
+    chance, pieces = np.random.default_rng(seed), [np.zeros(0)]
+    for path in score_files:
+        with path.open("rb") as file:
+            while len(scores := np.fromfile(file, np.float64, _SCORES_READ)):
+                chosen = chance.random(len(scores)) * total < SAMPLE_SIZE
+                pieces.append(scores[chosen & ~np.isnan(scores)])
+    return np.concatenate(pieces)

@@ -1,0 +1,180 @@
+"""Running a job's shards through joblib, on local processes or a Dask cluster, each only once."""
+
+import io
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+import everlearn
+from everlearn.core.documents import Documents
+from everlearn.core.errors import EverlearnError, explaining, needing_extra
+from everlearn.core.output import writing
+from everlearn.core.reading import Input, is_url
+from everlearn.core.records import BadRecords
+from everlearn.core.threads import thread_count
+
+WORK_FOLDER = ".everlearn"
+"""Where an output folder keeps the record of its finished shards."""
+
+_ATTEMPTS = 3
+_CONNECT_SECONDS = 10
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One call of `work(bad)`, which writes `outputs` atomically and returns what JSON can hold."""
+
+    name: str
+    key: str
+    """Stands for the input, model and settings."""
+    work: Callable[[BadRecords], Any]
+    outputs: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Where shards run: on `workers` local processes, or on the Dask cluster at an address."""
+
+    workers: int | None = None
+    cluster: str | None = None
+
+    def run(self, shards: list[Shard], folder: Path, bad: BadRecords) -> Iterator[Any]:
+        """Yield each shard's result, in order. `folder` remembers those that have finished."""
+        with explaining(f"write {folder}"):
+            folder.mkdir(parents=True, exist_ok=True)
+        receipts = [_receipt(shard, folder) for shard in shards]
+        waiting = [shard for shard, receipt in zip(shards, receipts, strict=True) if not receipt]
+        if len(waiting) < len(shards):
+            _log.info("Reusing %d of %d shards", len(shards) - len(waiting), len(shards))
+        fresh = self._perform_all(waiting, folder.absolute(), bad.limit)
+        for number, (shard, receipt) in enumerate(zip(shards, receipts, strict=True), 1):
+            if not receipt:
+                receipt = next(fresh)
+                _log.info("Finished shard %d of %d: %s", number, len(shards), shard.name)
+            for entry in receipt["bad"]:
+                record = entry["record"].encode(errors="surrogateescape")
+                bad.add(Input(entry["source"]), entry["line"], entry["reason"], record)
+            yield receipt["result"]
+        next(fresh, None)
+
+    def size(self) -> int:
+        """How many shards can run at once."""
+        with self._connected() as count:
+            return count
+
+    def _perform_all(self, shards: list[Shard], folder: Path, most_bad: int) -> Iterator[Any]:
+        from joblib import Parallel, delayed
+
+        done, deaths = 0, 0
+        while done < len(shards):
+            try:
+                with self._connected() as count:
+                    # Several shards sent as one batch would leave other workers idle at the end.
+                    parallel = Parallel(count, return_as="generator", batch_size=1)
+                    calls = (delayed(_perform)(shard, folder, most_bad) for shard in shards[done:])
+                    for receipt in parallel(calls):
+                        done, deaths = done + 1, 0
+                        yield receipt
+            except BrokenExecutor as error:
+                if (deaths := deaths + 1) == _ATTEMPTS:
+                    raise EverlearnError(
+                        "workers keep dying, perhaps for lack of memory; finished shards are kept"
+                    ) from error
+                _log.warning("A worker died; its shard is run again")
+
+    @contextmanager
+    def _connected(self) -> Iterator[int]:
+        if not self.cluster:
+            yield thread_count(self.workers, "workers")
+            return
+        from joblib import parallel_config
+
+        with needing_extra("cluster", "A Dask cluster"):
+            from distributed import Client, KilledWorker
+        try:
+            client = Client(self.cluster, timeout=_CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise EverlearnError(f"cannot reach the cluster at {self.cluster}: {error}") from error
+        with client, parallel_config("dask"):
+            try:
+                # With one job, joblib would run the shards here and not on the cluster.
+                yield max(2, self.workers or sum(client.nthreads().values()))
+            except KilledWorker as error:
+                raise BrokenExecutor from error
+
+
+def key_of(*parts: object) -> str:
+    """A digest of all that a result depends on. Inputs stand for their present contents."""
+
+    def described(part: object) -> object:
+        if isinstance(part, Documents):
+            return [part.source.name, part.source.details, part.format, part.field]
+        return repr(part)
+
+    text = json.dumps([everlearn.__version__, *parts], default=described, sort_keys=True)
+    return xxhash.xxh3_128_hexdigest(text.encode())
+
+
+def portable(documents: Documents) -> Documents:
+    """The same input, for a worker that runs in another folder."""
+    source = documents.source
+    if source.size is None:
+        raise EverlearnError(f"shards must be files, and {source.name} is a pipe")
+    if is_url(source.location):
+        return documents
+    return replace(documents, source=Input(os.path.abspath(source.location), source.name))
+
+
+def relative_names(inputs: list[Documents]) -> list[str]:
+    """Each input's path below the folder that holds them all, to name its output by."""
+    paths = [
+        os.path.abspath(os.path.join(os.sep, source.name.partition("://")[2]))
+        if is_url(source.name)
+        else os.path.abspath(source.name)
+        for source in (documents.source for documents in inputs)
+    ]
+    root = os.path.commonpath(list(map(os.path.dirname, paths)))
+    return [os.path.relpath(path, root) for path in paths]
+
+
+def _perform(shard: Shard, folder: Path, most_bad: int) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise EverlearnError(f"a worker cannot see {folder}; all must share one file system")
+    # A shard is sent again when its result was lost, though it may have been published.
+    if receipt := _receipt(shard, folder):
+        return receipt
+    for output in shard.outputs:
+        with explaining(f"write {output}"):
+            output.parent.mkdir(parents=True, exist_ok=True)
+    set_aside = io.BytesIO()
+    receipt = {
+        "result": shard.work(BadRecords(most_bad, set_aside, quiet=True)),
+        "bad": list(map(json.loads, set_aside.getvalue().splitlines())),
+        "outputs": _state(shard.outputs),
+    }
+    with writing(folder / f"{shard.key}.json") as file:
+        file.write(json.dumps(receipt).encode())
+    return receipt
+
+
+def _receipt(shard: Shard, folder: Path) -> dict[str, Any] | None:
+    """What a shard left when it finished, if its outputs are still as it wrote them."""
+    with suppress(OSError, ValueError, LookupError):
+        receipt = json.loads((folder / f"{shard.key}.json").read_bytes())
+        if receipt["outputs"] == _state(shard.outputs):
+            return receipt
+    return None
+
+
+def _state(outputs: Sequence[Path]) -> list[list[int]]:
+    return [[status.st_size, status.st_mtime_ns] for status in map(os.stat, outputs)]
