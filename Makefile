@@ -20,7 +20,7 @@ kenlm: .venv/.installed-dev
 	$(BIN)/pip download --quiet --no-deps --no-binary kenlm --dest build kenlm==0.3.0
 	tar -xf build/kenlm-0.3.0.tar.gz -C build
 	cmake -S build/kenlm-0.3.0 -B build/kenlm -DCMAKE_BUILD_TYPE=Release -DKENLM_MAX_ORDER=10
-	cmake --build build/kenlm --parallel 2 --target lmplz build_binary kenlm_benchmark
+	cmake --build build/kenlm --parallel 2 --target lmplz build_binary kenlm_benchmark query
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

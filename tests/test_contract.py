@@ -12,8 +12,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import everlearn
-from everlearn import ConflictError, EverlearnError, ModelFileError, StreamModel
-from everlearn.bench.samples import access_log, invented_language, order_records
+from everlearn import ConflictError, EverlearnError, LogModel, ModelFileError, StreamModel
+from everlearn.bench.samples import access_log, invented_language, order_records, service_log
 from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
@@ -85,6 +85,16 @@ def cmp_case(**settings):
     )
 
 
+def logs_case():
+    return Case(
+        make=lambda: LogModel(warm_up=200),
+        lessons=[service_log(0, 500), "one line", "", access_log(0, 300), order_records(0, 300)],
+        learn=LogModel.learn,
+        probe=lambda model: model.score_many([service_log(1, 1), order_records(1, 1), b"\xff"]),
+        bad_lessons=[None, 5, ["text", None], np.zeros(3)],
+    )
+
+
 CASES = {
     "encoder": encoder_case(),
     "hamming-index": bits_case(
@@ -92,6 +102,7 @@ CASES = {
     ),
     "cmp": cmp_case(),
     "cmp-blocks": cmp_case(blocks=2, sparse_blocks=True),
+    "logs": logs_case(),
     "stream": stream_case(),
     "stream-fast": stream_case(preset="fast"),
     "stream-capped": stream_case(max_size=5_000_000),

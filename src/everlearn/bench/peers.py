@@ -9,12 +9,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from everlearn.bench.domains import PASSAGE, Domain, timed
 from everlearn.core.errors import EverlearnError
 
 ORDER = 8
 
-_PROGRAMS = "lmplz", "build_binary", "kenlm_benchmark"
+_PROGRAMS = "lmplz", "build_binary", "kenlm_benchmark", "query"
 _PPMD_MEMORY = 256 << 20
 
 
@@ -27,16 +30,16 @@ class KenLM:
 
     def learn(self, domains: list[Domain]) -> float:
         """Return the seconds to estimate and build. Making the tokens is not counted."""
-        tokens, arpa = self._folder / "training", self._folder / "model.arpa"
-        self._write_tokens(
-            tokens,
-            (
-                d.training[at : at + PASSAGE]
-                for d in domains
-                for at in range(0, len(d.training), PASSAGE)
-            ),
+        return self.learn_lines(
+            domain.training[at : at + PASSAGE]
+            for domain in domains
+            for at in range(0, len(domain.training), PASSAGE)
         )
-        options = "-o", ORDER, "--discount_fallback", "-S", "2G", "-T", self._folder
+
+    def learn_lines(self, lines: Iterable[bytes], order: int = ORDER) -> float:
+        tokens, arpa = self._folder / "training", self._folder / "model.arpa"
+        self._write_tokens(tokens, lines)
+        options = "-o", order, "--discount_fallback", "-S", "2G", "-T", self._folder
         seconds = timed(lambda: self._run("lmplz", *options, "--text", tokens, "--arpa", arpa))
         return seconds + timed(lambda: self._run("build_binary", arpa, self.path))
 
@@ -49,6 +52,14 @@ class KenLM:
         log10 = float(re.findall(rb"Probability sum: (\S+)", report.stderr)[0])
         seconds = float(re.findall(rb"Excluding load, CPU: \S+ Wall: (\S+)", report.stdout)[0])
         return -log10 * math.log2(10) / sum(map(len, passages)), seconds
+
+    def score_many(self, lines: list[bytes]) -> NDArray[np.float64]:
+        """The bits per byte of each line."""
+        tokens = self._folder / "test"
+        self._write_tokens(tokens, lines)
+        report = self._run("query", "-v", "sentence", self.path, given=tokens.read_bytes()).stdout
+        log10 = np.array(re.findall(rb"Total: (\S+)", report), float)
+        return -log10 * math.log2(10) / list(map(len, lines))
 
     def _write_tokens(self, path: Path, lines: Iterable[bytes]) -> None:
         with path.open("w") as file:

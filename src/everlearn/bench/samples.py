@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from importlib import import_module
 from itertools import count
 from random import Random
+from uuid import UUID
 
 import numpy as np
 
@@ -45,6 +46,30 @@ def access_log(seed: int, lines: int) -> bytes:
         status = chance.choices([200, 304, 404], [90, 8, 2])[0]
         request = f'"GET {chance.choice(_PAGES)} HTTP/1.1" {status} {chance.randrange(200, 5000)}'
         log.append(f"{address} - - [{moment:%d/%b/%Y:%H:%M:%S} +0000] {request}\n")
+    return "".join(log).encode()
+
+
+def service_log(seed: int, lines: int) -> bytes:
+    """A service's log over some weeks, full of times, ids, addresses and names that never recur."""
+    chance, moment, log = Random(seed), datetime(2031, 3, 28), []
+
+    def word(alphabet: str = string.ascii_lowercase) -> str:
+        return "".join(chance.choices(alphabet, k=chance.randint(5, 12)))
+
+    for _ in range(lines):
+        moment += timedelta(seconds=chance.randrange(120))
+        job, token = UUID(int=chance.getrandbits(128)), word(string.ascii_letters + string.digits)
+        status, took = chance.choice([200, 200, 201, 404]), chance.randrange(900)
+        messages = (
+            f"INFO request id={token} user={word()} status={status} took {took} ms",
+            f"INFO job {job} finished on worker-{word()}",
+            f"DEBUG peer {job.bytes[:6].hex(':')} seen at fe80::{job.bytes[:4].hex(':', 2)}",
+            f"INFO sent /files/{word()}/{token}.png to 10.0.{took % 4}.{took % 251}",
+            f"WARN slow query on shard {took % 4}",
+        )
+        log.append(
+            f"{moment:%a %b %d %H:%M:%S} {chance.choices(messages, [50, 20, 15, 14, 1])[0]}\n"
+        )
     return "".join(log).encode()
 
 

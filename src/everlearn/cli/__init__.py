@@ -7,7 +7,8 @@ import sys
 import click
 
 from everlearn import __version__
-from everlearn.cli import bench, demo, report, stream
+from everlearn.cli import bench, demo, learn, report, score, stream, watch
+from everlearn.cli.filter import filter_command
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
 
@@ -17,10 +18,13 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
 @click.group(
     commands=[
         demo.demo,
-        stream.learn,
-        stream.score,
+        learn.learn,
+        learn.merge,
+        score.score,
         stream.complete,
         stream.info,
+        filter_command,
+        watch.watch,
         bench.bench,
         report.report,
     ],

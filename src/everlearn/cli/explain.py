@@ -31,7 +31,9 @@ _MARKS = " .+^"
 def explain_lines(model: Any, inputs: list[Documents], bad: BadRecords, as_json: bool) -> None:
     if not hasattr(model, "surprise"):
         raise EverlearnError(f"a {model.kind} model cannot --explain; `watch` marks its spans")
-    in_colour = "FORCE_COLOR" in os.environ or (sys.stdout.isatty() and "NO_COLOR" not in os.environ)
+    in_colour = "FORCE_COLOR" in os.environ or (
+        sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    )
     if not as_json:
         names = [f"under {_LEVELS[0]}", *(f"{level}+" for level in _LEVELS)]
         keys = [

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from everlearn.cli import inputs as given
-from everlearn.core.errors import EverlearnError
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +63,9 @@ def filter_command(
     saved = [SavedModel(path, threads or (1 if sharded else None)) for path in models]
     job = Filter(Bounds(**bounds), *[*saved, None, None][:2], score_field, as_json)
     inputs = given.documents_in(arguments[not scored :], score_field if scored else field, format)
-    to_folder = kept and (kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix))
+    to_folder = kept and (
+        kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)
+    )
     if sharded and not to_folder:
         raise click.UsageError("shards need --output to name a folder, such as kept/")
     outputs = [kept, *filter(None, [rejects])]

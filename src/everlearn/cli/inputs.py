@@ -60,7 +60,9 @@ def or_standard_input(paths: tuple[str, ...]) -> tuple[str, ...]:
     return paths or ("-",)
 
 
-def documents_in(paths: tuple[str, ...], field: str | None, format: str | None) -> list["Documents"]:
+def documents_in(
+    paths: tuple[str, ...], field: str | None, format: str | None
+) -> list["Documents"]:
     from everlearn.core.documents import find_documents
 
     return find_documents(or_standard_input(paths), field, format)

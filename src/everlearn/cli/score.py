@@ -1,11 +1,9 @@
 """The `score` command, and its picture of what surprised."""
 
-import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,8 +11,7 @@ from everlearn.cli import inputs as given
 from everlearn.cli.terminal import json_option
 
 if TYPE_CHECKING:
-    from everlearn.core.documents import Documents
-    from everlearn.core.records import BadRecords
+    pass
 
 
 @click.command()

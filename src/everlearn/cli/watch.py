@@ -105,7 +105,9 @@ def _print(as_json: bool, event: "Event") -> None:
     before, odd, after = map(printable, pieces)
     count = f"x{event.count}" + " so far" * bool(event.reported)
     marked = click.style(f"«{odd}»", fg="red", bold=True)
-    click.echo(f"{event.id} {count} {printable(event.source)}:{event.line}: {before}{marked}{after}")
+    click.echo(
+        f"{event.id} {count} {printable(event.source)}:{event.line}: {before}{marked}{after}"
+    )
 
 
 @contextmanager
@@ -114,7 +116,9 @@ def _stopping_on_signals() -> Iterator[threading.Event]:
     stop = threading.Event()
     names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # A signal that is ignored stays so, or nohup would have no effect.
-    numbers = [n for n in map(signal.Signals.__getitem__, names) if signal.getsignal(n) != signal.SIG_IGN]
+    numbers = [
+        n for n in map(signal.Signals.__getitem__, names) if signal.getsignal(n) != signal.SIG_IGN
+    ]
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:
         yield stop

@@ -1,7 +1,6 @@
 """Which scores a filter keeps: those between two bounds, given outright or as percentiles."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,7 +108,9 @@ class Scoring:
         unit = self.model.unit
         for batch, scores in scored(documents.records(bad), self.model.loaded.score_many):
             rows = zip(batch.lines, batch.columns[0], scores.tolist(), strict=True)
-            if self.as_json:  # Formatted directly: json.dumps would take a fifth as long as scoring.
+            if (
+                self.as_json
+            ):  # Formatted directly: json.dumps would take a fifth as long as scoring.
                 yield "".join(
                     f'{{"source": {name}, "line": {line}, "bytes": {len(text)}, '
                     f'"{unit}": {bits}}}\n'

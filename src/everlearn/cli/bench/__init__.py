@@ -2,10 +2,11 @@
 
 import click
 
-from everlearn.cli.bench import continual, stream
+from everlearn.cli.bench import continual, jobs, stream
 
 _FAMILIES = [
     stream,
+    jobs,
     continual,
 ]
 

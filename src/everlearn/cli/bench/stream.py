@@ -12,6 +12,15 @@ from everlearn.cli.terminal import parse_size
 if TYPE_CHECKING:
     from everlearn.bench.runner import Suite
 
+validation_option = click.option(
+    "--validation", is_flag=True, help="Hold out training text, and never read the test text."
+)
+kenlm_option = click.option(
+    "--kenlm",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of KenLM's programs.  [default: PATH]",
+)
+
 
 @suite_command()
 @folder_argument
@@ -22,9 +31,7 @@ if TYPE_CHECKING:
     default="calls",
     help="One call for each domain; all in one call; in 64 KB pieces in one call; a call a line.",
 )
-@click.option(
-    "--validation", is_flag=True, help="Hold out training text, and never read the test text."
-)
+@validation_option
 def domains(preset: str | None, **settings: object) -> "Suite":
     """Learn each file of FOLDER in turn; report final bits and forgetting."""
     from everlearn.bench.domains import measure, summarise
@@ -36,11 +43,7 @@ def domains(preset: str | None, **settings: object) -> "Suite":
 
 @suite_command()
 @folder_argument
-@click.option(
-    "--kenlm",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of lmplz, build_binary and kenlm_benchmark.  [default: PATH]",
-)
+@kenlm_option
 def speed(folder: Path, kenlm: Path | None) -> "Suite":
     """Time both presets beside KenLM and PPMd, on the files of FOLDER."""
     from everlearn.bench.results import Table

@@ -111,7 +111,9 @@ class FollowedFile:
         moved = [Path(entry) for entry in os.scandir(self._path.parent) if entry.inode() == inode]
         for path in [*moved, self._path, *self._rotated()[::-1]] if inode is not None else []:
             # An empty start fits any file, and a deleted file's inode may go to any other.
-            if (offset or path == self._path or path in self._rotated()) and self._holds_place(path):
+            if (offset or path == self._path or path in self._rotated()) and self._holds_place(
+                path
+            ):
                 self._newer = [] if path == self._path else self._written_since(path.stat())
                 self._open(path, offset, self._position["lines"])
                 return

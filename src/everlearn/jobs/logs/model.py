@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,7 +65,7 @@ class _Line:
             return of_shape
         score = max(of_shape.score, *(bits for _, bits in self.odd_codes))
         marks = {slot + b"=" + value for (slot, value, _), _ in self.odd_codes}
-        return Verdict(score, of_shape.runs, of_shape.marks | marks, of_shape.values)
+        return replace(of_shape, score=score, marks=of_shape.marks | marks)
 
     @property
     def exact_key(self) -> int:
@@ -232,7 +232,8 @@ class LogModel(Learner):
             suspect = suspects.resembling(verdict.marks)
             if not suspect and verdict.score > self.threshold:
                 suspect = suspects.add(key, verdict.score, verdict.marks)
-                self._threshold.observe(verdict.score)
+                if not verdict.troubled:
+                    self._threshold.observe_alarm()
             if suspect:
                 suspects.add_example(suspect, key, line.text)
         return suspect

@@ -26,7 +26,9 @@ class Codes:
 
     def __init__(self, stored: list[Any] | None = None) -> None:
         self._counts = {as_stored(slot): int(count) for slot, count, _ in stored or []}
-        self._values = {as_stored(slot): set(map(as_stored, seen)) for slot, _, seen in stored or []}
+        self._values = {
+            as_stored(slot): set(map(as_stored, seen)) for slot, _, seen in stored or []
+        }
 
     def stored(self) -> list[Any]:
         return [

@@ -38,6 +38,8 @@ class Verdict:
     """What surprised in one shape."""
 
     score: float = 0.0
+    troubled: bool = False
+    """Whether a surprising word speaks of failure."""
     runs: list[tuple[float, int, int]] = field(default_factory=list)
     """The bits, start and stop of each run of surprising words."""
     marks: set[bytes] = field(default_factory=set)
@@ -46,9 +48,7 @@ class Verdict:
     """The slot and word of each surprise that stands alone, as a name or id would."""
 
 
-def judge(
-    model: StreamModel, shapes: list[bytes], wildcards: Wildcards, now: int
-) -> list[Verdict]:
+def judge(model: StreamModel, shapes: list[bytes], wildcards: Wildcards, now: int) -> list[Verdict]:
     """Score shapes, overlooking new words in the slots where those are usual."""
     if not shapes:
         return []
@@ -60,14 +60,13 @@ def judge(
     begins = ends - lengths
     bits[begins] = 0
     verdicts = [Verdict() for _ in shapes]
-    troubled = np.zeros(len(shapes), bool)
     for line, words in _odd_runs(text, bits, begins):
         verdict, offset = verdicts[line], int(begins[line]) + 1
         first, stop, total = words[0], words[-1].stop, sum(word.bits for word in words)
         slot = text[first.previous : first.start][-_LONGEST_NAME:]
         names = [text[word.start : word.stop][:_LONGEST_NAME] for word in words]
         if _TROUBLE.search(text[first.start : stop].lower()):
-            troubled[line] = True
+            verdict.troubled = True
         elif first.bits > _SHARE_OF_A_VALUE * total:
             verdict.values.append((slot, names[0]))
             if wildcards.is_wild(slot, now):
@@ -75,9 +74,9 @@ def judge(
                 continue
         verdict.runs.append((total, max(first.start - offset, 0), stop - offset))
         verdict.marks |= {slot, *names}
-    scores = _peaks(bits, begins, ends) + _TROUBLE_BITS * troubled
-    for verdict, score in zip(verdicts, scores.tolist(), strict=True):
-        verdict.score = score + _BITS_PER_MARK * min(len(verdict.marks), _MOST_MARKS_COUNTED)
+    for verdict, peak in zip(verdicts, _peaks(bits, begins, ends).tolist(), strict=True):
+        marks = min(len(verdict.marks), _MOST_MARKS_COUNTED)
+        verdict.score = peak + _BITS_PER_MARK * marks + _TROUBLE_BITS * verdict.troubled
     return verdicts
 
 

@@ -13,7 +13,7 @@ _MARGIN = 1.1
 
 
 class Threshold:
-    """Keeps only the highest score of each block, so one burst of errors cannot raise it far."""
+    """Keeps only the highest score of each block, so a burst of surprises counts once."""
 
     def __init__(self, peaks: Iterable[float] = (0.0,), lines: int = 0) -> None:
         self.peaks, self.lines = deque(peaks, _BLOCKS_REMEMBERED), lines
@@ -26,6 +26,10 @@ class Threshold:
         if self.lines % BLOCK_LINES == 0:
             self.peaks.append(0.0)
             self._settle()
+
+    def observe_alarm(self) -> None:
+        """An alarm counts only as a line at the threshold, which it can thus raise but slowly."""
+        self.peaks[-1] = max(self.peaks[-1], self.value)
 
     def _settle(self) -> None:
         finished = sorted(list(self.peaks)[:-1], reverse=True)

@@ -1,0 +1,1 @@
+"""Suites for work done with the stream model: filtering, watching logs, and shards."""

@@ -1,0 +1,1 @@
+"""Adapters to other libraries. Each needs the library that it adapts to."""
