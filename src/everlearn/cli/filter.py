@@ -61,7 +61,8 @@ def filter_command(
     sharded, kept = bool(workers or cluster), None if output in (None, "-") else Path(str(output))
     models = [] if scored else [Path(arguments[0]), *filter(None, [minus])]
     saved = [SavedModel(path, threads or (1 if sharded else None)) for path in models]
-    job = Filter(Bounds(**bounds), *[*saved, None, None][:2], score_field, as_json)
+    own, general, *_ = *saved, None, None
+    job = Filter(Bounds(**bounds), own, general, score_field, as_json)
     inputs = given.documents_in(arguments[not scored :], score_field if scored else field, format)
     to_folder = kept and (
         kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)

@@ -46,7 +46,7 @@ def find_documents(
     JSON Lines if a field was named. Of a folder's files, those that cannot have the field are
     skipped, such as a README beside the shards or a table among the manuals.
     """
-    inputs, found = find_inputs(paths), []
+    inputs, found = find_inputs(paths), list[Documents]()
     has_records = any(source.in_folder and format_of(source.name) for source in inputs)
     for source in inputs:
         promised = format or format_of(source.name)

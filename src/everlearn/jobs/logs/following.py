@@ -48,6 +48,7 @@ class FollowedFile:
         self._position = positions.setdefault(str(self._path), start)
         self._file: IO[bytes] | None = None
         self._current, self._newer = self._path, list[Path]()
+        self._head = self._tail = b""
         self.ended = False
 
     def read(self) -> Lines | None:

@@ -266,7 +266,7 @@ class LogModel(Learner):
             "lines_calibrated": self._threshold.lines,
             "positions": self.positions,
         }
-        arrays = {
+        arrays: dict[str, NDArray[Any]] = {
             "log_state": np.frombuffer(json.dumps(state).encode(), np.uint8),
             "log_lessons": np.array(list(self._lessons.items()), np.uint64).reshape(-1, 2),
             "log_peaks": np.array(self._threshold.peaks),
