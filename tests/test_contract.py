@@ -12,8 +12,21 @@ import pytest
 from safetensors.numpy import load_file
 
 import everlearn
-from everlearn import ConflictError, EverlearnError, LogModel, ModelFileError, StreamModel
-from everlearn.bench.samples import access_log, invented_language, order_records, service_log
+from everlearn import (
+    Classifier,
+    ConflictError,
+    EverlearnError,
+    LogModel,
+    ModelFileError,
+    StreamModel,
+)
+from everlearn.bench.samples import (
+    access_log,
+    invented_language,
+    labelled_phrases,
+    order_records,
+    service_log,
+)
 from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
@@ -95,7 +108,21 @@ def logs_case():
     )
 
 
+def classifier_case(inputs, labels):
+    return Case(
+        make=Classifier,
+        lessons=[(inputs[at], labels[at]) for at in (slice(3), slice(3, 200), slice(200, 202))],
+        learn=lambda classifier, lesson: classifier.partial_fit(*lesson),
+        probe=lambda classifier: classifier.predict_proba(inputs[::20]),
+        bad_lessons=[(inputs[:0], []), (inputs[:2], labels[:1]), ([[np.nan] * 4], labels[:1])],
+    )
+
+
 CASES = {
+    "classifier": classifier_case(*labelled_phrases(0, 202, 5)),
+    "classifier-vectors": classifier_case(
+        np.random.default_rng(0).normal(size=(202, 4)), np.arange(202) % 5
+    ),
     "encoder": encoder_case(),
     "hamming-index": bits_case(
         lambda: HammingIndex(100), HammingIndex.add, lambda it, rows: np.array(it.search(rows, 3))

@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING, Any
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
 
 if TYPE_CHECKING:
+    from everlearn.classify import Classifier
     from everlearn.jobs.logs import LogModel
     from everlearn.stream import StreamModel
 
 __version__ = "0.1.0"
-__all__ = ["ConflictError", "EverlearnError", "LogModel", "ModelFileError", "StreamModel"]
+__all__ = [
+    "Classifier",
+    "ConflictError",
+    "EverlearnError",
+    "LogModel",
+    "ModelFileError",
+    "StreamModel",
+]
 
 # Imported on first use, so that `everlearn --help` does not wait for Numba.
-_LEARNERS = {"LogModel": "everlearn.jobs.logs", "StreamModel": "everlearn.stream"}
+_LEARNERS = {
+    "Classifier": "everlearn.classify",
+    "LogModel": "everlearn.jobs.logs",
+    "StreamModel": "everlearn.stream",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -100,6 +100,18 @@ def invented_language(seed: int, size: int) -> bytes:
     return "".join(text).encode()[:size]
 
 
+def labelled_phrases(
+    seed: int, count: int, labels: int, topical: float = 0.4
+) -> tuple[list[str], list[str]]:
+    """Phrases and their labels. About a `topical` share of a phrase's words depend on its label."""
+    chance = np.random.default_rng(seed)
+    words = np.array(_invent_words(chance, _VOCABULARY))
+    topics, chosen = chance.choice(words, (labels, 20)), chance.integers(labels, size=count)
+    own = topics[chosen[:, None], chance.integers(20, size=(count, 10))]
+    rows = np.where(chance.random(own.shape) < topical, own, words[_common(chance, own.shape)])
+    return [" ".join(row) for row in rows], [f"topic {number}" for number in chosen]
+
+
 def drifting_text(seed: int) -> Iterator[bytes]:
     """Endless blocks of about 1 MB, full of random ids. Words and layout keep changing."""
     chance = np.random.default_rng(seed)

@@ -1,0 +1,1 @@
+"""Class-incremental protocols for the classifier, with its peers."""

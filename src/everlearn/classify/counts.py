@@ -1,0 +1,173 @@
+"""How often each unit of the text code has come with each label.
+
+Amounts are whole numbers, so sums are exact: their order cannot matter, and subtraction restores
+what was there. They are held as floats, which beyond 2**53 lose that exactness but cannot wrap.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, Cells
+from everlearn.core.jit import kernel
+from everlearn.core.scalars import u64
+
+Amounts = NDArray[np.float64]
+
+ONE = float(1 << 16)
+"""The amount that one text of ordinary length adds to each of its cells."""
+BYTES_A_CELL = 16
+WHOLE_CODE = FAMILIES << int(FAMILY_SHIFT)
+
+_HORIZON_STEP = 1 << (int(FAMILY_SHIFT) - 8)
+
+
+class Table(NamedTuple):
+    """Distinct cells in order, each owned by a label, and the amount of each, which is never 0."""
+
+    cells: Cells
+    amounts: Amounts
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return (self.cells & OWNER).view(np.int64)
+
+    def below(self, horizon: int) -> "Table":
+        end = self.cells.searchsorted(np.uint64(horizon))
+        return Table(self.cells[:end], self.amounts[:end])
+
+    def amounts_at(self, cells: Cells) -> Amounts:
+        if not len(self.cells):
+            return np.zeros(len(cells))
+        places = self.cells.searchsorted(cells)
+        found = self.cells.take(places, mode="clip") == cells
+        return self.amounts.take(places, mode="clip") * found
+
+    def plus(self, other: "Table") -> "Table":
+        if not len(self.cells) or not len(other.cells):
+            return self if len(self.cells) else other
+        size = len(self.cells) + len(other.cells)
+        cells, amounts = np.empty(size, np.uint64), np.empty(size)
+        size = _add(*self, *other, cells, amounts)
+        return Table(cells[:size], amounts[:size])
+
+    def relabelled(self, targets: NDArray[np.int64]) -> "Table":
+        """With each label replaced by its target, or dropped if that is negative."""
+        labels = targets[self.labels]
+        kept = labels >= 0
+        cells = (self.cells[kept] & ~OWNER) | labels[kept].view(np.uint64)
+        order = cells.argsort(kind="stable")  # Nearly sorted already, which this kind exploits.
+        cells = cells[order]
+        starts = np.flatnonzero(np.diff(cells, prepend=~np.uint64(0)))
+        return Table(cells[starts], np.add.reduceat(self.amounts[kept][order], starts))
+
+
+EMPTY = Table(np.zeros(0, np.uint64), np.zeros(0))
+
+
+def tally(cells: Cells, labels: NDArray[np.int64], amounts: Amounts) -> Table:
+    """The table of an encoded batch, whose texts come in order of label. It reuses `cells`."""
+    sums = np.empty(len(cells))
+    size = _tally(cells, labels, amounts, sums)
+    return Table(cells[:size].copy(), sums[:size].copy())
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The sum of two tables. Changes go to the small one, so that one text costs little.
+
+    A full memory lowers its `horizon`, and ignores units from there up. Where that ends depends
+    only on which cells were ever added, and not on their order.
+    """
+
+    settled: Table
+    recent: Table
+    horizon: int
+    sums: NDArray[np.float64]
+    """(3, labels): each label's number of cells, and the sums of their amounts and squares."""
+
+    @classmethod
+    def of(cls, table: Table, labels: int, horizon: int = WHOLE_CODE) -> "Counts":
+        return cls(table, EMPTY, horizon, _sums(table, labels))
+
+    def table(self) -> Table:
+        return self.settled.plus(self.recent)
+
+    def plus(self, change: Table, labels: int) -> "Counts | None":
+        """The counts after a change, or None if any would be negative."""
+        cells, amounts = change = change.below(self.horizon)
+        before = self.settled.amounts_at(cells) + self.recent.amounts_at(cells)
+        after = before + amounts
+        if (after < 0).any():
+            return None
+        sums = _sums(Table(cells, after), labels) - _sums(Table(cells, before), labels)
+        sums[:, : self.sums.shape[1]] += self.sums
+        settled, recent = self.settled, self.recent.plus(change)
+        # This size balances copying the small table each time against copying the large one.
+        if len(recent.cells) > 20 * math.isqrt(len(settled.cells)):
+            settled, recent = settled.plus(recent), EMPTY
+        return Counts(settled, recent, self.horizon, sums)
+
+    def within(self, max_bytes: int) -> "Counts":
+        """With the horizon as high as `max_bytes` allows."""
+        most = max_bytes // BYTES_A_CELL
+        if self.sums[0].sum() <= most:
+            return self
+        table = self.table()
+        horizon = int(table.cells[most]) // _HORIZON_STEP * _HORIZON_STEP
+        return Counts.of(table.below(horizon), self.sums.shape[1], horizon)
+
+
+def _sums(table: Table, labels: int) -> NDArray[np.float64]:
+    sums = np.zeros((3, labels))
+    _add_by_label(*table, sums)
+    return sums
+
+
+@kernel
+def _add_by_label(cells: Cells, amounts: Amounts, sums: NDArray[np.float64]) -> None:
+    for at, cell in enumerate(cells):
+        amount, label = amounts[at], cell & OWNER
+        sums[0, label] += amount != 0
+        sums[1, label] += amount
+        sums[2, label] += np.ceil(amount * amount / ONE)
+
+
+@kernel
+def _tally(cells: Cells, labels: NDArray[np.int64], amounts: Amounts, sums: Amounts) -> int:
+    size, last, total = 0, ~u64(0), 0.0
+    for cell in cells:
+        text = cell & OWNER
+        labelled = (cell & ~OWNER) | u64(labels[text])
+        fresh = labelled != last
+        size += fresh
+        total = amounts[text] + (0.0 if fresh else total)
+        cells[u64(size - 1)] = last = labelled
+        sums[u64(size - 1)] = total
+    return size
+
+
+@kernel
+def _add(
+    left: Cells,
+    left_amounts: Amounts,
+    right: Cells,
+    right_amounts: Amounts,
+    cells: Cells,
+    amounts: Amounts,
+) -> int:
+    i = j = size = 0
+    while i < len(left) or j < len(right):
+        first = left[u64(i)] if i < len(left) else ~u64(0)
+        second = right[u64(j)] if j < len(right) else ~u64(0)
+        amount = 0.0
+        if first <= second:
+            amount, i = left_amounts[u64(i)], i + 1
+        if second <= first:
+            amount, j = amount + right_amounts[u64(j)], j + 1
+        cells[u64(size)], amounts[u64(size)] = min(first, second), amount
+        size += amount != 0
+    return size

@@ -1,0 +1,142 @@
+"""From moments to label scores: a regularised linear discriminant with heavy tails.
+
+Nothing here needs an example. The penalties come from MacKay's evidence updates, and the spread of
+unseen data from generalised cross-validation, both for the ridge regression on one-hot labels
+that shares the discriminant's directions.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from everlearn.classify.moments import Moments
+from everlearn.classify.vector_code import Matrix, VectorCode
+
+Vector = NDArray[np.float64]
+
+_FIRST_PENALTIES = np.array([1.0, 3.0, 3.0, 0.7, 0.5])
+"""For each group of the code's units, relative to the variance of the whole group."""
+_PENALTY_RANGE = 0.02, 1000.0
+_PROBES = 32
+_PRECISION = 1e-12
+
+# These shape the probabilities. They minimise log loss over validation splits of 27 tasks: tables,
+# pictures and embeddings, with 2 to 150 labels and 1 to 1,500 examples of each. The powers are
+# those of the number of rival labels and of the share of variance left unexplained.
+_TAIL, _TAIL_POWERS = 0.9, np.array([0.96, -1.03])
+_SPREAD, _SPREAD_POWERS = 0.39, np.array([1.74, -2.03])
+_CAUTION = 0.77
+_FEW_EXAMPLES = 40
+_PRIOR_BY_RIVALS = 8.0
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    centre: Vector
+    weights: Matrix
+    """(units, labels): gives a code's overlap with each label's mean, in the scatter's metric."""
+    lengths: Vector
+    """Each mean's overlap with itself."""
+    inverse: Matrix
+    """(labels, labels): gives a code's squared length from its overlaps."""
+    totals: Vector
+    explained: float
+    """The share of the labels' variance that it should explain in unseen data."""
+    fitted: float
+    """The share that it explains in the data it learned."""
+
+    def logits(self, codes: Matrix) -> Matrix:
+        """Student's t around each mean, within the space that the means span."""
+        count, rivals = self.totals.sum(), len(self.totals) - 1
+        overlaps = (codes - self.centre) @ self.weights
+        own = np.einsum("ij,ij->i", overlaps @ self.inverse, overlaps)[:, None]
+        # The mean of a few examples holds their noise too, which makes it seem further than it is.
+        noise = _FEW_EXAMPLES / 2 / (self.totals + _FEW_EXAMPLES)
+        distances = count * (own - 2 * overlaps + (1 - noise) * self.lengths)
+        # Being far from every mean evens the odds, but two labels must keep the order of scores.
+        nearest = distances.min(axis=1, keepdims=True)
+        distances += np.maximum(nearest, 0) * (1 - 1 / rivals) - nearest
+        task = np.array([rivals, 1 - self.explained])
+        tail, spread = _TAIL * np.prod(task**_TAIL_POWERS), _SPREAD * np.prod(task**_SPREAD_POWERS)
+        # With one example of each label, cross-validation has nothing to say.
+        tail *= (self.explained / self.fitted) ** (_CAUTION * max(0, 1 - len(self.totals) / count))
+        prior = np.log(self.totals) / (1 + _PRIOR_BY_RIVALS * math.log(rivals))
+        return prior - tail * np.log1p(distances / spread)
+
+
+def solve(moments: Moments, code: VectorCode, refinements: int) -> Discriminant:
+    """Costs one Cholesky factorisation, and another for each refinement of the penalties."""
+    totals, count = moments.totals, moments.totals.sum()
+    centre, variances = moments.overall()
+    offsets = moments.means - centre
+    standard = _standardising(code, centre, variances, count)
+    scatter, offsets = _transformed(moments.scatter, standard, code), offsets @ standard.T
+    group = np.repeat(np.arange(len(code.groups)), code.groups)
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(centre), _PROBES))
+    unexplained = count - totals @ totals / count
+    penalties = _FIRST_PENALTIES
+    for _ in range(refinements + 1):
+        penalty = penalties[group]
+        solved = _solved(scatter, penalty, np.hstack([offsets.T, probes]))
+        weights, probed = np.hsplit(solved, [len(totals)])
+        overlaps = offsets @ weights
+        inverse = np.linalg.inv(overlaps + np.diag(1 / totals))
+        ridge = weights @ inverse
+        # The degrees of freedom that each unit takes; the probes estimate an inverse's diagonal.
+        freedom = 1 - penalty * ((probed * probes).mean(axis=1) - (ridge * weights).sum(axis=1))
+        freedom = np.maximum(np.bincount(group, freedom, len(penalties)), 1e-3)
+        costs = np.bincount(group, penalty * (ridge**2).sum(axis=1), len(penalties))
+        loss = inverse.trace() - totals @ totals / count
+        wanted = penalties * freedom * loss / max(count - 1, 1) / (costs + _PRECISION)
+        penalties = np.clip(wanted, *_PENALTY_RANGE)
+    held_out = (loss - costs.sum()) / max(1 - freedom.sum() / count, 0.01) ** 2
+    explained, fitted = np.clip(1 - np.array([held_out, loss]) / unexplained, 0.02, 0.99)
+    weights, lengths = standard.T @ weights, overlaps.diagonal().copy()
+    return Discriminant(centre, weights, lengths, inverse, totals, explained, fitted)
+
+
+def _standardising(
+    code: VectorCode, centre: Vector, variances: Vector, count: float
+) -> sparse.csr_array:
+    """The linear map to units of which each group has a variance of about 1 in all.
+
+    It also centres the factors of each product, as (x - a)(y - b) = xy - bx - ay + ab.
+    """
+    first, second = code.pairs.T
+    inputs, _, *rectified = np.split(variances, np.cumsum(code.groups)[:-1])
+    scales = np.concatenate(
+        [
+            len(inputs) * inputs,
+            len(first) * inputs[first] * inputs[second],
+            *(np.full(len(group), group.sum()) for group in rectified),
+        ]
+    )
+    # The second term outweighs the rounding error of the scatter, which centring leaves behind.
+    floored = np.sqrt(scales + 100 * _PRECISION * count * variances)
+    gains = np.divide(1, floored, np.zeros(len(scales)), where=scales > 0)
+    units, products = np.arange(len(scales)), code.width + np.arange(len(first))
+    rows, columns = np.r_[units, products, products], np.r_[units, first, second]
+    values = np.r_[np.ones(len(units)), -centre[second], -centre[first]]
+    return sparse.csr_array((values * gains[rows], (rows, columns)))
+
+
+def _transformed(upper: Matrix, standard: sparse.csr_array, code: VectorCode) -> Matrix:
+    if not len(code.pairs):  # The map is then diagonal, which spares a wide code three copies.
+        gains = standard.diagonal()
+        scaled = upper * gains
+        scaled *= gains[:, None]
+        return scaled
+    return (standard @ (standard @ (upper + np.triu(upper, 1).T)).T).T
+
+
+def _solved(scatter: Matrix, penalty: Vector, targets: Matrix) -> Matrix:
+    system = scatter.copy(order="F")
+    np.fill_diagonal(system, scatter.diagonal() + penalty)
+    try:
+        factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:  # Unlearning a vast outlier can leave errors above the penalty.
+        return _solved(scatter, 100 * penalty, targets)
+    return linalg.cho_solve(factor, targets, check_finite=False)

@@ -1,0 +1,155 @@
+"""Examples from files: records with a text and a label, or lines in fastText's format."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input, Progress, suffix_of
+from everlearn.core.records import (
+    BadRecords,
+    as_number,
+    as_string,
+    column_names,
+    format_of,
+    open_records,
+)
+from everlearn.core.records.base import MissingFieldError
+from everlearn.core.records.lines import parse_object
+
+_TEXT_NAMES = "text", "sentence", "utterance", "query", "message", "content", "review"
+_LABEL_NAMES = "label", "labels", "category", "intent", "class", "target"
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+_log = logging.getLogger(__name__)
+
+
+class Example(NamedTuple):
+    line: int
+    text: str
+    labels: list[str]
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How examples are stored. What is None is taken from a file's name and its usual headings."""
+
+    format: str | None = None
+    text: str | None = None
+    label: str | None = None
+    weight: str | None = None
+
+
+def read_examples(
+    source: Input,
+    layout: Layout,
+    labelled: bool = True,
+    bad: BadRecords | None = None,
+    progress: Progress | None = None,
+) -> Iterator[list[Example]]:
+    """Batches of examples, none of them empty. Unless `labelled`, labels are not looked for."""
+    bad, named = bad or BadRecords(), layout.text or layout.label or layout.weight
+    format = layout.format or format_of(source.name)
+    format = format or ("jsonl" if named or suffix_of(source.name) == ".json" else "fasttext")
+    if format in ("fasttext", "text"):
+        batches = _from_lines(source, labelled, bad, progress)
+    else:
+        batches = _from_records(source, format, layout, labelled, bad, progress)
+    warned = False
+    for batch in filter(None, batches):
+        if not warned and (odd := next((e for e in batch if _NOT_UTF8.search(e.text)), None)):
+            _log.warning(
+                "%s, line %d: not UTF-8, so some words will not match", source.name, odd.line
+            )
+            warned = True
+        yield batch
+
+
+def _from_lines(
+    source: Input, labelled: bool, bad: BadRecords, progress: Progress | None
+) -> Iterator[list[Example]]:
+    for batch in open_records(source, {"text": as_string}, "text", bad).batches(progress):
+        examples = []
+        for number, line, stored in zip(batch.lines, *batch.columns, batch.stored, strict=True):
+            pieces = _FASTTEXT_LABEL.split(line)
+            text, labels = "".join(pieces[::2]).strip(), pieces[1::2]
+            if not labelled:
+                examples.append(Example(number, text, []))
+            elif labels:
+                try:
+                    examples.append(Example(number, text, _as_labels(labels)))
+                except ValueError as error:
+                    bad.add(source, number, f"a label {error}", stored)
+            elif line:
+                advice = "if this is not fastText's format, give --format csv or jsonl"
+                bad.add(source, number, f"no word starts with __label__; {advice}", stored)
+        yield examples
+
+
+def _from_records(
+    source: Input,
+    format: str,
+    layout: Layout,
+    labelled: bool,
+    bad: BadRecords,
+    progress: Progress | None,
+) -> Iterator[list[Example]]:
+    names = _headings(source, format)
+    wanted: list[tuple[str, Callable[[Any], Any]]] = [
+        (layout.text or _usual(_TEXT_NAMES, names), as_string)
+    ]
+    if labelled:
+        wanted.append((layout.label or _usual(_LABEL_NAMES, names), _as_labels))
+    if labelled and layout.weight:
+        wanted.append((layout.weight, _as_weight))
+    if len({name.casefold() for name, _ in wanted}) < len(wanted):
+        raise EverlearnError("the text, the label and the weight must be different fields")
+    try:
+        for batch in open_records(source, dict(wanted), format, bad).batches(progress):
+            unlabelled: list[Any] = [] if labelled else [[[]] * len(batch)]
+            yield list(map(Example, batch.lines, *batch.columns, *unlabelled))
+    except MissingFieldError as error:
+        options = "--field and --label" if labelled else "--field"
+        raise MissingFieldError(f"{error}; name the right ones with {options}") from None
+
+
+def _headings(source: Input, format: str) -> set[str]:
+    """The names of the fields, if they can be seen without using up a pipe."""
+    names: list[str] = []
+    if source.size and format in ("csv", "tsv"):
+        names = column_names(source)
+    elif source.size and format == "jsonl":
+        first = next(filter(bytes.strip, chain.from_iterable(source.lines())), b"")
+        with suppress(EverlearnError):  # The reader will say what is wrong, and where.
+            names = list(parse_object(first))
+    return {name.strip().casefold() for name in names}
+
+
+def _usual(usual: tuple[str, ...], names: set[str]) -> str:
+    """The first of the usual names, unless the file lacks it and has just one of the others."""
+    found = names.intersection(usual)
+    return found.pop() if len(found) == 1 else usual[0]
+
+
+def _as_labels(value: object) -> list[str]:
+    labels = [
+        as_string(int(each) if isinstance(each, float) and each.is_integer() else each)
+        for each in (value if isinstance(value, list) else [value])
+    ]
+    if not labels or not all(labels):
+        raise ValueError("is empty")
+    if any(map(_NOT_UTF8.search, labels)):
+        raise ValueError("is not UTF-8; save the file as UTF-8")
+    return list(dict.fromkeys(labels))
+
+
+def _as_weight(value: object) -> float:
+    if (weight := as_number(value)) < 0:
+        raise ValueError("is negative")
+    return weight
