@@ -7,7 +7,7 @@ import sys
 import click
 
 from everlearn import __version__
-from everlearn.cli import bench, demo, learn, report, score, stream, watch
+from everlearn.cli import bench, classify, demo, learn, report, score, stream, watch
 from everlearn.cli.filter import filter_command
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
@@ -25,6 +25,7 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
         stream.info,
         filter_command,
         watch.watch,
+        classify.classify,
         bench.bench,
         report.report,
     ],
@@ -60,8 +61,9 @@ def run(arguments: list[str] | None = None) -> int:
 
 def main() -> None:
     """The entry point of the installed command."""
-    # Nothing here multiplies large matrices, and starting BLAS threads delays every command.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Starting BLAS threads delays a command, and only the classifier's linear algebra repays it.
+    if not {"classify", "classes"} & set(sys.argv[1:3]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # Numba's import makes many lasting objects, which frequent and final collections only revisit.
     gc.set_threshold(100_000)

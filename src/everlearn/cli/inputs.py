@@ -35,17 +35,23 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return decorate
 
 
+field_option = click.option(
+    "--field", metavar="NAME", help="The field that holds the text.  [default: text]"
+)
+bad_record_options = options(
+    click.option(
+        "--max-bad", type=click.IntRange(min=0), default=0, help="Bad records to set aside."
+    ),
+    click.option("--bad", "bad_path", type=Path, help="Write the bad records to this file."),
+)
 record_options = options(
-    click.option("--field", metavar="NAME", help="The field that holds the text.  [default: text]"),
+    field_option,
     click.option(
         "--format",
         type=click.Choice(["text", "jsonl", "csv", "tsv", "parquet"], case_sensitive=False),
         help="For files whose names do not say, and pipes.",
     ),
-    click.option(
-        "--max-bad", type=click.IntRange(min=0), default=0, help="Bad records to set aside."
-    ),
-    click.option("--bad", "bad_path", type=Path, help="Write the bad records to this file."),
+    bad_record_options,
 )
 
 engine_options = options(

@@ -2,12 +2,13 @@
 
 import click
 
-from everlearn.cli.bench import continual, jobs, stream
+from everlearn.cli.bench import classes, continual, jobs, stream
 
 _FAMILIES = [
     stream,
     jobs,
     continual,
+    classes,
 ]
 
 
