@@ -43,8 +43,9 @@ class _VectorModel(models.PrimitiveModel):
 
 U8x16, U8x32, U8x64 = (VectorType(types.uint8, lanes) for lanes in (16, 32, 64))
 U16x16, U16x32 = VectorType(types.uint16, 16), VectorType(types.uint16, 32)
-I8x32, I16x32 = VectorType(types.int8, 32), VectorType(types.int16, 32)
-I32x16, I32x32 = VectorType(types.int32, 16), VectorType(types.int32, 32)
+I8x64, I16x64 = VectorType(types.int8, 64), VectorType(types.int16, 64)
+I32x16, I32x64 = VectorType(types.int32, 16), VectorType(types.int32, 64)
+F32x64 = VectorType(types.float32, 64)
 U32x8, U64x8 = VectorType(types.uint32, 8), VectorType(types.uint64, 8)
 F32x4, F32x16 = VectorType(types.float32, 4), VectorType(types.float32, 16)
 
@@ -333,6 +334,7 @@ minimum = _function("minimum", _extreme("<"), 2)
 maximum = _function("maximum", _extreme(">"), 2)
 multiply_add = _function("multiply_add", _llvm("fmuladd"), 3)
 add_saturating = _function("add_saturating", _llvm("uadd.sat"), 2)
+add_saturating_signed = _function("add_saturating_signed", _llvm("sadd.sat"), 2)
 bit_counts = _function("bit_counts", _llvm("ctpop"), 1)
 square_root = _function("square_root", _llvm("sqrt"), 1)
 # The sums of lanes (0, 1), (2, 3) and so on of one vector, followed by those of a second.

@@ -1,6 +1,8 @@
 """`CodeStore`: codes at positions 0, 1, 2 and so on, and the search over them."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from everlearn.sdm.layout import TILE, TILE_BYTES, Planes, Positions
 from everlearn.sdm.search import Distances, Integers, nearest, plan
 
 Hits = tuple[Distances, Integers]
+Result = TypeVar("Result")
 
 UNNAMED = np.zeros(0, np.int64)
 
@@ -20,6 +23,22 @@ _GROWTH = 1.5
 _QUERY_BYTES_A_TASK = 64 << 10
 _LEAST_SHARED_BYTES = 32 << 20
 """Less than this is scanned sooner than threads start."""
+
+
+def in_tasks(
+    work: Callable[[slice], Result], count: int, at_once: int, scanned: int, threads: int
+) -> list[Result]:
+    """Call `work` on even slices of `count` queries, which scan `scanned` bytes between them.
+
+    Even one thread works in tasks, since an interrupt is only noticed between them.
+    """
+    threads = min(threads, count, 1 + scanned // _LEAST_SHARED_BYTES)
+    each = -(-count // (-(-count // (at_once * threads)) * threads))
+    tasks = [slice(start, start + each) for start in range(0, count, each)]
+    if threads == 1:
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, tasks))
 
 
 class CodeStore:
@@ -66,44 +85,23 @@ class CodeStore:
         """Each query's k nearest codes within its radius, as `search.nearest` reports them."""
         shape = len(queries), k
         distances, keys = np.empty(shape, np.int32), np.empty(shape, np.int64)
-        if shape[0] == 1 and (threads == 1 or not self._is_large):
+        if shape[0] == 1:
             team, span, size = self._plan_for_one  # A small search takes less time than planning.
             work = np.empty(size, np.uint8)
             nearest(
                 self._planes, self.count, queries, radii, names, team, span, work, distances, keys
             )
-        else:
-            self._search_in_tasks(queries, radii, names, threads, distances, keys)
-        return distances, keys
+            return distances, keys
 
-    def _search_in_tasks(
-        self,
-        queries: Packed,
-        radii: Integers,
-        names: Integers,
-        threads: int,
-        distances: Distances,
-        keys: Integers,
-    ) -> None:
-        def search(start: int) -> None:
-            some = slice(start, start + each)
-            team, span, size = plan(len(planes), self.width, self.count, len(queries[some]))
+        def search(some: slice) -> None:
+            team, span, size = plan(len(self._planes), self.width, self.count, len(keys[some]))
             given = queries[some], radii[some] if len(radii) > 1 else radii, names
             work = np.empty(size, np.uint8)
-            nearest(planes, self.count, *given, team, span, work, distances[some], keys[some])
+            nearest(self._planes, self.count, *given, team, span, work, distances[some], keys[some])
 
-        planes = self._planes
-        threads = min(threads, 1 + len(queries) * self.count * self.width // _LEAST_SHARED_BYTES)
-        # Even one thread works in tasks, since an interrupt is only noticed between them.
-        tasks = -(-queries.size // (_QUERY_BYTES_A_TASK * threads)) * threads
-        each = -(-len(queries) // tasks)
-        starts = range(0, len(queries), each)
-        if threads == 1 or len(starts) == 1:
-            for start in starts:
-                search(start)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(search, starts))
+        at_once = max(1, _QUERY_BYTES_A_TASK // self.width)
+        in_tasks(search, len(queries), at_once, queries.size * self.count, threads)
+        return distances, keys
 
     def _put(self, positions: Positions, codes: Packed, live: bool = True) -> None:
         layout.put(self._planes, positions, codes, live, np.empty(4 * layout.WORD, np.uint8))
@@ -111,7 +109,6 @@ class CodeStore:
     def _resize(self, count: int) -> None:
         self.count = count
         self._plan_for_one = plan(len(self._planes), self.width, count, 1)
-        self._is_large = count * self.width >= _LEAST_SHARED_BYTES
 
     def _reserve(self, count: int) -> None:
         rows, stride = self._planes.shape

@@ -1,0 +1,69 @@
+"""Which fixed locations a cue activates. Every design is a search by the one Hamming kernel."""
+
+import numpy as np
+
+from everlearn.core.packed import Packed, byte_width, ones, random_rows
+from everlearn.sdm.design import Design
+from everlearn.sdm.search import Integers
+from everlearn.sdm.store import CodeStore, Hits
+
+
+def draw_addresses(design: Design, count: int) -> Packed:
+    """The hard locations' addresses, as the kernel searches them."""
+    chance = np.random.default_rng(design.seed)
+    if design.coordinates is None:
+        rows = random_rows(count, design.bits, chance)
+        return _balanced(rows, design.bits, chance) if design.activation == "top-k" else rows
+    # A selected coordinate that must be 0 is a one in a second half, which meets the cue inverted.
+    half, halves = byte_width(design.bits), 1 + (design.activation == "selected")
+    rows = np.zeros((count, half * halves), np.uint8)
+    while len(short := np.flatnonzero(ones(rows) < design.coordinates)):
+        byte, bit = _random_places(len(short), design.bits, chance)
+        free = (rows[short, byte] | rows[short, byte - half]) & bit == 0
+        rows[short, byte + half * chance.integers(halves, size=len(short))] |= bit * free
+    return rows
+
+
+def _balanced(rows: Packed, bits: int, chance: np.random.Generator) -> Packed:
+    """Flip bits until each row is half ones. Or else the emptiest would win every sparse cue."""
+    excess = ones(rows) - bits // 2
+    uneven = np.flatnonzero(excess)
+    while len(uneven):
+        byte, bit = _random_places(len(uneven), bits, chance)
+        helps = (rows[uneven, byte] & bit > 0) == (excess[uneven] > 0)
+        rows[uneven, byte] ^= bit * helps
+        excess[uneven] -= np.sign(excess[uneven]) * helps
+        uneven = uneven[excess[uneven] != 0]
+    return rows
+
+
+def _random_places(count: int, bits: int, chance: np.random.Generator) -> tuple[Integers, Packed]:
+    places = chance.integers(bits, size=count)
+    return places // 8, (128 >> places % 8).astype(np.uint8)
+
+
+class Activation:
+    def __init__(self, design: Design, addresses: Packed) -> None:
+        self._design = design
+        self.addresses = CodeStore(8 * addresses.shape[1])
+        self.addresses.append(addresses)
+        self.most_hits = design.active or len(addresses)
+        self._radii = np.array([design.bits if design.radius is None else design.radius])
+        self._all_ones = np.packbits(np.ones(design.bits, bool))
+
+    def hits(self, cues: Packed, written: int | Integers, threads: int = 1) -> Hits:
+        """The locations that each cue activates in a memory that holds `written` patterns."""
+        design, radii = self._design, self._radii
+        if design.activation == "adaptive":
+            radii = np.atleast_1d(self.radius(written))
+        elif design.coordinates:
+            if design.activation == "selected":
+                cues = np.hstack([cues, cues ^ self._all_ones])
+            radii = ones(cues) - design.coordinates  # The distance when all an address's ones are on
+        return self.addresses.nearest(cues, self.most_hits, radii, threads=threads)
+
+    def radius(self, written: int | Integers) -> Integers:
+        """The adaptive radius: Kanerva's optimum for the load."""
+        from everlearn.sdm.theory import optimal_radius
+
+        return optimal_radius(self._design.bits, self.addresses.count, np.maximum(written, 1))

@@ -1,0 +1,71 @@
+"""`Bank`: a row of counters for each location, and what the kernels need beside them."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.arrays import aligned_zeros
+from everlearn.core.model_file import Snapshot
+from everlearn.core.packed import Packed, byte_width
+from everlearn.sdm import counters
+from everlearn.sdm.counters import BLOCK, Counters, Reals, Words, Work
+from everlearn.sdm.design import Design
+from everlearn.sdm.store import Hits
+
+Answers = tuple[Packed, Reals]
+"""Patterns, and for each a row of the report that `counters.read` fills."""
+
+
+class Bank:
+    def __init__(self, bits: int, rows: int, design: Design) -> None:
+        self.width, self.word_count = byte_width(bits), -(-bits // BLOCK)
+        self.counters: Counters = aligned_zeros((rows, BLOCK * self.word_count), np.int8)
+        self.usage: Reals = np.zeros(rows, np.float32)
+        self.valid = self.words(np.packbits(np.ones((1, bits), bool), axis=1))[0]
+        self.settings = design.for_kernels()
+
+    @property
+    def nbytes(self) -> int:
+        return self.counters.nbytes + self.usage.nbytes
+
+    def words(self, rows: Packed) -> Words:
+        if padding := -self.width % 8:
+            rows = np.pad(rows, [(0, 0), (0, padding)])
+        return rows.view(np.int64)
+
+    def packed(self, words: Words) -> Packed:
+        rows = words.view(np.uint8)
+        return np.ascontiguousarray(rows[:, : self.width]) if self.width % 8 else rows
+
+    def work(self, hits: int) -> Work:
+        return np.empty(counters.work_bytes(self.word_count, hits), np.uint8)
+
+    def write(self, hits: Hits, data: Packed) -> None:
+        words, work = self.words(data), self.work(hits[0].shape[1])
+        counters.write(self.counters, self.usage, *hits, words, self.valid, self.settings, work)
+
+    def read(self, hits: Hits) -> Answers:
+        """One pass over each row of hits."""
+        count, work = len(hits[0]), self.work(hits[0].shape[1])
+        patterns = np.empty((count, self.word_count), np.int64)
+        report, none = np.zeros((count, 3), np.float32), patterns[:0]
+        given = self.counters, *hits, self.valid, self.settings, work
+        counters.read(*given, none, np.arange(count), none, patterns, report)
+        return self.packed(patterns), report
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.counters, twin.usage = aligned_zeros(self.counters.shape, np.int8), self.usage.copy()
+        twin.counters[...] = self.counters
+        return twin
+
+    def arrays(self, name: str, rows: int) -> dict[str, NDArray[Any]]:
+        return {f"{name}.counters": self.counters[:rows], f"{name}.usage": self.usage[:rows]}
+
+    def restore(self, snapshot: Snapshot, name: str, rows: int) -> None:
+        self.counters = snapshot.array(f"{name}.counters", np.int8, rows, BLOCK * self.word_count)
+        self.usage = snapshot.array(f"{name}.usage", np.float32, rows)
+        if (self.usage < 0).any():
+            raise ValueError(f"{name}.usage is negative")

@@ -1,0 +1,110 @@
+"""Fixed locations: Kanerva's memory, whose size never changes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.errors import EverlearnError
+from everlearn.core.model_file import Snapshot
+from everlearn.core.packed import Packed, byte_width, ones
+from everlearn.sdm import counters
+from everlearn.sdm.activation import Activation, draw_addresses
+from everlearn.sdm.banks import Answers, Bank
+from everlearn.sdm.counters import CONFIDENCE, PASSES
+from everlearn.sdm.design import Design
+from everlearn.sdm.recall import Judge, Recall
+
+_HITS_AT_ONCE = 1 << 20
+_MOST_AT_ONCE = 1024
+_LEAST_CONFIDENCE = 0.5
+
+
+class FixedLocations:
+    """Counters for the addresses written, and from the first write of other data, for that too.
+
+    A read cleans up its cue on the first before it reads the second. So hetero-association bears
+    as much noise as auto-association does, and can tell whether it knows the cue.
+    """
+
+    def __init__(self, design: Design, count: int, snapshot: Snapshot | None = None) -> None:
+        self._design, self.count = design, count
+        self._echo = Bank(design.bits, count, design)
+        self._data = self._echo
+        if snapshot.settings["separate_data"] if snapshot else design.data_bits != design.bits:
+            self._data = Bank(design.data_bits, count, design)
+        if snapshot:
+            width = byte_width(design.bits) * (1 + (design.activation == "selected"))
+            addresses = snapshot.array("addresses", np.uint8, count, width)
+            for name, bank in self._banks().items():
+                bank.restore(snapshot, name, count)
+            if self._data is self._echo and design.data_bits != design.bits:
+                raise ValueError("it lacks counters for its data")
+        else:
+            addresses = draw_addresses(design, count)
+        self.activation = Activation(design, addresses)
+        self.at_once = max(1, min(_MOST_AT_ONCE, _HITS_AT_ONCE // self.activation.most_hits))
+
+    @property
+    def nbytes(self) -> int:
+        return self.activation.addresses.nbytes + sum(b.nbytes for b in self._banks().values())
+
+    def write(self, addresses: Packed, data: Packed, written: int, threads: int) -> None:
+        if self._data is self._echo and not (data is addresses or np.array_equal(data, addresses)):
+            self._data = self._echo.copy()
+        loads = np.arange(written + 1, written + 1 + len(addresses))
+        hits = self.activation.hits(addresses, loads, threads)
+        self._echo.write(hits, addresses)
+        if self._data is not self._echo:
+            self._data.write(hits, data)
+
+    def forget(self, addresses: Packed) -> int:
+        raise EverlearnError(
+            "patterns in fixed locations overlap, so one cannot be erased; "
+            "write other data to its address, or use locations=None"
+        )
+
+    def read(self, cues: Packed, iterations: int, judge: Judge) -> Packed:
+        if self._data is self._echo:
+            return self._settle(cues, iterations, judge.written)[0]
+        return self.recall(cues, iterations, judge).patterns
+
+    def recall(self, cues: Packed, iterations: int, judge: Judge) -> Recall:
+        one_pass = iterations == 1 and self._data is not self._echo
+        hits = self.activation.hits(cues, judge.written) if one_pass else None
+        patterns, report = (
+            self._echo.read(hits) if hits else self._settle(cues, iterations, judge.written)
+        )
+        distances = ones(cues ^ patterns)
+        known = judge.near(distances, ones(cues), ones(patterns))
+        known &= report[:, CONFIDENCE] >= _LEAST_CONFIDENCE
+        if self._data is not self._echo:
+            # A cue that is not known has drifted, and tells more where it began.
+            hits = hits or self.activation.hits(np.where(known[:, None], patterns, cues), judge.written)
+            passes = report[:, PASSES] * (not one_pass)
+            patterns, report = self._data.read(hits)
+            report[:, PASSES] += passes
+        return Recall.of(patterns, report, known, distances)
+
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        arrays: dict[str, NDArray[Any]] = {"addresses": self.activation.addresses.take()}
+        for name, bank in self._banks().items():
+            arrays |= bank.arrays(name, self.count)
+        return {"separate_data": self._data is not self._echo}, arrays
+
+    def _banks(self) -> dict[str, Bank]:
+        return {"echo": self._echo} | ({} if self._data is self._echo else {"data": self._data})
+
+    def _settle(self, cues: Packed, iterations: int, written: int) -> Answers:
+        """Read again and again, each time at the last result, until that is final."""
+        bank, left, waiting = self._echo, len(cues), np.arange(len(cues))
+        words, work = bank.words(cues), bank.work(self.activation.most_hits)
+        queries, patterns = words.copy(), np.empty_like(words)
+        report = np.zeros((left, 3), np.float32)
+        rest = bank.valid, bank.settings, work, words, waiting, queries, patterns, report
+        for _ in range(iterations):
+            left = counters.read(bank.counters, *self.activation.hits(cues, written), *rest)
+            if not left:
+                break
+            cues = bank.packed(queries[:left])
+        return bank.packed(patterns), report
