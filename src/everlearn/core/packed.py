@@ -41,9 +41,17 @@ def as_packed(name: str, rows: ArrayLike, bits: int | None = None) -> Packed:
 
 def random_rows(count: int, bits: int, chance: np.random.Generator) -> Packed:
     """Rows in which each bit is a fair coin."""
-    rows = chance.integers(0, 256, (count, byte_width(bits)), np.uint8)
-    rows[:, -1] &= 0xFF00 >> (bits % 8 or 8) & 0xFF
-    return rows
+    return chance.integers(0, 256, (count, byte_width(bits)), np.uint8) & every_bit(bits)
+
+
+def every_bit(bits: int) -> Packed:
+    """A row of ones, with zeros for padding."""
+    return np.packbits(np.ones(bits, bool))
+
+
+def is_table(rows: ArrayLike) -> bool:
+    """Whether a caller gave rows rather than one row, and so expects rows back."""
+    return (rows.ndim if type(rows) is np.ndarray else np.ndim(rows)) == 2
 
 
 def ones(rows: Packed) -> NDArray[np.int64]:

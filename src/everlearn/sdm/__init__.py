@@ -1,8 +1,22 @@
-"""Hamming search, sparse distributed memory and its theory."""
+"""Hamming search and sparse distributed memory. The theory is in `everlearn.sdm.theory`."""
 
 from everlearn.core.encoders import Encoder
+from everlearn.sdm.algebra import bind, bundle, permute
 from everlearn.sdm.index import HammingIndex
 from everlearn.sdm.memory import SDM
+from everlearn.sdm.modules import Committee, Hierarchy
 from everlearn.sdm.recall import Recall
+from everlearn.sdm.sequences import SequenceMemory
 
-__all__ = ["SDM", "Encoder", "HammingIndex", "Recall"]
+__all__ = [
+    "SDM",
+    "Committee",
+    "Encoder",
+    "HammingIndex",
+    "Hierarchy",
+    "Recall",
+    "SequenceMemory",
+    "bind",
+    "bundle",
+    "permute",
+]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from everlearn.core.packed import Packed, byte_width, ones, random_rows
+from everlearn.core.packed import Packed, byte_width, every_bit, ones, random_rows
 from everlearn.sdm.design import Design
 from everlearn.sdm.search import Integers
 from everlearn.sdm.store import CodeStore, Hits
@@ -49,7 +49,7 @@ class Activation:
         self.addresses.append(addresses)
         self.most_hits = design.active or len(addresses)
         self._radii = np.array([design.bits if design.radius is None else design.radius])
-        self._all_ones = np.packbits(np.ones(design.bits, bool))
+        self._all_ones = every_bit(design.bits)
 
     def hits(self, cues: Packed, written: int | Integers, threads: int = 1) -> Hits:
         """The locations that each cue activates in a memory that holds `written` patterns."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from everlearn.core.arrays import aligned_zeros
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, byte_width
+from everlearn.core.packed import Packed, byte_width, every_bit
 from everlearn.sdm import counters
 from everlearn.sdm.counters import BLOCK, Counters, Reals, Words, Work
 from everlearn.sdm.design import Design
@@ -23,7 +23,7 @@ class Bank:
         self.width, self.word_count = byte_width(bits), -(-bits // BLOCK)
         self.counters: Counters = aligned_zeros((rows, BLOCK * self.word_count), np.int8)
         self.usage: Reals = np.zeros(rows, np.float32)
-        self.valid = self.words(np.packbits(np.ones((1, bits), bool), axis=1))[0]
+        self.valid = self.words(every_bit(bits)[None])[0]
         self.settings = design.for_kernels()
 
     @property

@@ -19,6 +19,7 @@ from everlearn.core.simd import (
     I32x64,
     Vector,
     add_saturating_signed,
+    bit_count,
     bitmask,
     convert,
     lane,
@@ -124,6 +125,11 @@ def _sums_at(work: Work, sums: int, word: int) -> Vector:
 
 
 @part
+def _size(values: Vector) -> Vector:
+    return maximum(values, values * -1.0)
+
+
+@part
 def _signs(word: int) -> Vector:
     return where(as_mask(F32x64, word), splat(F32x64, 1.0), -1.0)
 
@@ -198,34 +204,38 @@ def read(
     another pass could change move to the front of `waiting` and `queries`, and are counted.
     With no `cues`, the counters hold data rather than addresses, and one pass is all.
     """
-    width, left = counters.shape[1], 0
+    width, left, bits = counters.shape[1], 0, 0
+    for word in valid:
+        bits += bit_count(word)
     sums = -i64(work.ctypes.data) % 64
     hits = sums + 6 * width
     for row in range(len(distances)):
         count, _, margin = _weigh(distances[row], positions[row], width, settings, work, hits)
         _sum(counters, work, hits, count, sums)
-        sizes = capped = bits = splat(F32x64, 0.0)
-        least = splat(F32x64, 1e30)
-        for word in range(len(valid)):
-            summed, real = _sums_at(work, sums, word), as_mask(F32x64, valid[word])
-            size = maximum(summed, summed * -1.0)
-            sizes, capped = sizes + size, capped + minimum(size, margin)
-            least, bits = where(real, minimum(least, size), least), where(real, bits + 1.0, bits)
-        known_bits = lane(total(bits), 0)
-        mean, number = lane(total(sizes), 0) / known_bits, waiting[row]
+        level = sizes = capped = splat(F32x64, 0.0)
+        for word in range(len(valid)):  # Padding is never written, and so adds nothing.
+            summed = _sums_at(work, sums, word)
+            level, sizes = level + summed, sizes + _size(summed)
+            capped = capped + minimum(_size(summed), margin)
+        mean, number = lane(total(sizes), 0) / bits, waiting[row]
         say, changed = min(settings[CUE_WEIGHT] * margin, _CUE_SHARE * mean), 0
+        # Sparse patterns agree on most zeros, which would drown the ones of a noisy cue's pattern.
+        lean = lane(total(level), 0) / (2 * bits) if settings[RULE] != KANERVA else 0.0
+        least = splat(F32x64, mean)
         for word in range(len(valid)):
             summed = _sums_at(work, sums, word)
             if len(cues):
+                summed = summed - lean
+                least = where(as_mask(F32x64, valid[word]), minimum(least, _size(summed)), least)
                 summed = summed + _signs(cues[number, word]) * say
             patterns[number, word] = result = bitmask(summed > 0.0) & valid[word]
             if len(cues):
                 changed |= result ^ queries[row, word]
                 queries[left, word] = result
-        report[number, CONFIDENCE] = lane(total(capped), 0) / (known_bits * margin) if count else 0
+        report[number, CONFIDENCE] = lane(total(capped), 0) / (bits * margin) if count else 0
         report[number, ACTIVATED] = count
         report[number, PASSES] += 1
-        if changed and mean > 0 and lane(smallest(least), 0) < _CLEAR * mean:
+        if changed and lane(smallest(least), 0) < _CLEAR * mean:
             waiting[left] = number
             left += 1
     return left

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from everlearn.core.errors import EverlearnError, one_of, whole_number
+from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
 from everlearn.core.packed import MOST_BITS
 from everlearn.sdm.counters import Reals
 
@@ -75,18 +74,12 @@ def design(**given: Any) -> Design:
         radius=_whole(settings, "radius", None, 0, bits),
         coordinates=_whole(settings, "coordinates", None, 1, min(bits, _MOST_COORDINATES)),
         weights=weights,
-        decay=None if settings["decay"] is None else number("decay", settings["decay"], 0, 100),
+        decay=None if settings["decay"] is None else real_number("decay", settings["decay"], 0, 100),
         rule=rule,
         counter_limit=whole_number("counter_limit", given["counter_limit"], least_limit, 127),
-        cue_weight=number("cue_weight", given["cue_weight"], 0, 1),
+        cue_weight=real_number("cue_weight", given["cue_weight"], 0, 1),
         seed=whole_number("seed", given["seed"], 0),
     )
-
-
-def number(name: str, value: Any, least: float, most: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
-        raise EverlearnError(f"{name} must be a number from {least} to {most}, not {value!r}")
-    return float(value)
 
 
 def _whole(given: dict[str, Any], name: str, default: int | None, least: int, most: int) -> Any:
@@ -98,7 +91,7 @@ def _defaults(bits: int, locations: int | None, activation: str) -> dict[str, fl
     if locations is None:
         return {"active": 1, "radius": 0, "coordinates": 0, "decay": decay}
     # Kanerva's optimum grows as the cube root of the locations. The factor is measured.
-    active = max(1, min(round(3.2 * locations ** (1 / 3)), locations // 4))
+    active = max(1, min(round(4.8 * locations ** (1 / 3)), locations // 4))
     coordinates = 2 if activation == "hyperplane" else round(math.log2(locations / active))
     radius = 0
     if activation == "radius":

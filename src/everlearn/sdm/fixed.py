@@ -67,23 +67,25 @@ class FixedLocations:
     def read(self, cues: Packed, iterations: int, judge: Judge) -> Packed:
         if self._data is self._echo:
             return self._settle(cues, iterations, judge.written)[0]
+        if iterations == 1:
+            return self._data.read(self.activation.hits(cues, judge.written))[0]
         return self.recall(cues, iterations, judge).patterns
 
     def recall(self, cues: Packed, iterations: int, judge: Judge) -> Recall:
-        one_pass = iterations == 1 and self._data is not self._echo
-        hits = self.activation.hits(cues, judge.written) if one_pass else None
-        patterns, report = (
-            self._echo.read(hits) if hits else self._settle(cues, iterations, judge.written)
-        )
-        distances = ones(cues ^ patterns)
+        patterns, report = self._settle(cues, iterations, judge.written)
+        hits, distances = self.activation.hits(patterns, judge.written), ones(cues ^ patterns)
+        # A noisy cue gives weak sums even when it is right, so firmness is judged where it led.
+        report[:, CONFIDENCE] = self._echo.read(hits)[1][:, CONFIDENCE] * (report[:, CONFIDENCE] > 0)
         known = judge.near(distances, ones(cues), ones(patterns))
         known &= report[:, CONFIDENCE] >= _LEAST_CONFIDENCE
         if self._data is not self._echo:
             # A cue that is not known has drifted, and tells more where it began.
-            hits = hits or self.activation.hits(np.where(known[:, None], patterns, cues), judge.written)
-            passes = report[:, PASSES] * (not one_pass)
+            unmoved = np.flatnonzero(~known | (iterations == 1))
+            if len(unmoved):
+                hits[0][unmoved], hits[1][unmoved] = self.activation.hits(cues[unmoved], judge.written)
+            passes = report[:, PASSES]
             patterns, report = self._data.read(hits)
-            report[:, PASSES] += passes
+            report[:, PASSES] = passes
         return Recall.of(patterns, report, known, distances)
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:

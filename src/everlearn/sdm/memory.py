@@ -7,13 +7,13 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everlearn.core.errors import EverlearnError, whole_number
+from everlearn.core.errors import EverlearnError, real_number, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, as_packed
+from everlearn.core.packed import Packed, as_packed, is_table
 from everlearn.core.threads import thread_count
 from everlearn.sdm.allocated import AllocatedLocations
-from everlearn.sdm.design import Design, design, number
+from everlearn.sdm.design import Design, design
 from everlearn.sdm.fixed import FixedLocations
 from everlearn.sdm.recall import Judge, Recall
 from everlearn.sdm.store import in_tasks
@@ -51,7 +51,7 @@ class SDM(Learner):
             `radius`. "adaptive" shrinks a radius as patterns arrive. In Jaeckel's designs each
             location tests a few `coordinates`: for values of its own in "selected", and for ones
             in "hyperplane", which is meant for sparse patterns.
-        active: None means 64 of 8,000 fixed locations, growing as the cube root, or 1 allocated.
+        active: None means 96 of 8,000 fixed locations, growing as the cube root, or 1 allocated.
         radius: None activates about as many. With allocated locations, a write this near to a
             location goes to it, and None means 0.
         coordinates: None activates about as many in "selected", and means 2 in "hyperplane".
@@ -170,7 +170,7 @@ class SDM(Learner):
         """
         pieces = self._ask(self._locations.read, cues, iterations, MAX_NOISE)
         patterns = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        return patterns if _is_table(cues) else patterns[0]
+        return patterns if is_table(cues) else patterns[0]
 
     def recall(
         self, cues: ArrayLike, iterations: int = ITERATIONS, max_noise: float = MAX_NOISE
@@ -180,9 +180,9 @@ class SDM(Learner):
         A cue counts as stored if it leads to an address that differs in at most the share
         `max_noise` of its bits, or for sparse patterns, in twice that share of their ones.
         """
-        max_noise = number("max_noise", max_noise, 0, 0.5)
+        max_noise = real_number("max_noise", max_noise, 0, 0.5)
         result = Recall.joined(self._ask(self._locations.recall, cues, iterations, max_noise))
-        return result if _is_table(cues) else result[0]
+        return result if is_table(cues) else result[0]
 
     def forget(self, addresses: ArrayLike) -> int:
         """Erase the allocated locations that writes to these addresses would reach; count them."""
@@ -239,7 +239,3 @@ class SDM(Learner):
         memory = cls.__new__(cls)
         memory._start(design(**snapshot.settings["design"]), None, snapshot)
         return memory
-
-
-def _is_table(rows: ArrayLike) -> bool:
-    return (rows.ndim if type(rows) is np.ndarray else np.ndim(rows)) == 2

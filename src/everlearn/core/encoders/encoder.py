@@ -10,7 +10,7 @@ from everlearn.core.encoders import hashing, prototypes, sparse
 from everlearn.core.errors import EverlearnError, one_of, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import MOST_BITS, Packed, as_packed
+from everlearn.core.packed import MOST_BITS, Packed, as_packed, is_table
 
 METHODS: dict[str, type[hashing.Method]] = {
     "k-wta": sparse.WinnersTakeAll,
@@ -130,7 +130,7 @@ class Encoder(Learner):
         if not isinstance(self._method, prototypes.ProductQuantiser):
             raise EverlearnError(f"only product codes can be decoded, not {self.method} codes")
         vectors = self._method.decode(self._state, as_packed("codes", codes, self.bits))
-        return vectors if np.ndim(codes) == 2 else vectors[0]
+        return vectors if is_table(codes) else vectors[0]
 
     def __repr__(self) -> str:
         return f"<Encoder {self.method}: {self.dimensions:,} dimensions to {self.bits:,} bits>"

@@ -1,0 +1,1 @@
+"""Benchmarks of Hamming search, sparse distributed memory and the encoders."""
