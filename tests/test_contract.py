@@ -31,7 +31,7 @@ from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
 from everlearn.core.packed import random_rows
-from everlearn.sdm import Encoder, HammingIndex
+from everlearn.sdm import SDM, Committee, Encoder, HammingIndex, Hierarchy, SequenceMemory
 
 
 @dataclass
@@ -124,6 +124,26 @@ CASES = {
         np.random.default_rng(0).normal(size=(202, 4)), np.arange(202) % 5
     ),
     "encoder": encoder_case(),
+    "sdm": bits_case(lambda: SDM(100, 500), SDM.write, SDM.read),
+    "sdm-hetero": bits_case(
+        lambda: SDM(100, 500, activation="adaptive"),
+        lambda it, rows: it.write(rows, rows if np.size(rows) < 500 else rows[::-1]),
+        SDM.read,
+    ),
+    "sdm-allocated": bits_case(lambda: SDM(100, None), SDM.write, SDM.read),
+    "sdm-committee": bits_case(
+        lambda: Committee([100, 100], 100, locations=300, activation="selected"),
+        lambda it, rows: it.write([rows, rows], rows),
+        lambda it, rows: it.read([rows, None]),
+    ),
+    "sdm-hierarchy": bits_case(
+        lambda: Hierarchy([100, 100], locations=300),
+        lambda it, rows: it.write([rows, rows]),
+        lambda it, rows: it.read([rows, None])[1],
+    ),
+    "sdm-sequences": bits_case(
+        lambda: SequenceMemory(100), SequenceMemory.write, lambda it, rows: it.complete(rows[0], 5)
+    ),
     "hamming-index": bits_case(
         lambda: HammingIndex(100), HammingIndex.add, lambda it, rows: np.array(it.search(rows, 3))
     ),

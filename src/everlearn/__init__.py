@@ -8,10 +8,12 @@ from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
 if TYPE_CHECKING:
     from everlearn.classify import Classifier
     from everlearn.jobs.logs import LogModel
+    from everlearn.sdm import SDM
     from everlearn.stream import StreamModel
 
 __version__ = "0.1.0"
 __all__ = [
+    "SDM",
     "Classifier",
     "ConflictError",
     "EverlearnError",
@@ -24,6 +26,7 @@ __all__ = [
 _LEARNERS = {
     "Classifier": "everlearn.classify",
     "LogModel": "everlearn.jobs.logs",
+    "SDM": "everlearn.sdm",
     "StreamModel": "everlearn.stream",
 }
 

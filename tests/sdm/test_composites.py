@@ -18,7 +18,7 @@ def test_a_vote_beats_each_voter(chance):
     *views, data = (random_rows(80, BITS, chance) for _ in range(4))
     committee = Committee([BITS] * 3, BITS, locations=1500)
     committee.write(views, data)
-    cues = [noisy(view, BITS, 0.22, chance) for view in views]
+    cues = [noisy(view, BITS, 0.25, chance) for view in views]
     alone = (committee.read([cues[0], None, None]) == data).all(axis=1).mean()
     assert (committee.read(cues) == data).all(axis=1).mean() > max(0.9, alone + 0.1)
 

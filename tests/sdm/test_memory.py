@@ -57,7 +57,9 @@ def test_every_variant_recalls_from_noise(activation, weights, rule):
     limit=st.sampled_from([1, 3, 127]),
 )
 def test_the_classic_designs_agree_with_the_equations(bits, data_bits, activation, limit):
-    memory = SDM(bits, 700, data_bits=data_bits, activation=activation, counter_limit=limit, **CLASSIC)
+    memory = SDM(
+        bits, 700, data_bits=data_bits, activation=activation, counter_limit=limit, **CLASSIC
+    )
     hard, design = draw_addresses(memory.design, 700), memory.design
     addresses, data = patterns(9, bits), patterns(9, data_bits, 1)
     address_bits = spread(addresses, bits)
@@ -143,7 +145,11 @@ def test_short_patterns_are_not_known_by_luck():
 def test_passes_clean_up_what_one_cannot():
     rows, memory = patterns(120), SDM(256, 2000)
     memory.write(rows)
-    assert exact(memory.read(cues(rows), iterations=1), rows) < 0.7 < exact(memory.read(cues(rows)), rows)
+    assert (
+        exact(memory.read(cues(rows), iterations=1), rows)
+        < 0.7
+        < exact(memory.read(cues(rows)), rows)
+    )
 
 
 def test_the_adaptive_radius_shrinks_with_load():

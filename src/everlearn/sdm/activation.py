@@ -10,7 +10,8 @@ from everlearn.sdm.store import CodeStore, Hits
 
 def draw_addresses(design: Design, count: int) -> Packed:
     """The hard locations' addresses, as the kernel searches them."""
-    chance = np.random.default_rng(design.seed)
+    # A child stream, or patterns that a caller drew with the same seed would be these very rows.
+    [chance] = np.random.default_rng(design.seed).spawn(1)
     if design.coordinates is None:
         rows = random_rows(count, design.bits, chance)
         return _balanced(rows, design.bits, chance) if design.activation == "top-k" else rows
@@ -59,7 +60,9 @@ class Activation:
         elif design.coordinates:
             if design.activation == "selected":
                 cues = np.hstack([cues, cues ^ self._all_ones])
-            radii = ones(cues) - design.coordinates  # The distance when all an address's ones are on
+            radii = (
+                ones(cues) - design.coordinates
+            )  # The distance when all an address's ones are on
         return self.addresses.nearest(cues, self.most_hits, radii, threads=threads)
 
     def radius(self, written: int | Integers) -> Integers:

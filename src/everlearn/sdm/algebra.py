@@ -31,5 +31,6 @@ def bundle(patterns: ArrayLike) -> Packed:
     """One pattern that is near all the rows: the majority of each bit."""
     rows = as_packed("patterns", patterns)
     lead = 2 * np.unpackbits(rows, axis=1).sum(axis=0, dtype=np.int64) - len(rows)
-    # Ties fall as the first and last rows differ, which favours neither a value nor a row.
-    return np.packbits(np.where(lead, lead > 0, np.unpackbits(rows[0] ^ rows[-1])))
+    # A tie takes the first row's bit at even places and the last row's at odd ones.
+    ties = np.unpackbits(rows[0] & 0xAA | rows[-1] & 0x55)
+    return np.packbits(np.where(lead, lead > 0, ties))

@@ -20,7 +20,7 @@ _MOST_AT_ONCE = 512
 
 
 class AllocatedLocations:
-    """A write goes to the nearest location within the radius, or else to a new one at its address."""
+    """A write goes to the nearest location within the radius, or to a new one at its address."""
 
     def __init__(self, design: Design, snapshot: Snapshot | None = None) -> None:
         self._design, self._active = design, design.active or 1

@@ -64,7 +64,12 @@ def work_bytes(words: int, hits: int) -> int:
 
 @part
 def _weigh(
-    distances: Distances, positions: Integers, row_bytes: int, settings: Reals, work: Work, hits: int
+    distances: Distances,
+    positions: Integers,
+    row_bytes: int,
+    settings: Reals,
+    work: Work,
+    hits: int,
 ) -> tuple[int, float, float]:
     """List each hit's row and weight. Returns their number, the weights' norm, and the margin."""
     count, near, far = 0, distances[0], distances[0]

@@ -48,7 +48,10 @@ def design(**given: Any) -> Design:
     data_bits = _whole(given, "data_bits", bits, 1, MOST_BITS)
     locations = _whole(given, "locations", None, 1, _MOST_COUNTERS // max(bits, data_bits or 0, 64))
     activation = one_of("activation", given["activation"], ACTIVATIONS)
-    weights, rule = one_of("weights", given["weights"], WEIGHTS), one_of("rule", given["rule"], RULES)
+    weights, rule = (
+        one_of("weights", given["weights"], WEIGHTS),
+        one_of("rule", given["rule"], RULES),
+    )
     if locations is None and activation != "top-k":
         raise EverlearnError(f"allocated locations are activated by top-k, not by {activation}")
     applies = {
@@ -74,7 +77,9 @@ def design(**given: Any) -> Design:
         radius=_whole(settings, "radius", None, 0, bits),
         coordinates=_whole(settings, "coordinates", None, 1, min(bits, _MOST_COORDINATES)),
         weights=weights,
-        decay=None if settings["decay"] is None else real_number("decay", settings["decay"], 0, 100),
+        decay=None
+        if settings["decay"] is None
+        else real_number("decay", settings["decay"], 0, 100),
         rule=rule,
         counter_limit=whole_number("counter_limit", given["counter_limit"], least_limit, 127),
         cue_weight=real_number("cue_weight", given["cue_weight"], 0, 1),

@@ -75,14 +75,18 @@ class FixedLocations:
         patterns, report = self._settle(cues, iterations, judge.written)
         hits, distances = self.activation.hits(patterns, judge.written), ones(cues ^ patterns)
         # A noisy cue gives weak sums even when it is right, so firmness is judged where it led.
-        report[:, CONFIDENCE] = self._echo.read(hits)[1][:, CONFIDENCE] * (report[:, CONFIDENCE] > 0)
+        report[:, CONFIDENCE] = self._echo.read(hits)[1][:, CONFIDENCE] * (
+            report[:, CONFIDENCE] > 0
+        )
         known = judge.near(distances, ones(cues), ones(patterns))
         known &= report[:, CONFIDENCE] >= _LEAST_CONFIDENCE
         if self._data is not self._echo:
             # A cue that is not known has drifted, and tells more where it began.
             unmoved = np.flatnonzero(~known | (iterations == 1))
             if len(unmoved):
-                hits[0][unmoved], hits[1][unmoved] = self.activation.hits(cues[unmoved], judge.written)
+                hits[0][unmoved], hits[1][unmoved] = self.activation.hits(
+                    cues[unmoved], judge.written
+                )
             passes = report[:, PASSES]
             patterns, report = self._data.read(hits)
             report[:, PASSES] = passes

@@ -232,7 +232,9 @@ class SDM(Learner):
 
     def _snapshot(self) -> Snapshot:
         settings, arrays = self._locations.snapshot()
-        return Snapshot(settings | {"design": asdict(self._design), "written": self._written}, arrays)
+        return Snapshot(
+            settings | {"design": asdict(self._design), "written": self._written}, arrays
+        )
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:

@@ -33,8 +33,13 @@ class Recall:
     """How many passes were made."""
 
     @classmethod
-    def of(cls, patterns: Packed, report: Reals, known: NDArray[np.bool_], distance: Integers) -> Self:
-        activated, passes = report[:, ACTIVATED].astype(np.int64), report[:, PASSES].astype(np.int64)
+    def of(
+        cls, patterns: Packed, report: Reals, known: NDArray[np.bool_], distance: Integers
+    ) -> Self:
+        activated, passes = (
+            report[:, ACTIVATED].astype(np.int64),
+            report[:, PASSES].astype(np.int64),
+        )
         confidence = np.minimum(report[:, CONFIDENCE], 1)
         return cls(patterns, known & (activated > 0), confidence, activated, distance, passes)
 

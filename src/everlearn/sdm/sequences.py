@@ -23,7 +23,7 @@ class SequenceMemory(Learner):
 
     A context binds the last few items, each permuted by how far back it lies. An item is written
     under its contexts of every length up to `order`, and the longest one known answers. Sequences
-    that share `order` items in a row cannot be told apart after them, and the later one is followed.
+    that share `order` items in a row cannot be told apart after them, and the later one wins.
 
     >>> steps = np.random.default_rng(0).integers(0, 256, (6, 32), np.uint8)
     >>> memory = SequenceMemory(bits=256)

@@ -62,7 +62,9 @@ def coordinate_probability(coordinates: ArrayLike, density: ArrayLike = 0.5) -> 
 def exponential_weight(distance: ArrayLike, radius: ArrayLike, decay: ArrayLike) -> Numbers:
     """Eq. 8: the weight of a location, which is 0 beyond the radius."""
     distance = _within("distance", distance, 0)
-    return np.exp(-_within("decay", decay, 0) * distance) * (distance <= _within("radius", radius, 0))
+    return np.exp(-_within("decay", decay, 0) * distance) * (
+        distance <= _within("radius", radius, 0)
+    )
 
 
 def miss_probability(bits: ArrayLike, locations: ArrayLike, radius: ArrayLike) -> Numbers:
@@ -74,7 +76,9 @@ def miss_probability(bits: ArrayLike, locations: ArrayLike, radius: ArrayLike) -
 def radius_for(bits: ArrayLike, probability: ArrayLike) -> Numbers:
     """The least radius that activates a location with at least this probability."""
     probability = _within("probability", probability, 0, 1)
-    return np.maximum(stats.binom.ppf(probability, _within("bits", bits, 1), 0.5), 0).astype(np.int64)
+    return np.maximum(stats.binom.ppf(probability, _within("bits", bits, 1), 0.5), 0).astype(
+        np.int64
+    )
 
 
 def optimal_probability(locations: ArrayLike, patterns: ArrayLike) -> Numbers:
@@ -101,9 +105,7 @@ def published_critical_radius(bits: ArrayLike) -> Numbers:
     return bits * np.select([bits <= 64, bits <= 256], [0.375, 0.4], 0.6)
 
 
-def interference_probability(
-    bits: ArrayLike, patterns: ArrayLike, radius: ArrayLike
-) -> Numbers:
+def interference_probability(bits: ArrayLike, patterns: ArrayLike, radius: ArrayLike) -> Numbers:
     """Eq. 22: the share of locations that hold something. The number of locations cancels."""
     return -np.expm1(-_within("patterns", patterns, 0) * activation_probability(bits, radius))
 
@@ -133,7 +135,9 @@ def shared_probability(bits: int, radius: int, distance: int) -> float:
     """The chance that a location is within `radius` of both of two points `distance` apart."""
     apart = np.arange(_within("distance", distance, 0, _within("bits", bits, 1)) + 1)
     room = radius - np.maximum(apart, distance - apart)
-    return float(stats.binom.pmf(apart, distance, 0.5) @ stats.binom.cdf(room, bits - distance, 0.5))
+    return float(
+        stats.binom.pmf(apart, distance, 0.5) @ stats.binom.cdf(room, bits - distance, 0.5)
+    )
 
 
 def read_error_rate(
@@ -178,7 +182,9 @@ def capacity(locations: int, accuracy: float = 0.999) -> float:
     wanted = special.ndtri(_within("accuracy", accuracy, 0.6, 1 - 1e-15))
 
     def surplus(patterns: float) -> float:
-        return signal_to_noise(locations, patterns, optimal_probability(locations, patterns)) - wanted
+        return (
+            signal_to_noise(locations, patterns, optimal_probability(locations, patterns)) - wanted
+        )
 
     return optimize.brentq(surplus, 1, 100 * locations) if surplus(1) > 0 else 0.0
 
@@ -206,7 +212,7 @@ def empirical_capacity(recalled: ArrayLike, locations: ArrayLike) -> Numbers:
 
 
 def log2_utilisation(recalled: int, bits: int, locations: int, radius: int) -> float:
-    """Eq. 21, as a logarithm. The paper's 0.3 to 0.7 would be about -1; it is nearer -2 * bits."""
+    """Eq. 21, as a logarithm: about -2 * bits, where the paper's would be -1."""
     used = empirical_capacity(_within("recalled", recalled, 1), locations)
     return math.log2(used) - log2_shannon_capacity(bits, locations, radius)
 
@@ -225,7 +231,7 @@ def energy_per_bit(volts: ArrayLike, switching: ArrayLike, leakage: ArrayLike) -
 def published_memory_bits(
     locations: ArrayLike, bits: ArrayLike, data_bits: ArrayLike, most_writes: ArrayLike = 1
 ) -> Numbers:
-    """Eq. 23 as printed. It counts one counter for a location, which needs one for each data bit."""
+    """Eq. 23 as printed. It gives a location one counter, where each data bit needs one."""
     counter = np.log2(_within("most_writes", most_writes, 1))
     return memory_bits(locations, bits, data_bits, 1) + np.multiply(locations, counter)
 

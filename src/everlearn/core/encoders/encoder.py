@@ -85,7 +85,7 @@ class Encoder(Learner):
         }
         self._name, self._seed = method, seed
         self._method = chosen(dimensions, bits, density or chosen.default_density or 0.5)
-        self._state = self._method.start(np.random.default_rng(seed))
+        self._state = self._method.start(self._chance())
 
     @property
     def dimensions(self) -> int:
@@ -108,7 +108,7 @@ class Encoder(Learner):
         rows, fewest = np.atleast_2d(self._checked(vectors)), self._method.fewest_examples
         if len(rows) < fewest:
             raise EverlearnError(f"fitting {self.method} needs {fewest} vectors, not {len(rows)}")
-        chance = np.random.default_rng(self._seed)
+        chance = self._chance()
         state = self._method.start(chance)
         if len(rows) > _MOST_EXAMPLES:
             rows = chance.choice(rows, _MOST_EXAMPLES, replace=False)
@@ -134,6 +134,10 @@ class Encoder(Learner):
 
     def __repr__(self) -> str:
         return f"<Encoder {self.method}: {self.dimensions:,} dimensions to {self.bits:,} bits>"
+
+    def _chance(self) -> np.random.Generator:
+        """A child stream, unrelated to vectors that a caller drew with the same seed."""
+        return np.random.default_rng(self._seed).spawn(1)[0]
 
     def _checked(self, vectors: ArrayLike) -> NDArray[np.floating]:
         try:
