@@ -1,28 +1,44 @@
-"""Patterns to store, and noisy cues for them."""
+"""Patterns to store, noisy cues for them, and real sentence embeddings."""
+
+import functools
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from everlearn.core.packed import Packed, ones, random_rows
+from everlearn.core.errors import EverlearnError
+from everlearn.core.packed import Packed, random_rows
+from everlearn.core.sentences import SentenceEncoder
+
+DENSE = 0.5
+CLASSIC: dict[str, Any] = {
+    "activation": "radius",
+    "weights": "plain",
+    "rule": "kanerva",
+    "cue_weight": 0,
+}
+"""The arguments of `SDM` for Kanerva's own design."""
 
 _CLUSTER_SIZE = 20
 _CLUSTER_SPREAD = 0.2
 
 
 def random_patterns(
-    count: int, bits: int, chance: np.random.Generator, density: float = 0.5
+    count: int, bits: int, chance: np.random.Generator, density: float = DENSE
 ) -> Packed:
     """Independent patterns. Sparse ones all have the same number of ones."""
-    if density == 0.5:
+    if density == DENSE:
         return random_rows(count, bits, chance)
-    return np.packbits(_ranks((count, bits), chance) < round(density * bits), axis=1)
+    return np.packbits(_pick(np.ones((count, bits), bool), round(density * bits), chance), axis=1)
 
 
 def clustered_patterns(
-    count: int, bits: int, chance: np.random.Generator, density: float = 0.5
+    count: int, bits: int, chance: np.random.Generator, density: float = DENSE
 ) -> Packed:
-    """Families of about 20, each member a copy of its family's centre with 20% noise."""
+    """Families of 20 in random order, each member a copy of its family's centre with 20% noise."""
     centres = random_patterns(-(-count // _CLUSTER_SIZE), bits, chance, density)
-    return noisy(chance.choice(centres, count), bits, _CLUSTER_SPREAD, chance)
+    return noisy(centres[chance.permutation(count) // _CLUSTER_SIZE], bits, _CLUSTER_SPREAD, chance)
 
 
 def noisy(rows: Packed, bits: int, noise: float, chance: np.random.Generator) -> Packed:
@@ -31,16 +47,43 @@ def noisy(rows: Packed, bits: int, noise: float, chance: np.random.Generator) ->
     A flip of 10% of all bits would leave a 3% pattern with three false ones for each true one.
     """
     table = np.unpackbits(np.atleast_2d(rows), axis=1, count=bits).view(bool)
-    if table.mean() > 0.25:
-        flips = _ranks(table.shape, chance) < round(noise * bits)
+    if table.mean() > DENSE / 2:
+        flips = _pick(np.ones_like(table), round(noise * bits), chance)
     else:
-        moved = np.rint(noise * ones(np.atleast_2d(rows)))[:, None]
-        flips = (_ranks(table.shape, chance, ~table) < moved) | (
-            _ranks(table.shape, chance, table) < moved
-        )
+        moved = np.rint(noise * table.sum(axis=1)).astype(int)
+        flips = _pick(table, moved, chance) | _pick(~table, moved, chance)
     return np.packbits(table ^ flips, axis=1).reshape(rows.shape)
 
 
-def _ranks(shape: tuple[int, ...], chance: np.random.Generator, last: object = 0) -> Packed:
-    """A random order for each row, in which the places marked `last` come last."""
-    return (chance.random(shape) + last).argsort(axis=1).argsort(axis=1)
+def exact(found: Packed, wanted: Packed) -> NDArray[np.bool_]:
+    """For each row, whether every bit is right."""
+    return np.all(found == wanted, axis=1)
+
+
+def text_sets(folder: Path) -> dict[str, Path]:
+    """The sets of labelled texts in a folder, by name."""
+    from everlearn.bench.classes import data
+
+    found = {name: path for name, path in data.find(folder).items() if data.holds_texts(path)}
+    if not found:
+        raise EverlearnError(f"{folder} has no NAME_train.csv with a NAME_test.csv")
+    return found
+
+
+@functools.lru_cache(maxsize=1)
+def embeddings(path: Path, model: str, count: int) -> tuple[NDArray[np.float32], NDArray[Any]]:
+    """The vectors and labels of at most `count` distinct training texts, shuffled."""
+    from everlearn.bench.classes import data
+
+    examples = data.load(path).train
+    distinct = np.unique([" ".join(text.lower().split()) for text in examples.inputs], True)[1]
+    chosen = examples[np.random.default_rng(0).permutation(distinct)[:count]]
+    return SentenceEncoder(model).encode(chosen.inputs.tolist()), chosen.labels
+
+
+def _pick(
+    allowed: NDArray[np.bool_], counts: ArrayLike, chance: np.random.Generator
+) -> NDArray[np.bool_]:
+    """So many of the allowed places in each row, at random."""
+    order = np.where(allowed, chance.random(allowed.shape), 2)
+    return order < np.sort(order, axis=1)[np.arange(len(order)), counts][:, None]

@@ -2,13 +2,14 @@
 
 import click
 
-from everlearn.cli.bench import classes, continual, jobs, stream
+from everlearn.cli.bench import classes, continual, jobs, sdm, stream
 
 _FAMILIES = [
     stream,
     jobs,
     continual,
     classes,
+    sdm,
 ]
 
 
