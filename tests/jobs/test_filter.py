@@ -68,10 +68,12 @@ def test_scored_records_are_cut_again_without_a_model(command, corpus, cut):
 
 def test_the_difference_of_two_models_picks_out_a_domain(command, corpus, shared_model):
     shared_model.save("general", overwrite=True)
-    kept = parsed(command("filter", "model", "in.jsonl", "--minus", "general", "--max", 2).out)
+    kept = parsed(command("filter", "model", "in.jsonl", "--minus", "general", "--max", 0).out)
     assert [record["id"] for record in kept] == list(range(0, 200, 2))
-    text, own = kept[0]["text"], StreamModel.load("model")
-    assert kept[0]["bits_per_byte"] == own.score(text) - shared_model.score(text)
+    own, text = StreamModel.load("model"), kept[0]["text"]
+    assert [kept[0]["difference"]] == own.difference([text], shared_model)
+    # A model with nothing else to answer from ties with itself.
+    assert own.difference([text, "x" * 200_000], own).tolist() == [0, 0]
 
 
 def test_csv_parquet_and_text_come_out_as_they_went_in(command, corpus):

@@ -19,9 +19,13 @@ _log = logging.getLogger(__name__)
 @click.option("--min-percentile", type=float, help="Reject this percent of the lowest scores.")
 @click.option("--max-percentile", type=float, help="Keep this percent of the lowest scores.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the percentiles' sample.")
-@click.option("--minus", type=Path, metavar="MODEL", help="Subtract this general model's score.")
+@click.option(
+    "--minus", type=Path, metavar="MODEL", help="Score by the difference from this general one."
+)
 @click.option("--scored", is_flag=True, help="Cut by the scores in the records; give no MODEL.")
-@click.option("--score-field", default="bits_per_byte", metavar="NAME", help="Where scores go.")
+@click.option(
+    "--score-field", metavar="NAME", help="[default: bits_per_byte; with --minus, difference]"
+)
 @click.option("-o", "--output", help="A file, or a folder for a file per input.  [default: stdout]")
 @click.option("--rejects", type=Path, help="Write the other records here, likewise.")
 @click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, whatever came in.")
@@ -32,7 +36,7 @@ def filter_command(
     arguments: tuple[str, ...],
     minus: Path | None,
     scored: bool,
-    score_field: str,
+    score_field: str | None,
     output: str | None,
     rejects: Path | None,
     as_json: bool,
@@ -51,11 +55,12 @@ def filter_command(
     file, a folder, a glob, a URL, or - for standard input, which is the default.
     """
     from everlearn.jobs.bounds import Bounds
-    from everlearn.jobs.filtering import Filter
+    from everlearn.jobs.filtering import Filter, default_score_field
     from everlearn.jobs.scoring import SavedModel
 
     if (minus and scored) or not (arguments or scored):
         raise click.UsageError("give either a MODEL or --scored")
+    score_field = score_field or default_score_field(minus is not None)
     if score_field.casefold() == (field or "text").casefold():
         raise click.UsageError("--score-field would replace the text")
     sharded, kept = bool(workers or cluster), None if output in (None, "-") else Path(str(output))

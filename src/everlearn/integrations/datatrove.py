@@ -5,7 +5,7 @@ from typing import Any
 from everlearn.core.errors import needing_extra
 from everlearn.core.paths import PathLike, as_path
 from everlearn.jobs.bounds import Bounds
-from everlearn.jobs.filtering import filter_scores
+from everlearn.jobs.filtering import default_score_field, filter_scores
 from everlearn.jobs.scoring import SavedModel
 
 with needing_extra("datatrove", "The datatrove filter"):
@@ -13,15 +13,15 @@ with needing_extra("datatrove", "The datatrove filter"):
 
 
 class EverlearnFilter(BaseFilter):  # type: ignore[misc]
-    """Keeps the documents whose bits per byte lie within bounds, as `everlearn filter` does.
+    """Keeps the documents whose scores lie within bounds, as `everlearn filter` does.
 
     Each document's score goes into its metadata. Models are loaded where the step first runs.
 
     Args:
         model: the path of a saved model.
         min, max: inclusive bounds. With neither, every document is scored and kept.
-        minus: the path of a general model, whose score is subtracted.
-        score_field: the score's name in the metadata.
+        minus: the path of a general model, to score by the difference from it.
+        score_field: the score's name in the metadata: "bits_per_byte", or "difference".
         threads: for each task. datatrove's workers usually fill the processors already.
     """
 
@@ -33,13 +33,14 @@ class EverlearnFilter(BaseFilter):  # type: ignore[misc]
         min: float | None = None,
         max: float | None = None,
         minus: PathLike | None = None,
-        score_field: str = "bits_per_byte",
+        score_field: str | None = None,
         threads: int | None = 1,
         exclusion_writer: Any = None,
         batch_size: int = 256,
     ) -> None:
         super().__init__(exclusion_writer, batch_size)
-        self.bounds, self.score_field = Bounds(min, max), score_field
+        self.bounds = Bounds(min, max)
+        self.score_field = score_field or default_score_field(minus is not None)
         paths = [model] if minus is None else [model, minus]
         self._models = [SavedModel(as_path(path), threads) for path in paths]
 

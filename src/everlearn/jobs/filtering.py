@@ -34,11 +34,15 @@ class Counts:
     rejected: int
 
 
+def default_score_field(is_difference: bool) -> str:
+    return "difference" if is_difference else "bits_per_byte"
+
+
 def filter_scores(texts: list[Any], model: Any, minus: Any = None) -> Scores:
-    """Bits per byte, less those under a general model if there is one. Empty text has NaN."""
-    scores = model.score_many(texts)
-    if minus is not None:
-        scores -= minus.score_many(texts)
+    """Bits per byte, or the difference from a general model if there is one. Empty text has NaN."""
+    if minus is not None and model.kind != "stream":
+        raise EverlearnError(f"only stream models can be compared, not a {model.kind} model")
+    scores = model.score_many(texts) if minus is None else model.difference(texts, minus)
     scores[~np.fromiter(map(bool, texts), bool, len(texts))] = math.nan
     return scores
 

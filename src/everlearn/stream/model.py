@@ -193,6 +193,23 @@ class StreamModel(Learner):
                 results.append(scoring.bits_per_byte(self._parts.network, batch, self.threads))
         return np.concatenate(results)
 
+    def difference(self, items: Iterable[Text], general: "StreamModel") -> NDArray[np.float64]:
+        """How much more each item surprises this model than a general one, as a share of the latter.
+
+        Below 0 means typical of this model's text. Items are scored as whole lines. If `general`
+        has learned this model's text too, it answers from its other regimes, or it would only tie.
+        """
+        if not isinstance(general, StreamModel):
+            raise EverlearnError(f"the general model must be a stream model, not {general!r:.60}")
+        results = [np.zeros(0)]
+        for batch in scoring.batches(_texts(items)):
+            with self._lock.reading():
+                own = scoring.bits_as_lines(self._parts.network, batch, self.threads)
+            with general._lock.reading():
+                others = general._parts.network_without(self._parts)
+                results.append(own / scoring.bits_as_lines(others, batch, self.threads) - 1)
+        return np.concatenate(results)
+
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
         with self._lock.reading():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.core.arrays import aligned
 from everlearn.core.model_file import Snapshot
 from everlearn.stream import regimes, router
 from everlearn.stream.contexts import Preset, as_records
@@ -80,6 +81,13 @@ class Parts:
             regime = self._match_or_found(other.regimes.sample(theirs))
             self._absorb_regime(regime, other, theirs)
             self.tables.fit(*self._space())
+
+    def network_without(self, other: "Parts") -> Network:
+        """The network, with no text routed to the regimes that `other` has too, unless all are."""
+        twins, scales = self.regimes.twins(other.regimes), aligned(self.router.scales.copy())
+        if not twins.all():
+            scales[np.flatnonzero(twins)] = 0
+        return self.network._replace(router_scales=scales)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         count = self.regimes.count

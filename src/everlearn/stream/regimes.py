@@ -22,6 +22,8 @@ _OWN_SPREAD_SHARE, _MOST_OWN_SPREADS = 0.3, 8.0
 _CROWDED_AT = 16
 _LEAST_SPREAD = 0.002
 _SPREAD_MEMORY = 1 << 19
+_TWIN_DISTANCE = 0.008
+"""Two books of one period and genre are twice as far apart."""
 _POOL_BYTES = 32 << 10
 _HALVE_AT = 1 << 23  # Beyond this, float32 counts would soon stop growing.
 
@@ -111,12 +113,19 @@ class Regimes:
 
     def closest_pair(self) -> tuple[int, int]:
         """The two regimes that lose least by becoming one, by Ward's criterion."""
-        roots = np.sqrt(self.signatures[: self.count], dtype=np.float64)
-        roots /= np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1)
+        roots = _unit_roots(self.signatures[: self.count])
         smallness = 1 / np.maximum(self.sizes[: self.count], 1)
         costs = (1 - roots @ roots.T) / np.add.outer(smallness, smallness)
         costs[np.tril_indices(self.count)] = np.inf
         return divmod(int(np.argmin(costs)), self.count)
+
+    def twins(self, other: "Regimes") -> NDArray[np.bool_]:
+        """Which of ours have learned just the same kind of text as one of `other`'s."""
+        ours, theirs = (
+            _unit_roots(each.signatures[: each.count] + each.pools[: each.count].sum(axis=1))
+            for each in (self, other)
+        )
+        return 1 - (ours @ theirs.T).max(axis=1) < _TWIN_DISTANCE
 
     def absorb(self, regime: int, other: "Regimes", theirs: int) -> None:
         """Add one of `other`'s regimes to one of ours."""
@@ -146,3 +155,9 @@ class Regimes:
     def _refresh(self, regime: int) -> None:
         shares = self.signatures[regime] / max(1, self.signatures[regime].sum())
         self._log_odds[:, regime] = np.log2(shares + 0.02 / CELLS)
+
+
+def _unit_roots(signatures: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Rows whose dot products are one less the signatures' distances."""
+    roots = np.sqrt(signatures, dtype=np.float64)
+    return roots / np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1)

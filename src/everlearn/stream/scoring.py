@@ -31,6 +31,15 @@ def bits_per_byte(network: Network, batch: list[bytes], threads: int) -> NDArray
     return np.bincount(owners, bits, len(batch)) / np.maximum(lengths, 1)
 
 
+def bits_as_lines(network: Network, batch: list[bytes], threads: int) -> NDArray[np.float64]:
+    """The total surprise of each text and a line end after it, given a line end before it."""
+    lengths = np.fromiter(map(len, batch), np.int64, len(batch)) + 2
+    owners, windows = _windows(lengths)
+    windows[:, 1] += windows[:, 0] == windows[:, 1]
+    bits = _predict(network, b"\n%b\n" % b"\n\n".join(batch), windows, threads)
+    return np.bincount(owners, bits, len(batch))
+
+
 def surprise(network: Network, batch: list[bytes], threads: int) -> NDArray[np.float64]:
     """The bits of each byte of each text, end to end."""
     lengths = np.fromiter(map(len, batch), np.int64, len(batch))

@@ -17,7 +17,6 @@ from everlearn.bench import domains, peers
 from everlearn.bench.domains import Domain, learn_all, timed, warm_up
 from everlearn.bench.process import require_linux, run_command
 from everlearn.bench.results import Finished, Table
-from everlearn.jobs.filtering import filter_scores
 from everlearn.stream import StreamModel
 
 
@@ -91,22 +90,23 @@ def _filter(scratch: Path, *options: str) -> tuple[float, float]:
     return run_command("filter", *files, *options)
 
 
-def selection(folder: Path, validation: bool, preset: str) -> dict[str, float]:
-    """For each domain, the AUROC of its own model less that of a model of all domains."""
-    corpus, general = domains.load(folder, validation), StreamModel(preset)
+def selection(folder: Path, validation: bool, preset: str) -> dict[str, dict[str, float]]:
+    """For each domain, the AUROC of its own model against a model of all domains."""
+    corpus, general, result = domains.load(folder, validation), StreamModel(preset), {}
     lines, owners = _mixed(corpus)
     learn_all(general, [domain.training for domain in corpus])
-    result = {}
+    usual = general.score_many(lines)
     for number, domain in enumerate(corpus):
         own = StreamModel(preset)
         own.learn(domain.training)
-        result[domain.name] = roc_auc_score(owners != number, filter_scores(lines, own, general))
+        scores = {"": own.difference(lines, general), ", subtracted": own.score_many(lines) - usual}
+        result[domain.name] = _aurocs(owners != number, scores)
     return result
 
 
 def kenlm_selection(
     folder: Path, validation: bool, kenlm_folder: Path | None, order: int
-) -> dict[str, float]:
+) -> dict[str, dict[str, float]]:
     """The same for KenLM, which learns line by line, as it is then asked."""
     corpus, result = domains.load(folder, validation), {}
     lines, owners = _mixed(corpus)
@@ -115,15 +115,24 @@ def kenlm_selection(
         general = peer.score_many(lines)
         for number, domain in enumerate(corpus):
             peer.learn_lines(lines_of(domain.training), order)
-            result[domain.name] = roc_auc_score(owners != number, peer.score_many(lines) - general)
+            own = peer.score_many(lines)
+            scores = {", subtracted": own - general, ", divided": own / general}
+            result[domain.name] = _aurocs(owners != number, scores)
     return result
 
 
 def summarise_selection(finished: list[Finished]) -> list[Table]:
-    names = list(finished[0].value)
-    rows = [{"domain": name} | {run.name: run.value[name] for run in finished} for name in names]
-    mean = {run.name: float(np.mean(list(run.value.values()))) for run in finished}
-    return [Table("AUROC for one domain's lines among all", [*rows, {"domain": "mean"} | mean])]
+    rows = [
+        {"method": run.name + way, "mean": np.mean(aurocs), "worst": min(aurocs)}
+        for run in finished
+        for way in next(iter(run.value.values()))
+        if (aurocs := [domain[way] for domain in run.value.values()])
+    ]
+    return [Table("AUROC for one domain's lines among all, over the domains", rows)]
+
+
+def _aurocs(foreign: Any, scores: dict[str, Any]) -> dict[str, float]:
+    return {way: roc_auc_score(foreign, values) for way, values in scores.items()}
 
 
 def _mixed(corpus: list[Domain]) -> tuple[list[bytes], Any]:
