@@ -194,7 +194,7 @@ class StreamModel(Learner):
         return np.concatenate(results)
 
     def difference(self, items: Iterable[Text], general: "StreamModel") -> NDArray[np.float64]:
-        """How much more each item surprises this model than a general one, as a share of the latter.
+        """Each item's bits here less those under a general model, as a share of the latter.
 
         Below 0 means typical of this model's text. Items are scored as whole lines. If `general`
         has learned this model's text too, it answers from its other regimes, or it would only tie.

@@ -23,7 +23,7 @@ _CROWDED_AT = 16
 _LEAST_SPREAD = 0.002
 _SPREAD_MEMORY = 1 << 19
 _TWIN_DISTANCE = 0.008
-"""Two books of one period and genre are twice as far apart."""
+"""Uncorrected for sampling, so that only much the same text is this close."""
 _POOL_BYTES = 32 << 10
 _HALVE_AT = 1 << 23  # Beyond this, float32 counts would soon stop growing.
 
@@ -158,6 +158,6 @@ class Regimes:
 
 
 def _unit_roots(signatures: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Rows whose dot products are one less the signatures' distances."""
+    """Rows whose dot products say how much two signatures overlap."""
     roots = np.sqrt(signatures, dtype=np.float64)
     return roots / np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), 1)
