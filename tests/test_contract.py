@@ -31,6 +31,7 @@ from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
 from everlearn.core.packed import random_rows
+from everlearn.graph import Graph
 from everlearn.sdm import SDM, Committee, Encoder, HammingIndex, Hierarchy, SequenceMemory
 
 
@@ -118,11 +119,36 @@ def classifier_case(inputs, labels):
     )
 
 
+def graph_case():
+    def learn(graph, lesson):
+        for expected in [1] * 20:
+            graph.ask(lesson, expected)
+
+    def probe(graph):
+        twin = graph.frozen_copy()
+        return np.r_[twin.feed(np.eye(3), every=True).ravel(), twin.edges()[2]]
+
+    return Case(Graph, [(0, 1), (1, 1), (0, 0)], learn, probe, [None, "01", (1,), (np.nan, 0)])
+
+
+def readout_case():
+    steps = np.random.default_rng(0).normal(0, 5, (30, 6, 2))
+    return Case(
+        make=lambda: Graph("reservoir", 0, {"regions.pool.size": 40, "readout.kind": "regression"}),
+        lessons=[steps[:10], steps[10:]],
+        learn=lambda graph, lesson: graph.fit(lesson, steps[: np.size(lesson) // 12], epochs=2),
+        probe=lambda graph: graph.predict(steps),
+        bad_lessons=[None, "text", steps[:0], steps[..., :1], steps * np.nan],
+    )
+
+
 CASES = {
     "classifier": classifier_case(*labelled_phrases(0, 202, 5)),
     "classifier-vectors": classifier_case(
         np.random.default_rng(0).normal(size=(202, 4)), np.arange(202) % 5
     ),
+    "graph": graph_case(),
+    "graph-readout": readout_case(),
     "encoder": encoder_case(),
     "sdm": bits_case(lambda: SDM(100, 500), SDM.write, SDM.read),
     "sdm-hetero": bits_case(

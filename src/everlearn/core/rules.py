@@ -30,3 +30,33 @@ def protected_delta(
     )
     store(protection, index, guard)
     store(weights, index, load(F32x4, weights, index) + rates * delta / square_root(guard + 1.0))
+
+
+@part
+def hebbian(pre: float, post: float) -> float:
+    """The change of an edge whose two ends are active together."""
+    return pre * post
+
+
+@part
+def temporal(pre: float, post: float, pre_trace: float, post_trace: float) -> float:
+    """Trace STDP: up if `pre` was active before `post`, and down if after."""
+    return pre_trace * post - pre * post_trace
+
+
+@part
+def oja(pre: float, post: float, weight: float) -> float:
+    """Hebbian growth with a decay that keeps a neuron's incoming weights at unit length."""
+    return post * (pre - post * weight)
+
+
+@part
+def rewarded(pre: float, post: float, reward: float, baseline: float) -> float:
+    """Hebbian change times a global reward. A `post` below `baseline` moves the other way."""
+    return reward * pre * (post - baseline)
+
+
+@part
+def delta(pre: float, errors: Vector) -> Vector:
+    """The delta rule, for the edges from one neuron to a vector of outputs."""
+    return errors * pre

@@ -1,0 +1,262 @@
+"""Labelled data for a readout: independent rows or sequences, from arrays, CSV or NPZ."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from everlearn.core.errors import EverlearnError
+from everlearn.core.paths import PathLike, as_path
+from everlearn.core.reading import Input, suffix_of
+from everlearn.core.records import as_number, as_string, column_names, open_records
+from everlearn.core.records.base import locate
+from everlearn.graph.inputs import as_numbers, as_rows
+from everlearn.graph.net import Floats
+from everlearn.graph.spec import Spec
+
+TARGET_NAMES = ("target", "label", "class", "y")
+SEQUENCE_NAME = "sequence"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Steps in order. Independent rows are sequences of one step."""
+
+    inputs: Floats
+    targets: NDArray[Any]
+    """A label for each step, or a row of numbers. None or NaN is neither taught nor scored."""
+    starts: NDArray[np.bool_]
+    """Whether a step is the first of its sequence."""
+    columns: list[str] = field(default_factory=list)
+
+    @property
+    def sequences(self) -> int:
+        return int(self.starts.sum())
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        if self.targets.ndim == 2:
+            return ~np.isnan(self.targets).any(axis=1)
+        return np.not_equal(self.targets, np.array(None))
+
+    def steps_of(self, sequences: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The steps of the given sequences, one sequence after another."""
+        bounds = np.flatnonzero(np.append(self.starts, True))
+        lengths = np.diff(bounds)[sequences]
+        shifts = bounds[sequences] - (np.cumsum(lengths) - lengths)
+        return np.arange(lengths.sum()) + np.repeat(shifts, lengths)
+
+    def split(self, share: float, seed: int) -> tuple["Dataset", "Dataset"]:
+        """Hold out whole sequences at random, or the end of the only one."""
+        if self.sequences == 1:
+            steps = np.arange(len(self.starts))
+            parts = np.split(steps, [len(steps) - math.ceil(share * len(steps))])
+        else:
+            order = np.random.default_rng(seed).permutation(self.sequences)
+            held, kept = np.split(order, [math.ceil(share * len(order))])
+            parts = [self.steps_of(np.sort(kept)), self.steps_of(np.sort(held))]
+        if not all(self.scored[steps].any() for steps in parts):
+            raise EverlearnError("too few targets to hold some out; give a test set of its own")
+        first, second = (
+            replace(
+                self,
+                inputs=self.inputs[steps],
+                targets=self.targets[steps],
+                starts=self.starts[steps] | (steps == steps[0]),
+            )
+            for steps in parts
+        )
+        return first, second
+
+
+def as_steps(spec: Spec, inputs: ArrayLike) -> tuple[Floats, NDArray[np.bool_], tuple[int, ...]]:
+    """Rows or sequences as steps, with their starts, and the shape that their answers take."""
+    array, width = as_numbers(inputs, "the inputs"), spec.size_of("input")
+    sequential = array.ndim == 3 and array.shape[2] == width
+    shape = array.shape[: 1 + sequential]
+    if not array.ndim or not array.size:
+        raise EverlearnError("the data is empty")
+    if (given := array.size // math.prod(shape)) != width:
+        found = f"{array.shape[2]} a step or {given} a row" if array.ndim == 3 else given
+        raise EverlearnError(
+            f"size mismatch: {_size_field(spec, 'input')}, but the data has {found}"
+        )
+    starts = np.zeros((len(array), math.prod(shape[1:])), bool)
+    starts[:, 0] = True
+    return as_rows(array.reshape(-1, width), width), starts.ravel(), shape
+
+
+def from_arrays(spec: Spec, inputs: ArrayLike, targets: ArrayLike) -> Dataset:
+    """A sequence has a target for each step, or one for its last."""
+    rows, starts, shape = as_steps(spec, inputs)
+    outputs, regression = spec.size_of("output"), is_regression(spec)
+    given = as_numbers(targets, "the targets") if regression else np.asarray(targets, object)
+    per_step = given.shape[: len(shape)] == shape and not (
+        regression and outputs > 1 and given.ndim == len(shape)
+    )
+    if not given.ndim or len(given) != shape[0]:
+        count = len(given) if given.ndim else 1
+        raise EverlearnError(f"size mismatch: {shape[0]:,} inputs have {count:,} targets")
+    values = given.reshape(len(rows) if per_step else shape[0], -1)
+    if values.shape[1] != outputs and (regression or values.shape[1] > 1):
+        raise EverlearnError(
+            f"size mismatch: {_size_field(spec, 'output')}, but a target has {values.shape[1]}"
+        )
+    if regression:
+        as_rows(np.nan_to_num(values, posinf=np.inf, neginf=-np.inf), outputs)
+        filled: NDArray[Any] = np.full((len(rows), outputs), np.nan, np.float32)
+    else:
+        one_hot = values.shape[1] > 1
+        values = (
+            as_numbers(values.tolist(), "one-hot targets").argmax(1) if one_hot else values[:, 0]
+        )
+        values = np.array([_as_label(value) for value in values.tolist()], object)
+        filled = np.full(len(rows), None)
+    filled[slice(None) if per_step else np.roll(starts, -1)] = values
+    return Dataset(rows, filled, starts)
+
+
+def read(
+    spec: Spec,
+    path: PathLike,
+    *,
+    targets: Sequence[str] = (),
+    sequence: str | None = None,
+    sequential: bool = False,
+    inputs: Sequence[str] = (),
+    labelled: bool = True,
+) -> tuple[Dataset, Dataset | None]:
+    """The data in a file, and its test set if it has one.
+
+    In a table, every column is an input but `targets` and `sequence`, unless `inputs` names them.
+    With `sequential`, rows that name no sequence are all one. Unless `labelled`, targets are
+    not read.
+    """
+    as_path(path)
+    source = Input(str(path))
+    if suffix_of(source.name) == ".npz":
+        data, test = _read_archive(spec, source, labelled)
+    else:
+        data, test = _read_table(spec, source, targets, sequence, inputs, labelled), None
+    for part in (data, test):
+        if sequential and part and part.starts.all():
+            part.starts[1:] = False
+    return data, test
+
+
+def is_regression(spec: Spec) -> bool:
+    if spec.readout is None:
+        raise EverlearnError('readout: is missing; add a [readout] table, with kind = "softmax"')
+    return spec.readout.kind == "regression"
+
+
+def _size_field(spec: Spec, role: str) -> str:
+    fields = " + ".join(f"regions.{name}.size" for name in spec.with_role(role))
+    return f"the graph has {spec.size_of(role)} {role}s ({fields})"
+
+
+def _bare(spec: Spec, inputs: ArrayLike) -> Dataset:
+    rows, starts, _ = as_steps(spec, inputs)
+    return Dataset(rows, np.full(len(rows), None), starts)
+
+
+def _as_label(value: Any) -> int | str | None:
+    """1, 1.0 and "1" are one class, whatever the file's format."""
+    if isinstance(value, np.ndarray | list | tuple):
+        raise EverlearnError("the targets are ragged: their rows differ in length")
+    if value is None or value != value:
+        return None
+    text = as_string(value)
+    whole, _, fraction = text.partition(".")
+    is_whole = whole.removeprefix("-").isdecimal() and len(whole) < 19 and not fraction.strip("0")
+    return int(whole) if is_whole and str(int(whole)) == whole else text or None
+
+
+def _as_target(value: Any) -> float:
+    return as_number(value) if as_string(value) else math.nan
+
+
+def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, Dataset | None]:
+    def part(suffix: str) -> Dataset | None:
+        names = {name.lower(): name for name in archive.files}
+        x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}")
+        if not x or (labelled and not y):
+            return None
+        data = from_arrays(spec, archive[x], archive[y]) if labelled else _bare(spec, archive[x])
+        key = names.get(SEQUENCE_NAME + suffix)
+        return replace(data, starts=_starts(archive[key].tolist(), data)) if key else data
+
+    with source.open(seekable=True) as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                if train := part("_train") or part(""):
+                    return train, part("_test")
+                found = ", ".join(archive.files[:8]) or "nothing"
+                raise EverlearnError(
+                    f"needs arrays x and y, or x_train and y_train; it has {found}"
+                )
+        except (EverlearnError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            cause = (
+                "" if isinstance(error, EverlearnError) else "damaged, ragged or not a sound NPZ: "
+            )
+            raise EverlearnError(f"{source.name}: {cause}{error}") from error
+
+
+def _read_table(
+    spec: Spec,
+    source: Input,
+    targets: Sequence[str],
+    sequence: str | None,
+    columns: Sequence[str],
+    labelled: bool,
+) -> Dataset:
+    names = [name.strip() for name in column_names(source)]
+    if source.size is None:  # Its header has just been used up.
+        raise EverlearnError(f"{source.name} is a stream, and the data must be a file")
+    known = {name.casefold(): name for name in names}
+    targets = targets or [known[name] for name in TARGET_NAMES if name in known][:1]
+    if labelled and not targets:
+        raise EverlearnError(
+            f"{source.name} has no column called {', '.join(TARGET_NAMES)}; name the target "
+            f"(it has {', '.join(name[:20] for name in names[:12]) or 'none'})"
+        )
+    keys = [*targets, *filter(None, [sequence or known.get(SEQUENCE_NAME)])]
+    try:
+        taken = {locate(key, names) for key in keys}
+    except EverlearnError as error:
+        raise EverlearnError(f"{source.name}: {error}") from error
+    # A column with no name is the row number that a data frame wrote.
+    inputs = list(columns) or [name for at, name in enumerate(names) if name and at not in taken]
+    if len({*inputs, *keys}) < len(inputs) + len(keys):
+        raise EverlearnError(f"{source.name}: one column is named twice, or has two uses")
+    convert = _as_target if is_regression(spec) else as_string
+    fields = dict.fromkeys(inputs, as_number) | dict.fromkeys(keys, as_string)
+    numbers, rest = [np.zeros((0, len(inputs)))], [[] for _ in keys]  # type: ignore[var-annotated]
+    for batch in open_records(source, fields | dict.fromkeys(targets, convert), "csv"):
+        numbers.append(np.array(batch.columns[: len(inputs)]).T.reshape(len(batch), len(inputs)))
+        for column, values in zip(rest, batch.columns[len(inputs) :], strict=True):
+            column += values
+    try:
+        rows, kind = np.concatenate(numbers), float if is_regression(spec) else object
+        answers = np.array(rest[: len(targets)], kind).T
+        data = from_arrays(spec, rows, answers) if labelled else _bare(spec, rows)
+        data = replace(data, columns=inputs)
+        return replace(data, starts=_starts(rest[-1], data)) if len(keys) > len(targets) else data
+    except EverlearnError as error:
+        raise EverlearnError(f"{source.name}: {error}") from error
+
+
+def _starts(names: Any, data: Dataset) -> NDArray[np.bool_]:
+    """Where the name of the sequence changes."""
+    if np.shape(names) != data.starts.shape:
+        raise EverlearnError(f"size mismatch: {SEQUENCE_NAME} needs one entry for each row")
+    starts = np.append(True, [one != other for one, other in pairwise(names)])
+    if starts.sum() > len(set(names)):
+        raise EverlearnError("the rows of a sequence must be together; sort them by sequence")
+    return starts

@@ -1,0 +1,106 @@
+"""Checking what a caller gives a graph, and shaping it into frames for the input neurons."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.errors import EverlearnError
+from everlearn.core.model_file import Snapshot
+from everlearn.graph.net import Floats
+from everlearn.graph.spec import LARGEST, Spec
+
+_LARGEST_INPUT = 1e18
+
+
+def as_numbers(values: Any, what: str) -> NDArray[Any]:
+    """A regular array of real numbers."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise EverlearnError(f"{what} are ragged: their rows differ in length") from error
+    if array.dtype.kind not in "biuf":
+        raise EverlearnError(f"{what} must be numbers, not {values!r:.60}")
+    return array
+
+
+def as_rows(steps: Any, width: int) -> Floats:
+    """Rows with a finite number for each of `width` input neurons."""
+    rows = as_numbers(steps, "the inputs")
+    if rows.ndim != 2:
+        raise EverlearnError(f"expected rows of {width} inputs, not an array of shape {rows.shape}")
+    if rows.shape[1] != width:
+        raise EverlearnError(f"the graph takes {width} inputs, but a row has {rows.shape[1]}")
+    if rows.size and not -_LARGEST_INPUT < float(rows.min()) <= float(rows.max()) < _LARGEST_INPUT:
+        raise EverlearnError("the inputs hold a number that is missing, infinite or over 1e18")
+    return np.require(rows, np.float32, ["C", "A", "W"])
+
+
+def question_frames(spec: Spec, bits: Any) -> Floats:
+    """What the input neurons show in a trial: a row for each part of the question."""
+    trial, inputs = spec.trial, spec.size_of("input")
+    if not inputs or not spec.size_of("output"):
+        raise EverlearnError("a trial needs an input region and an output region")
+    values, count = as_numbers(bits, "the bits"), (inputs - trial.clock) * trial.sequence
+    if values.ndim > 1 or values.size != count:
+        raise EverlearnError(f"the graph takes {count} bits, but was given {values.size}")
+    parts = values.reshape(trial.sequence, -1)
+    return as_rows(np.c_[np.ones((len(parts), int(trial.clock))), parts], inputs)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Brings each column within -1 to 1, where neurons can tell values apart."""
+
+    table: Floats
+    """Each column's offset and factor."""
+
+    @classmethod
+    def fitted(cls, rows: Floats) -> "Scaling":
+        """Columns that are within range already stay as they are, and so do zeros."""
+        low, high = rows.min(axis=0), rows.max(axis=0)
+        outside = np.maximum(-low, high) > 1
+        offset = np.clip(0, low, high) * outside
+        reach = np.maximum(high - offset, offset - low)
+        factor = 1 / np.where(outside & (reach > 0), reach, 1)
+        return cls(np.array([offset, factor], np.float32))
+
+    def apply(self, rows: Floats) -> Floats:
+        scaled = rows - self.table[0]
+        scaled *= self.table[1]
+        return np.clip(scaled, -LARGEST, LARGEST, out=scaled)
+
+    def undo(self, rows: Floats) -> Floats:
+        return rows / self.table[1] + self.table[0]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How the data that a readout was trained on maps onto neurons."""
+
+    columns: list[str] = field(default_factory=list)
+    """The names of the inputs, if they had any."""
+    labels: list[Any] = field(default_factory=list)
+    """The class that each output stands for."""
+    inputs: Scaling | None = None
+    targets: Scaling | None = None
+
+    def arrays(self) -> dict[str, Floats]:
+        return {
+            name: scaling.table if scaling else np.zeros((2, 0), np.float32)
+            for name, scaling in (("input_scaling", self.inputs), ("target_scaling", self.targets))
+        }
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot, spec: Spec) -> "Coding":
+        def scaling(name: str, role: str) -> Scaling | None:
+            if not snapshot.array(name, np.float32, 2, None).size:
+                return None
+            return Scaling(snapshot.array(name, np.float32, 2, spec.size_of(role)).copy())
+
+        columns, labels = list(snapshot.settings["columns"]), list(snapshot.settings["labels"])
+        if len(labels) > spec.size_of("output"):
+            raise ValueError("it has more labels than outputs")
+        scalings = scaling("input_scaling", "input"), scaling("target_scaling", "output")
+        return cls(columns, labels, *scalings)

@@ -1,0 +1,131 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from everlearn.graph import Graph
+
+POOL = "reservoir", "--set", "regions.pool.size=40"
+
+
+def write_rows(name="rows.csv", header="a,b,label", count=200):
+    points = np.random.default_rng(0).normal(size=(count, 2)).round(3)
+    lines = [f"{a},{b},{'up' if a > b else 'down'}" for a, b in points]
+    Path(name).write_text("\n".join([header, *lines]))
+
+
+def test_evolve_ask_and_draw(command):
+    done = command("graph", "evolve", "XOR", "-o", "xor.graph", "--json")
+    assert json.loads(done.out)["answers"] == [[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]
+    assert command("graph", "ask", "xor.graph", "01", "11").out == "1\n0\n"
+    assert command("graph", "draw", "xor.graph", "-o", "xor.svg").status == 0
+    assert all(title in Path("xor.svg").read_text() for title in ("Topology", "Spikes", "Fitness"))
+    assert command("graph", "evolve", "or", "-o", "xor.graph").refused("--overwrite")
+
+
+def test_a_truth_table_may_be_a_file(command):
+    Path("table.csv").write_text("p,q,implies\n0,0,TRUE\n0,1,TRUE\n1,0,FALSE\n1,1,TRUE\n")
+    assert "1  0       0" in command("graph", "evolve", "table.csv").out
+    Path("table.csv").write_text("p,q,r\n0,0,1\n0,0,0\n")
+    assert command("graph", "evolve", "table.csv").refused("line 3: these bits have two answers")
+
+
+def test_a_large_graph_is_drawn_by_regions(command):
+    assert command("graph", "draw", "reservoir", "-o", "pool.svg").status == 0
+    assert "600 edges" in Path("pool.svg").read_text()
+    assert command("graph", "draw", "reservoir", "--only", "fitness").refused("not evolved")
+
+
+def test_train_measures_before_and_after_and_can_go_on(command):
+    write_rows()
+    Path("mine.toml").write_text(command("graph", "example", "reservoir").out)
+    result = json.loads(command("graph", "train", "mine.toml", "rows.csv", "--json").out)
+    assert result["test_before"]["accuracy"] < 0.7 < 0.9 < result["test_after"]["accuracy"]
+    assert (result["learning"], result["test_steps"]) == (["supervised (softmax)"], 40)
+    assert Graph.load("mine.graph").predict([[1, -1], [-1, 1]]).tolist() == ["up", "down"]
+    Path("new.csv").write_text("b,a\n-1,1\n")
+    assert command("graph", "predict", "mine.graph", "new.csv").out == '{"answer": "up"}\n'
+    Path("swapped.csv").write_text("label,b,a\nup,-1,1\ndown,1,-1\n")
+    again = command("graph", "train", "mine.graph", "swapped.csv", "--holdout", 0, "--json")
+    assert json.loads(again.out)["train_before"]["accuracy"] == 1
+
+
+def test_sequences_give_the_same_result_from_csv_and_npz(command):
+    steps = np.random.default_rng(0).integers(2, size=(60, 4, 2))
+    np.savez("data.npz", x=steps, y=steps[:, 0, 0])
+    lines = [
+        f"run {number},{a},{b},{run[0, 0] if step == 3 else ''}"
+        for number, run in enumerate(steps)
+        for step, (a, b) in enumerate(run)
+    ]
+    Path("data.csv").write_text("\n".join(["sequence,a,b,target", *lines]))
+    first, second = (
+        command("graph", "train", *POOL, name, "--overwrite", "--json").out
+        for name in ("data.npz", "data.csv")
+    )
+    assert first == second
+    assert json.loads(first)["mode"] == "sequences"
+    assert json.loads(first)["test_after"]["accuracy"] == 1
+
+
+def test_a_time_series_is_tested_on_its_end(command):
+    wave = np.sin(np.arange(402) / 3)
+    lines = [f"{wave[t]},0,{wave[t + 2]}" for t in range(400)]
+    Path("wave.csv").write_text("\n".join(["now,unused,later", *lines]))
+    options = "--set=regions.output.size=1", "--readout=regression", "--target=later", "--json"
+    done = command("graph", "train", *POOL, "wave.csv", "--sequential", *options)
+    assert json.loads(done.out)["test_after"]["r2"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b,label\n1,2,x\n1,x\n3,4,y\n", "line 3: the header has 3 cells, and this row 2"),
+        ("a,b,label\n1,two,x\n", "line 2: the field 'b' is 'two'"),
+        ("a,b,c,label\n1,2,3,x\n", "has 2 inputs (regions.input.size), but the data has 3"),
+        ("a,b,label\n" + "1,2,x\n1,2,y\n1,2,z\n" * 9, "the data has 3 classes"),
+        ("a,b,kind\n1,2,x\n", "no column called target"),
+        ("a,b,label\n", "empty"),
+        ("sequence,a,b,label\n1,0,0,x\n2,0,0,x\n1,0,0,x\n", "must be together"),
+        ("a,b,label\n" + "0,0,x\n" * 9, "the graph is silent"),
+    ],
+)
+def test_bad_data_is_explained_and_nothing_is_saved(command, text, cause):
+    Path("bad.csv").write_text(text)
+    assert command("graph", "train", *POOL, "bad.csv").refused(cause)
+    assert not Path("reservoir.graph").exists()
+
+
+def test_bad_archives_and_models_are_explained(command):
+    np.savez("short.npz", x=np.ones((5, 2)), y=np.zeros(4))
+    np.savez("ragged.npz", x=np.array([[1], [1, 2]], object), y=np.zeros(2))
+    Path("text.npz").write_text("not an archive")
+    Path("broken.toml").write_text("[regions\n")
+    write_rows()
+    for arguments, cause in [
+        ((*POOL, "short.npz"), "5 inputs have 4 targets"),
+        ((*POOL, "ragged.npz"), "ragged"),
+        ((*POOL, "text.npz"), "not a sound NPZ"),
+        ((*POOL, "missing.csv"), "missing.csv"),
+        ((*POOL, "rows.csv", "-o", "rows.csv", "--overwrite"), "also an input"),
+        ((*POOL, "rows.csv", "--set", "regions.pool.threshold=-9"), "the graph is seizing"),
+        (("broken.toml", "rows.csv"), "line 1"),
+        (("nothing", "rows.csv"), "neither a file nor a shipped model"),
+    ]:
+        assert command("graph", "train", *arguments).refused(cause), cause
+
+
+def test_the_probe_reports_all_that_cognia_asks_for(command):
+    report = command("graph", "probe", "leak", "--seeds", 2, "-o", "results").out
+    for item in ("Training:", "Testing:", "by depth", "Confusion", "Seeds: 2", "±", "Topology"):
+        assert item in report
+    for item in ("Command: everlearn graph probe leak", "Negative results", "transient errors"):
+        assert item in report
+    assert command("graph", "probe", "leak", "--without", "workspace").refused("does not set")
+
+
+def test_the_gates_suite_skips_a_missing_peer(command):
+    done = command("bench", "graph-gates", "xor", "--seeds", 2, "-o", "results", "--json")
+    (row, *_) = json.loads(done.out)["tables"][0]["rows"]
+    assert (row["table"], row["solved"], row["kept"]) == ("xor", 2, 2)
