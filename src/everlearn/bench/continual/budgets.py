@@ -16,10 +16,11 @@ class Budget:
     """The same, where it used 3,800,000."""
     passages: int
     """The most test passages for each domain."""
+    note: str
 
 
 BUDGETS = {
-    # Shows that everything works. With so little text, the floor is easy to beat.
+    # With so little text, the floor is easy to beat.
     "quick": Budget(
         cmp={"r": 64, "steps": 60, "batch": 2, "rate": 2.0},
         narrow_r=64,
@@ -27,6 +28,7 @@ BUDGETS = {
         small_bytes=5_000,
         large_bytes=10_000,
         passages=16,
+        note="The quick budget only shows that a suite runs; for figures, use --budget cpu.",
     ),
     # Rate times steps is the paper's 720, so CMP travels as far in fewer, longer steps. Both CMP
     # and the Transformer read 368,640 bytes of each domain.
@@ -37,6 +39,7 @@ BUDGETS = {
         small_bytes=150_000,
         large_bytes=400_000,
         passages=100,
+        note="The cpu budget trains far less than the paper did, and shrinks the Transformer.",
     ),
     "paper": Budget(
         cmp={"r": 1024, "steps": 6000, "batch": 64, "rate": 0.12},
@@ -45,5 +48,6 @@ BUDGETS = {
         small_bytes=150_000,
         large_bytes=3_800_000,
         passages=390,
+        note="This is the paper's budget.",
     ),
 }

@@ -1,6 +1,6 @@
 """A suite for each experiment of the CMP paper."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import permutations
@@ -10,6 +10,7 @@ from typing import Any
 from everlearn.bench.continual import learners, protocol, summary
 from everlearn.bench.continual.budgets import BUDGETS, Budget
 from everlearn.bench.continual.learners import BIGRAM, CMP, DEPTH_LINE, STREAM, TRANSFORMER
+from everlearn.bench.results import Finished, View
 from everlearn.bench.runner import Run, Suite
 from everlearn.core.errors import EverlearnError
 
@@ -20,6 +21,7 @@ _WIDER = 2600 / 1024  # Appendix E
 
 Recipe = tuple[str, dict[str, Any]]
 """A `module:factory`, and the options to call it with."""
+Summary = Callable[[str, list[Finished]], Iterable[View]]
 
 
 @dataclass(frozen=True)
@@ -90,13 +92,13 @@ class Plan:
         return [Run(name, protocol.measure, settings, seed) for seed in seeds]
 
     def suite(
-        self, name: str, groups: Iterable[list[Run]], summarise: Any = summary.views
+        self, name: str, groups: Iterable[list[Run]], views: Summary = summary.views
     ) -> Suite:
         runs = [run for group in groups for run in group]
         for option in self.overrides:
             if not any(option in run.settings["options"] for run in runs):
                 raise EverlearnError(f"no learner in this suite takes the option {option!r}")
-        return Suite(f"{name}-{self.budget_name}", runs, summarise)
+        return Suite(f"{name}-{self.budget_name}", runs, partial(views, self.budget.note))
 
 
 def compare(plan: Plan, names: Sequence[str]) -> Suite:

@@ -19,10 +19,11 @@ _NOTE = (
 Groups = dict[str, list[Trial]]
 
 
-def views(finished: list[Finished], each_seed: bool = False) -> Iterator[View]:
+def views(budget_note: str, finished: list[Finished], each_seed: bool = False) -> Iterator[View]:
     groups = {name: _trials(runs) for name, runs in by_name(finished).items()}
     rows = [{"learner": name} | _row(trials) for name, trials in groups.items()]
-    yield Table("Learners", rows, _NOTE)
+    most = max(run.settings["training_bytes"] for run in finished)
+    yield Table(f"After up to {most:,} bytes of each domain", rows, f"{_NOTE} {budget_note}")
     if each_seed:
         seeds = [{"learner": run.name, "seed": run.seed} | _row(_trials([run])) for run in finished]
         yield Table("Each seed", seeds)
@@ -39,8 +40,8 @@ def views(finished: list[Finished], each_seed: bool = False) -> Iterator[View]:
         yield forgetting_map(title, trials[0].names, np.mean([t.matrix for t in trials], axis=0))
 
 
-def order_views(finished: list[Finished]) -> Iterator[View]:
-    yield from views([run for run in finished if run.name != EVERY_ORDER])
+def order_views(budget_note: str, finished: list[Finished]) -> Iterator[View]:
+    yield from views(budget_note, [run for run in finished if run.name != EVERY_ORDER])
     every = _trials([run for run in finished if run.name == EVERY_ORDER])
     passed = sorted((trial for trial in every if trial.passed), key=lambda trial: trial.bwt or 0)
     rows: list[dict[str, Cell]] = [

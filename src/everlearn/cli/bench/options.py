@@ -101,4 +101,4 @@ def _show(table: "Table") -> None:
     if columns:
         print_table(list(zip(*cells, strict=True)) if sideways else cells)
     if table.note:
-        click.echo(printable(table.note))
+        click.echo(click.wrap_text(printable(table.note), 100))
