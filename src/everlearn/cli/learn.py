@@ -8,6 +8,7 @@ import click
 
 import everlearn
 from everlearn.cli import inputs as given
+from everlearn.cli.paper import learn_domains
 from everlearn.cli.terminal import human_size, parse_size
 from everlearn.core.errors import EverlearnError
 
@@ -32,7 +33,8 @@ max_size_option = click.option(
 @click.option(
     "--preset",
     metavar="NAME",
-    help="default; fast, which is smaller and quicker; or logs, for `everlearn watch`.",
+    help="default; fast, which is smaller and quicker; logs, for `everlearn watch`; or paper, "
+    "which is CMP as published and takes minutes for each file.",
 )
 @max_size_option
 @click.option("--again", is_flag=True, help="Learn files even if they were learned before.")
@@ -46,6 +48,8 @@ max_size_option = click.option(
 )
 @given.engine_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one for each worker or GiB]")
+@click.option("--steps", type=click.IntRange(min=1), help="For the paper preset.  [default: 6000]")
+@click.option("--device", help="For the paper preset: cpu or cuda.  [default: cpu]")
 def learn(
     model_path: Path,
     paths: tuple[str, ...],
@@ -61,6 +65,8 @@ def learn(
     workers: int | None,
     cluster: str | None,
     shards: int | None,
+    steps: int | None,
+    device: str | None,
 ) -> None:
     """Learn text, creating MODEL or continuing it.
 
@@ -79,9 +85,14 @@ def learn(
             )
         origin = model_path if output or model_path.exists() else None
         model = open_model(origin, preset, max_size)
-        if model.kind != "stream":
-            if workers or cluster or shards:
-                raise EverlearnError(f"a {model.preset} model cannot be learned in shards")
+        if model.kind != "stream" and (workers or cluster or shards):
+            raise EverlearnError(f"a {model.preset} model cannot be learned in shards")
+        if model.kind == "cmp":
+            learn_domains(model.to(device or "cpu"), target, inputs, bad, steps)
+            return
+        if steps or device:
+            raise EverlearnError("--steps and --device are only for the paper preset")
+        if model.kind == "logs":
             _learn_lines(model, inputs, bad)
             model.save(target)
             _log.info("%s has learned %s lines.", target, f"{model.lines_learned:,}")
@@ -124,12 +135,12 @@ def open_model(path: Path | None, preset: str | None, max_size: int | None) -> A
     """The model in a file, with any new settings, or else a new one."""
     from everlearn.jobs.models import load_model, new_model
 
-    if path is None:
-        return new_model(preset or "default", max_size)
-    model = load_model(path)
+    model = new_model(preset or "default", max_size) if path is None else load_model(path)
     if preset not in (None, model.preset):
         raise EverlearnError(f"{path} has the preset {model.preset!r}, which cannot be changed")
     if max_size is not None:
+        if model.kind == "cmp":
+            raise EverlearnError("the paper preset has a fixed size; drop --max-size")
         model.max_size = max_size
     return model
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import everlearn
+from everlearn.cli import paper
 from everlearn.cli.inputs import model_argument, options
 from everlearn.cli.learn import max_size_option
 from everlearn.cli.terminal import human_size, json_option, print_json, print_table, printable
@@ -48,8 +49,8 @@ def info(model_path: Path, as_json: bool) -> None:
     from everlearn.jobs.models import load_model
 
     model = load_model(model_path)
-    if model.kind == "logs":
-        _describe_logs(model, as_json)
+    if describe := {"logs": _describe_logs, "cmp": paper.describe}.get(model.kind):
+        describe(model, as_json)
         return
     size, sources, regimes = model_path.stat().st_size, model.sources, model.regimes
     if as_json:

@@ -66,15 +66,17 @@ def log_to_standard_error() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a bar by some bytes. Only a terminal gets the bar."""
+def progress_bar(
+    label: str, total: int | None, in_bytes: bool = True
+) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar by some bytes or steps. Only a terminal gets it."""
     from rich import progress
     from rich.console import Console
 
+    sizes = [progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn()]
     with progress.Progress(
         *progress.Progress.get_default_columns(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
+        *(sizes if in_bytes else [progress.MofNCompleteColumn()]),
         console=Console(stderr=True),
         transient=True,
         disable=not sys.stderr.isatty(),

@@ -1,7 +1,7 @@
 """`CMP`: the interface to the published model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from everlearn.cmp.windows import Sampler, Scorer, usable_device
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import as_bytes
+from everlearn.core.reading import as_bytes, as_texts
 
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""
@@ -50,6 +50,8 @@ class CMP(Learner):
     """
 
     kind = "cmp"
+    preset = "paper"
+    """Its name on the command line."""
 
     _tensors: dict[str, Tensor]
     _domains: list[int]
@@ -118,17 +120,24 @@ class CMP(Learner):
             self._tensors = {name: each.to(target) for name, each in self._tensors.items()}
         return self
 
-    def learn(self, data: Text, *, progress: Callable[[int], object] | None = None) -> None:
-        """Learn one domain. `progress` is called with 1 after each step.
+    def learn(
+        self,
+        data: Text,
+        *,
+        steps: int | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
+        """Learn one domain. If it is interrupted, the model is as it was before the call.
 
-        If it is interrupted, the model is as it was before the call.
+        `steps` replaces the model's own number for this call. `progress` is told of each step.
         """
         text = as_bytes(data)
+        settings = self._settings if steps is None else replace(self._settings, steps=steps)
         if not text:
             return
         with self._lock.writing(), torch.no_grad():
             before, after = self._tensors, {n: each.clone() for n, each in self._tensors.items()}
-            self._train(after, text, progress)
+            self._train(settings, after, text, progress)
             for name in tensors.readouts(self._settings):  # Eq. 9
                 movement = after[f"readout.{name}"] - before[f"readout.{name}"]
                 after[f"importance.{name}"] += movement.abs().mean()
@@ -140,9 +149,7 @@ class CMP(Learner):
 
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
-        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-            raise EverlearnError("score_many takes a collection of texts; for one text, use score")
-        return self._scorer().bits_per_byte([as_bytes(item) for item in items])
+        return self._scorer().bits_per_byte(list(as_texts(items)))
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
@@ -160,9 +167,13 @@ class CMP(Learner):
         return f"<CMP: {self.parameter_count:,} parameters, {len(self._domains)} domains learned>"
 
     def _train(
-        self, weights: dict[str, Tensor], text: bytes, progress: Callable[[int], object] | None
+        self,
+        settings: Settings,
+        weights: dict[str, Tensor],
+        text: bytes,
+        progress: Callable[[int], object] | None,
     ) -> None:
-        settings, throttles = self._settings, self.throttles
+        throttles = self.throttles
         chance = np.random.default_rng([settings.seed, len(self._domains)])
         sampler = Sampler(text, settings.context, settings.length, chance)
         ahead = _POSITIONS_ENCODED // (settings.batch * settings.length)

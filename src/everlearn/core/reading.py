@@ -195,3 +195,10 @@ def as_bytes(text: object) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:  # Half of a surrogate pair, as JSON can hold.
         return text.encode("utf-8", "surrogatepass")
+
+
+def as_texts(items: object) -> Iterator[bytes]:
+    """A caller's collection of texts, each as bytes."""
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise EverlearnError("expected a collection of texts; for one text, use score or surprise")
+    return map(as_bytes, items)

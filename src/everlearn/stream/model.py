@@ -16,7 +16,7 @@ from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.finding import Paths
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import Progress, as_bytes
+from everlearn.core.reading import Progress, as_bytes, as_texts
 from everlearn.core.records import BadRecords
 from everlearn.core.threads import thread_count
 from everlearn.stream import learning, scoring
@@ -188,7 +188,7 @@ class StreamModel(Learner):
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
         results = [np.zeros(0)]
-        for batch in scoring.batches(_texts(items)):
+        for batch in scoring.batches(as_texts(items)):
             with self._lock.reading():
                 results.append(scoring.bits_per_byte(self._parts.network, batch, self.threads))
         return np.concatenate(results)
@@ -202,7 +202,7 @@ class StreamModel(Learner):
         if not isinstance(general, StreamModel):
             raise EverlearnError(f"the general model must be a stream model, not {general!r:.60}")
         results = [np.zeros(0)]
-        for batch in scoring.batches(_texts(items)):
+        for batch in scoring.batches(as_texts(items)):
             with self._lock.reading():
                 own = scoring.bits_as_lines(self._parts.network, batch, self.threads)
             with general._lock.reading():
@@ -222,7 +222,7 @@ class StreamModel(Learner):
 
     def surprise_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits of each byte of each item, end to end. Each item is scored on its own."""
-        batch = list(_texts(items))
+        batch = list(as_texts(items))
         with self._lock.reading():
             return scoring.surprise(self._parts.network, batch, self.threads)
 
@@ -327,9 +327,3 @@ class StreamModel(Learner):
         model._parts.restore(snapshot)
         model._ledger.lines += snapshot.array("sources", np.uint8, None).data
         return model
-
-
-def _texts(items: Iterable[Text]) -> Iterator[bytes]:
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-        raise EverlearnError("expected a collection of texts; for one text, use score or surprise")
-    return map(as_bytes, items)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError, needing_extra, one_of, real_number, whole_number
-from everlearn.core.reading import as_bytes
+from everlearn.core.reading import as_bytes, as_texts
 
 with needing_extra("torch", "The Transformer baseline"):
     import torch
@@ -99,7 +99,7 @@ class Transformer:
     def score_many(self, items: Iterable[str | bytes]) -> NDArray[np.float64]:
         scorer = Scorer(self._network, self._device, 1, self._length, self._length // 2)
         with torch.no_grad():
-            return scorer.bits_per_byte([as_bytes(item) for item in items])
+            return scorer.bits_per_byte(list(as_texts(items)))
 
     def _rate_share(self, step: int) -> float:
         """A short rise, then a straight fall to zero, in each domain."""

@@ -1,0 +1,59 @@
+"""What `learn` and `info` do with the paper preset, which is CMP as published."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from everlearn.cli.terminal import human_size, print_json, progress_bar
+from everlearn.core.errors import EverlearnError
+
+if TYPE_CHECKING:
+    from everlearn.cmp import CMP
+    from everlearn.core.documents import Documents
+    from everlearn.core.records import BadRecords
+
+_MOST_TEXT = 1 << 30
+
+_log = logging.getLogger(__name__)
+
+
+def learn_domains(
+    model: "CMP", target: Path, inputs: list["Documents"], bad: "BadRecords", steps: int | None
+) -> None:
+    """Learn each input as one domain, and save after each, since one takes minutes."""
+    steps = steps or model.settings["steps"]
+    for documents, text in zip(inputs, _read(inputs, bad), strict=True):
+        if not text:
+            _log.warning("Skipped %s: empty", documents.source.name)
+            continue
+        _log.info("Learning %s in %s steps", documents.source.name, f"{steps:,}")
+        with progress_bar("Learning", steps, in_bytes=False) as advance:
+            model.learn(bytes(text), steps=steps, progress=advance)
+        model.save(target)
+    if not target.exists():
+        model.save(target)
+
+
+def describe(model: "CMP", as_json: bool) -> None:
+    if as_json:
+        identity = {"kind": model.kind, "preset": model.preset, "parameters": model.parameter_count}
+        learned = {"bytes_learned": sum(model.domains), "domains": model.domains}
+        print_json(identity | learned | {"settings": model.settings, "throttles": model.throttles})
+        return
+    click.echo(f"Preset:      {model.preset} (CMP, r = {model.settings['r']})")
+    click.echo(f"Parameters:  {model.parameter_count:,}")
+    click.echo(f"Learned:     {human_size(sum(model.domains))}")
+    click.echo(f"Domains:     {len(model.domains)}")
+
+
+def _read(inputs: list["Documents"], bad: "BadRecords") -> list[bytearray]:
+    """All of the text, so that a fault in the last file is found before the first is learned."""
+    texts, size = [bytearray() for _ in inputs], 0
+    for documents, text in zip(inputs, texts, strict=True):
+        for block in documents.blocks(bad):
+            text += block
+            if (size := size + len(block)) > _MOST_TEXT:
+                raise EverlearnError(f"the paper preset takes {human_size(_MOST_TEXT)} at a time")
+    return texts
