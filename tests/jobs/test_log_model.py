@@ -49,7 +49,7 @@ def model(warmed):
     ],
 )
 def test_times_ids_and_addresses_fold_away(variable):
-    assert folding.shape_of(folding.split(b"at [" + variable + b"] Marked")) == b"at [0] Marked"
+    assert folding.fold(b"at [" + variable + b"] Marked").shape == b"at [0] Marked"
 
 
 def test_steady_traffic_is_quiet_however_its_names_and_dates_change(model, normal):

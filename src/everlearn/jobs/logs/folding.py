@@ -4,7 +4,11 @@ Model files record VERSION, since a model is only right for the folding that it 
 """
 
 import re
+from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
 
 VERSION = 1
 PLACEHOLDER = b"0"
@@ -28,17 +32,39 @@ _VARIABLE = re.compile(
     re.VERBOSE,
 )
 
-split = _VARIABLE.split
-"""A line as pieces that are constant and variable in turn, starting and ending with a constant."""
+_LONGEST_CODE = 3
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def shape_of(pieces: list[bytes]) -> bytes:
-    return PLACEHOLDER.join(pieces[::2])
+class Folded(NamedTuple):
+    shape: bytes
+    key: int
+    """A hash of the shape."""
+    codes: list[tuple[bytes, int, int]]
+    """The slot, start and stop of each short number."""
 
 
-def unfolded_offsets(pieces: list[bytes]) -> list[int]:
-    """For each byte of the shape, and for its end, the offset in the line."""
-    offsets: list[int] = []
-    for number, start in enumerate(accumulate(map(len, pieces[:-1]), initial=0)):
-        offsets += [start] if number % 2 else range(start, start + len(pieces[number]))
-    return [*offsets, sum(map(len, pieces))]
+def fold(line: bytes) -> Folded:
+    # Folding does not tell one digit from another, so most lines are repeats to it.
+    return _fold(line.translate(_DIGITS_TO_ZERO))
+
+
+@lru_cache(2048)
+def _fold(line: bytes) -> Folded:
+    pieces = _VARIABLE.split(line)  # Constant and variable in turn.
+    shape, ends = PLACEHOLDER.join(pieces[::2]), list(accumulate(map(len, pieces)))
+    codes = [
+        (pieces[at - 1][-8:] + pieces[at + 1][:1], ends[at - 1], ends[at])
+        for at in range(1, len(pieces), 2)
+        if len(pieces[at]) <= _LONGEST_CODE and pieces[at].isdigit()
+    ]
+    return Folded(shape, xxh3_64_intdigest(shape), codes)
+
+
+def unfolded_offsets(line: bytes) -> list[int]:
+    """For each byte of the line's shape, and for its end, the offset in the line."""
+    offsets, start = list[int](), 0
+    for variable in _VARIABLE.finditer(line):
+        offsets += range(start, variable.start() + 1)
+        start = variable.end()
+    return [*offsets, *range(start, len(line) + 1)]

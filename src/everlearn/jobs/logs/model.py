@@ -3,18 +3,18 @@
 import json
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.reading import as_bytes
 from everlearn.jobs.logs import folding
+from everlearn.jobs.logs.lines import Line
 from everlearn.jobs.logs.slots import Codes, Wildcards, stronger_half
 from everlearn.jobs.logs.surprise import Verdict, judge
 from everlearn.jobs.logs.suspects import Suspect, Suspects
@@ -24,7 +24,6 @@ from everlearn.stream import StreamModel
 DEFAULT_MAX_SIZE = 64 << 20
 DEFAULT_WARM_UP = 1000
 DEFAULT_PATIENCE = 7 * 24 * 3600.0
-LONGEST_JUDGED = 16 << 10
 
 _MOST_SHAPES = 100_000
 _LESSONS_PER_SHAPE = 4
@@ -47,38 +46,12 @@ class Alarm:
     line: bytes
 
 
-class _Line:
-    """A line taken apart."""
-
-    __slots__ = "codes", "key", "odd_codes", "pieces", "shape", "text"
-
-    def __init__(self, text: bytes, codes: Codes) -> None:
-        self.text = text[:LONGEST_JUDGED]
-        self.pieces = folding.split(self.text)
-        self.shape = folding.shape_of(self.pieces)
-        self.codes = codes.find(self.pieces)
-        self.odd_codes = codes.surprises(self.codes) if self.codes else []
-        self.key = xxh3_64_intdigest(self.shape)
-
-    def verdict(self, of_shape: Verdict) -> Verdict:
-        if not self.odd_codes:
-            return of_shape
-        score = max(of_shape.score, *(bits for _, bits in self.odd_codes))
-        marks = {slot + b"=" + value for (slot, value, _), _ in self.odd_codes}
-        return replace(of_shape, score=score, marks=of_shape.marks | marks)
-
-    @property
-    def exact_key(self) -> int:
-        new_codes = b" ".join(value for (_, value, _), _ in self.odd_codes)
-        return xxh3_64_intdigest(new_codes, self.key) if new_codes else self.key
-
-
 class LogModel(Learner):
     """Learns what a log's lines are like, and flags those that are not.
 
     A stream model learns each line's shape, with numbers, times, ids and addresses folded away.
-    Scores are bits: those of the most surprising eight bytes, and more for each new word. A flagged
-    line is not learned, however often it repeats, until it is accepted or has kept coming back.
+    Scores are bits: those of the most surprising eight bytes, and more for words of failure. A
+    flagged line is not learned, however often it repeats, until it is accepted or keeps returning.
 
     >>> model = LogModel()
     >>> model.learn(f"12:00:{n % 60:02} served /cart in {n % 90} ms" for n in range(1000))
@@ -157,7 +130,7 @@ class LogModel(Learner):
         scores: list[float] = []
         for chunk in _chunks(lines):
             with self._lock.reading():
-                taken = [_Line(text, self._codes) for text in chunk]
+                taken = [Line(text, self._codes) for text in chunk]
                 verdicts = self._judge(taken)
             scores += [line.verdict(verdicts[line.key]).score for line in taken]
         return np.array(scores)
@@ -165,23 +138,13 @@ class LogModel(Learner):
     def span(self, line: str | bytes) -> tuple[int, int]:
         """The start and stop, in bytes, of the part of a line that is most surprising."""
         with self._lock.reading():
-            taken = _Line(as_bytes(line), self._codes)
-            runs = self._judge([taken])[taken.key].runs
-        offsets = folding.unfolded_offsets(taken.pieces)
-        spans = [(bits, offsets[start], offsets[stop]) for bits, start, stop in runs]
-        for (_, value, at), bits in taken.odd_codes:
-            start = sum(map(len, taken.pieces[:at]))
-            spans.append((bits, start, start + len(value)))
-        if not spans:
-            return 0, len(taken.text)
-        least = max(spans)[0] / 3
-        _, starts, stops = zip(*(span for span in spans if span[0] >= least), strict=True)
-        return min(starts), max(stops)
+            taken = Line(as_bytes(line), self._codes)
+            return taken.span(self._judge([taken])[taken.key])
 
     def __repr__(self) -> str:
         return f"<LogModel: {self.lines_learned:,} lines learned, {len(self.suspects)} suspects>"
 
-    def _judge(self, lines: Iterable[_Line]) -> dict[int, Verdict]:
+    def _judge(self, lines: Iterable[Line]) -> dict[int, Verdict]:
         shapes = {line.key: line.shape for line in lines}
         verdicts = judge(self.shapes, list(shapes.values()), self._wildcards, self.lines_learned)
         return dict(zip(shapes, verdicts, strict=True))
@@ -189,21 +152,25 @@ class LogModel(Learner):
     def _take(
         self, chunk: list[bytes], trusted: bool = False, first: int = 0, now: float = 0.0
     ) -> list[Alarm]:
-        lines = [_Line(text, self._codes) for text in chunk]
+        wild = self._wildcards.pattern(self.lines_learned)
+        lines = [Line(text, self._codes, wild) for text in chunk]
         self._forget_shapes()
-        lessons, suspected = self._lessons, self._suspects.by_key
+        lessons, suspects = self._lessons, self._suspects
         verdicts = self._judge(
-            line for line in lines if line.key not in lessons and line.key not in suspected
+            line
+            for line in lines
+            if line.loose_key not in lessons and line.key not in suspects.by_key
         )
         flagged, to_learn, familiar = [], [], Verdict()
         for at, line in enumerate(lines):
             verdict = line.verdict(verdicts.get(line.key, familiar))
             for slot, word in verdict.values:
                 self._wildcards.learn(slot, word, self.lines_learned)
-            if trusted and (known := self._suspects.by_key.get(line.exact_key)):
-                self._accept(known.id)
-            on_guard = not trusted and self.lines_learned >= self.warm_up
-            if on_guard and (suspect := self._suspect(line, verdict)):
+            suspect = suspects.by_key.get(line.exact_key)
+            if trusted or self.lines_learned < self.warm_up:
+                if suspect:
+                    self._accept(suspect.id)
+            elif suspect or (verdict.score > FLOOR and (suspect := self._suspect(line, verdict))):
                 score = verdict.score or suspect.score
                 flagged.append(Alarm(first + at, suspect.id, score, self.threshold, chunk[at]))
                 if suspect.recur(now, self.patience):
@@ -214,34 +181,31 @@ class LogModel(Learner):
             if 2 * self.lines_learned >= self.warm_up:
                 self._threshold.observe(verdict.score)
             self.lines_learned += 1
-            self._codes.learn(line.codes)
-            taught = lessons.setdefault(line.key, 0)
+            self._codes.learn(line.text, line.codes)
+            taught = lessons.setdefault(line.loose_key, 0)
             if taught < _LESSONS_PER_SHAPE and (taught or verdict.score > _WORTH_LEARNING):
-                lessons[line.key] = taught + 1
+                lessons[line.loose_key] = taught + 1
                 to_learn.append(line.shape)
                 verdicts.pop(line.key, None)
         self._learn_shapes(to_learn)
         return flagged
 
-    def _suspect(self, line: _Line, verdict: Verdict) -> Suspect | None:
-        """The kind of flagged line that this is one of, if it is to be flagged."""
-        key, suspects = line.exact_key, self._suspects
-        suspect = suspects.by_key.get(key)
-        # A variant of a suspect is held to the floor, or each one learned would excuse the next.
-        if not suspect and verdict.score > FLOOR:
-            suspect = suspects.resembling(verdict.marks)
-            if not suspect and verdict.score > self.threshold:
-                suspect = suspects.add(key, verdict.score, verdict.marks)
-                if not verdict.troubled:
-                    self._threshold.observe_alarm()
-            if suspect:
-                suspects.add_example(suspect, key, line.text)
+    def _suspect(self, line: Line, verdict: Verdict) -> Suspect | None:
+        """The kind of flagged line that a surprising line is one of, if it is to be flagged."""
+        # A variant of a suspect need not pass the threshold, or each learned would excuse the next.
+        suspect = self._suspects.resembling(verdict.marks)
+        if not suspect and verdict.score > self.threshold:
+            suspect = self._suspects.add(line.exact_key, verdict.score, verdict.marks)
+            if not verdict.troubled:
+                self._threshold.observe_alarm()
+        if suspect:
+            self._suspects.add_example(suspect, line.exact_key, line.text)
         return suspect
 
     def _accept(self, id: str) -> None:
-        lines = [_Line(text, self._codes) for text in self._suspects.remove(id).examples.values()]
+        lines = [Line(text, self._codes) for text in self._suspects.remove(id).examples.values()]
         for line in lines:
-            self._codes.learn(line.codes)
+            self._codes.learn(line.text, line.codes)
             self._lessons[line.key] = _LESSONS_PER_SHAPE
         self._learn_shapes([line.shape for line in lines] * _LESSONS_PER_SHAPE)
 

@@ -6,15 +6,17 @@ takes few values, so a new one is news. A user name looks like a word, but is al
 
 import heapq
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Key = TypeVar("Key")
-Code = tuple[bytes, bytes, int]
-"""A slot, the short number in it, and which of the line's pieces that is."""
+Places = list[tuple[bytes, int, int]]
+"""The slot, start and stop of each short number in a line."""
 
-_MOST_SLOTS = 10_000
-_LONGEST_CODE, _MOST_CODES = 3, 8
+WORD_BYTES = rb"A-Za-z0-9\x80-\xff_./+@%-"
+
+_MOST_SLOTS, _MOST_CODES = 10_000, 8
 _LEAST_SIGHTINGS_OF_EACH = 50
 _CODE_WEIGHT = 6
 """A new code is one rare event, and must weigh as much as the several bytes of a new word."""
@@ -36,35 +38,26 @@ class Codes:
             for slot, count in self._counts.items()
         ]
 
-    @staticmethod
-    def find(pieces: list[bytes]) -> list[Code]:
+    def surprises(self, line: bytes, places: Places) -> list[tuple[bytes, int, int, float]]:
+        """The places whose code is new, though their slot seldom has a new one, with their bits."""
         return [
-            (pieces[at - 1][-8:] + pieces[at + 1][:1], pieces[at], at)
-            for at in range(1, len(pieces), 2)
-            if len(pieces[at]) <= _LONGEST_CODE and pieces[at].isdigit()
+            (slot, start, stop, _CODE_WEIGHT * math.log2(each))
+            for slot, start, stop in places
+            if 0 < len(seen := self._values.get(slot, ())) <= _MOST_CODES
+            and line[start:stop] not in seen
+            and (each := self._counts[slot] / len(seen)) >= _LEAST_SIGHTINGS_OF_EACH
         ]
 
-    def surprises(self, codes: list[Code]) -> list[tuple[Code, float]]:
-        """The codes that are new in a slot which seldom has a new one, each with its bits."""
-        return [
-            (code, _CODE_WEIGHT * math.log2(each))
-            for code in codes
-            if (seen := self._values.get(code[0]))
-            and code[1] not in seen
-            and len(seen) <= _MOST_CODES
-            and (each := self._counts[code[0]] / len(seen)) >= _LEAST_SIGHTINGS_OF_EACH
-        ]
-
-    def learn(self, codes: list[Code]) -> None:
-        for slot, value, _ in codes:
+    def learn(self, line: bytes, places: Places) -> None:
+        for slot, start, stop in places:
             if (seen := self._values.get(slot)) is None:
                 if len(self._counts) >= _MOST_SLOTS:
                     self._counts = stronger_half(self._counts, self._counts.__getitem__)
                     self._values = {slot: self._values[slot] for slot in self._counts}
-                self._counts[slot], self._values[slot] = 1, {value}
+                self._counts[slot], self._values[slot] = 1, {line[start:stop]}
             elif len(seen) <= _MOST_CODES:
                 self._counts[slot] += 1
-                seen.add(value)
+                seen.add(line[start:stop])
 
 
 class Wildcards:
@@ -75,6 +68,7 @@ class Wildcards:
             as_stored(slot): {as_stored(word): int(line) for word, line in words}
             for slot, words in stored or []
         }
+        self._filled = {slot for slot, words in self._recent.items() if len(words) == _WILD_WORDS}
 
     def stored(self) -> list[Any]:
         return [
@@ -82,16 +76,29 @@ class Wildcards:
             for slot, words in self._recent.items()
         ]
 
-    def is_wild(self, slot: bytes, now: int) -> bool:
+    def is_wild(self, slot: bytes, now: int, within: int = _WILD_WITHIN_LINES) -> bool:
         words = self._recent.get(slot, {})
-        return len(words) == _WILD_WORDS and now - next(iter(words.values())) < _WILD_WITHIN_LINES
+        return len(words) == _WILD_WORDS and now - next(iter(words.values())) < within
+
+    def pattern(self, now: int) -> re.Pattern[bytes] | None:
+        """Matches a wild slot and its word, so that most such lines need no scoring.
+
+        A slot leaves the pattern well before it would lapse, so that its words are seen again.
+        """
+        within = _WILD_WITHIN_LINES // 4
+        slots = sorted(slot for slot in self._filled if slot and self.is_wild(slot, now, within))
+        either = b"|".join(map(re.escape, slots))
+        return re.compile(b"(%b)([%b]+)" % (either, WORD_BYTES)) if slots else None
 
     def learn(self, slot: bytes, word: bytes, now: int) -> None:
         if len(self._recent) >= _MOST_SLOTS:
             self._recent = stronger_half(self._recent, lambda slot: len(self._recent[slot]))
+            self._filled &= self._recent.keys()
         words = self._recent.setdefault(slot, {})
         words.setdefault(word, now)
-        if len(words) > _WILD_WORDS:
+        if len(words) == _WILD_WORDS:
+            self._filled.add(slot)
+        elif len(words) > _WILD_WORDS:
             del words[next(iter(words))]
 
 

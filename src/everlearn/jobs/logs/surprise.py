@@ -7,22 +7,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.jobs.logs.slots import Wildcards
+from everlearn.jobs.logs.slots import WORD_BYTES, Wildcards
 from everlearn.stream import StreamModel
 
 _WINDOW = 8
-_BITS_PER_MARK, _MOST_MARKS_COUNTED = 3, 6
-_TROUBLE_BITS = 20
+_PLAINLY_NEW_BITS, _WEIGHT_BEYOND = 35, 0.2
+"""Past this, a window is new text for certain, and more bits only mean an odder spelling."""
+_MOST_MARKS_COUNTED = 6
+_BITS_FOR_TROUBLE, _BITS_FOR_NEW_TROUBLE = 15, 20
 _TROUBLE = re.compile(
-    rb"err\b|error|fatal|fail|exception|panic|crit|severe|refus|denied|time[d ]*out|abort|kill"
-    rb"|crash|corrupt|unable|cannot|fault\b|unavailable|unreachable|expired"
+    rb"error|fatal|exception|panic|severe|critical|refus|denied|time[d ]*out|abort|crash|corrupt"
+    rb"|unable|cannot|unavailable|unreachable|expired|exceeded|exhausted|deadlock|traceback"
+    rb"|segfault|no space|out of memory|(?<![a-z])(?:fail|kill|(?:err|crit|fault|oom)(?![a-z]))"
 )
-"""These count only where they surprise, so a log that is full of them is none the worse."""
+"""These count only in a line that surprises anyway, so a log may be full of them."""
 _ODD_WORD_BITS = 12
 _SHARE_OF_A_VALUE = 0.6
 """A new name also makes the next word a little surprising, so it need not have all the bits."""
 _LONGEST_NAME = 32
-_IN_WORDS = np.array([chr(b).isalnum() or b > 127 or chr(b) in "_-./+@%" for b in range(256)])
+_IN_WORDS = np.array([bool(re.match(b"[%b]" % WORD_BYTES, bytes([b]))) for b in range(256)])
 
 
 class _Word(NamedTuple):
@@ -65,7 +68,7 @@ def judge(model: StreamModel, shapes: list[bytes], wildcards: Wildcards, now: in
         first, stop, total = words[0], words[-1].stop, sum(word.bits for word in words)
         slot = text[first.previous : first.start][-_LONGEST_NAME:]
         names = [text[word.start : word.stop][:_LONGEST_NAME] for word in words]
-        if _TROUBLE.search(text[first.start : stop].lower()):
+        if speaks_of_trouble(text[first.start : stop]):
             verdict.troubled = True
         elif first.bits > _SHARE_OF_A_VALUE * total:
             verdict.values.append((slot, names[0]))
@@ -74,10 +77,17 @@ def judge(model: StreamModel, shapes: list[bytes], wildcards: Wildcards, now: in
                 continue
         verdict.runs.append((total, max(first.start - offset, 0), stop - offset))
         verdict.marks |= {slot, *names}
-    for verdict, peak in zip(verdicts, _peaks(bits, begins, ends).tolist(), strict=True):
-        marks = min(len(verdict.marks), _MOST_MARKS_COUNTED)
-        verdict.score = peak + _BITS_PER_MARK * marks + _TROUBLE_BITS * verdict.troubled
+    peaks = _peaks(bits, begins, ends)
+    peaks -= (1 - _WEIGHT_BEYOND) * np.maximum(peaks - _PLAINLY_NEW_BITS, 0)
+    for verdict, shape, peak in zip(verdicts, shapes, peaks.tolist(), strict=True):
+        verdict.score = peak + min(len(verdict.marks), _MOST_MARKS_COUNTED)
+        if verdict.runs and speaks_of_trouble(shape):
+            verdict.score += _BITS_FOR_TROUBLE + _BITS_FOR_NEW_TROUBLE * verdict.troubled
     return verdicts
+
+
+def speaks_of_trouble(text: bytes) -> bool:
+    return _TROUBLE.search(text.lower()) is not None
 
 
 def _peaks(
