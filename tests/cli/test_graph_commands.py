@@ -26,7 +26,8 @@ def test_evolve_ask_and_draw(command):
 
 def test_a_truth_table_may_be_a_file(command):
     Path("table.csv").write_text("p,q,implies\n0,0,TRUE\n0,1,TRUE\n1,0,FALSE\n1,1,TRUE\n")
-    assert "1  0       0" in command("graph", "evolve", "table.csv").out
+    assert "1      0       0" in command("graph", "evolve", "table.csv").out
+    assert "1      0       0" in command("graph", "teach", "table.csv").out
     Path("table.csv").write_text("p,q,r\n0,0,1\n0,0,0\n")
     assert command("graph", "evolve", "table.csv").refused("line 3: these bits have two answers")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.graph import Graph, breeding, evolution, evolve, fitness
+from everlearn.graph import Graph, breeding, evolution, evolve, fitness, teach
 from everlearn.graph.tables import GATES, as_table
 
 
@@ -21,6 +21,11 @@ def test_an_evolved_graph_stays_right_with_plasticity_on(table):
     assert sum(graph.neurons.values()) == 20
     assert mistakes(graph, table) == 0
     assert mistakes(graph, table, 300, idle=True) == 0
+
+
+def test_a_table_beyond_evolution_is_taught_by_reward():
+    column = "".join(map(str, np.random.default_rng(0).integers(7, size=128)))
+    assert mistakes(teach(column), column, 500) == 0
 
 
 def test_the_papers_rule_forgets():
@@ -46,6 +51,7 @@ def test_threads_change_nothing():
         ({(0, 2): 1}, {}, "needs bits"),
         ({(0, 1): 1, (1,): 0}, {}, "ragged"),
         ({(0, 1): "yes"}, {}, "the answer"),
+        ("01" * 256, {}, "at most 256 rows"),
         ("xor", {"neurons": 5}, "needs over 5 neurons"),
         ("xor", {"neurons": 33}, "at most 32"),
         ("xor", {"rule": "magic"}, "unknown rule"),

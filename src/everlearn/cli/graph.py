@@ -1,6 +1,7 @@
-"""The graph commands: evolve, ask, train, predict, probe, draw and example."""
+"""The graph commands."""
 
 import logging
+import os
 import shlex
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from everlearn.core.errors import EverlearnError
 if TYPE_CHECKING:
     from everlearn.bench.runner import Suite
     from everlearn.graph import Graph
+    from everlearn.graph.tables import TruthTable
 
 _QUIET_SECONDS = 5
 
@@ -81,26 +83,29 @@ def evolve(table: str, output: Path | None, overwrite: bool, as_json: bool, **gi
     CSV file with a column for each bit and then the answer.
     """
     from everlearn import graph as graphs
-    from everlearn.graph.tables import as_table, read_table
 
-    rows = as_table(table) if table.isalnum() and not Path(table).is_file() else read_table(table)
-    if output:
-        _check_output(output, [table], overwrite)
-    evolved = graphs.evolve(rows, progress=_now_and_then("Generation %d: fitness %.3f"), **given)
-    twin = evolved.frozen_copy()
-    answers = [[*bits, twin.ask(bits)] for bits in rows]
-    if output:
-        evolved.save(output)
+    rows, report = _table(table, output, overwrite), _now_and_then("Generation %d: fitness %.3f")
+    evolved = graphs.evolve(rows, progress=report, **given)
     rule = {"error": "on errors", "paper": "always on", "none": None}[given["rule"]]
     learning = ["evolution", *([f"synaptic and structural plasticity ({rule})"] if rule else [])]
-    facts = _sizes(evolved) | {"generations": len(evolved.history), "learning": learning}
-    if as_json:
-        print_json(facts | {"answers": answers})
-        return
-    bits = [chr(ord("A") + place) for place in range(len(answers[0]) - 1)]
-    print_table([[*bits, "answer"], *answers])
-    click.echo(f"Proved right after {facts['generations']:,} generations.")
-    _describe(facts, output)
+    _answer(
+        evolved, rows, {"generations": len(evolved.history), "learning": learning}, output, as_json
+    )
+
+
+@graph.command()
+@click.argument("table")
+@click.option("-o", "--output", type=Path, help="Save the graph to this file.")
+@overwrite_option
+@click.option("--seed", default=0)
+@json_option
+def teach(table: str, output: Path | None, overwrite: bool, seed: int, as_json: bool) -> None:
+    """Teach TABLE to one growing graph, by reward alone. TABLE is as for evolve, but may be large."""
+    from everlearn import graph as graphs
+
+    taught = graphs.teach(rows := _table(table, output, overwrite), seed)
+    learning = ["synaptic and structural plasticity (on errors)"]
+    _answer(taught, rows, {"learning": learning}, output, as_json)
 
 
 @graph.command()
@@ -127,6 +132,9 @@ def ask(model: str, questions: tuple[str, ...]) -> None:
     default=0.2,
     help="With no test set, the share of DATA to measure on and not train on.",
 )
+@click.option(
+    "--input", "inputs", multiple=True, metavar="COLUMN", help="[default: all the other columns]"
+)
 @column_options
 @click.option(
     "--readout",
@@ -144,6 +152,7 @@ def train(
     overwrite: bool,
     test: str | None,
     holdout: float,
+    inputs: tuple[str, ...],
     readout: str | None,
     epochs: int | None,
     seed: int | None,
@@ -164,7 +173,7 @@ def train(
     in_place = output is None and _is_saved(model)
     output = Path(model) if in_place else output or Path(f"{Path(model).stem}.graph")
     _check_output(output, [data, test, None if in_place else model], overwrite or in_place)
-    taught, held = read(opened.spec, data, inputs=opened._coding.columns, **columns)
+    taught, held = read(opened.spec, data, inputs=inputs or opened._coding.columns, **columns)
     if test:
         held = read(opened.spec, test, inputs=taught.columns, **columns)[0]
     elif held is None and holdout:
@@ -269,6 +278,32 @@ def example(name: str | None) -> None:
         click.echo(f"{each:<13}{summary.removesuffix('.')}")
 
 
+def _table(table: str, output: Path | None, overwrite: bool) -> "TruthTable":
+    from everlearn.graph.tables import as_table, read_table
+
+    is_file = os.path.isfile(table)
+    if output:
+        _check_output(output, [table], overwrite)
+    return as_table(table) if table.isalnum() and not is_file else read_table(table)
+
+
+def _answer(
+    made: "Graph", rows: "TruthTable", facts: dict[str, Any], output: Path | None, as_json: bool
+) -> None:
+    """Save a graph, and print its own answers to a table's questions."""
+    twin = made.frozen_copy()
+    answers = [[*bits, twin.ask(bits)] for bits in rows]
+    if output:
+        made.save(output)
+    if as_json:
+        print_json(_sizes(made) | facts | {"answers": answers})
+        return
+    print_table([[*(f"in{place}" for place in range(1, len(answers[0]))), "answer"], *answers])
+    if "generations" in facts:
+        click.echo(f"Proved right in generation {facts['generations']:,}.")
+    _describe(_sizes(made) | facts, output)
+
+
 def _is_saved(model: str) -> bool:
     """A saved graph opens with its header's length, whose top bytes are zero. Text has no zeros."""
     from everlearn.core.reading import Input
@@ -290,7 +325,7 @@ def _open(model: str, settings: tuple[str, ...] = ()) -> "Graph":
 def _check_output(output: Path, inputs: list[str | None], overwrite: bool) -> None:
     from everlearn.core.output import refuse_overwriting
 
-    refuse_overwriting([name for name in inputs if name and Path(name).exists()], [output])
+    refuse_overwriting([name for name in inputs if name and os.path.exists(name)], [output])
     if not output.absolute().parent.is_dir():
         raise EverlearnError(f"cannot write {output}: there is no folder {output.parent}")
     if output.exists() and not overwrite:

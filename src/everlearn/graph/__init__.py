@@ -2,5 +2,6 @@
 
 from everlearn.graph.evolution import evolve
 from everlearn.graph.model import Graph
+from everlearn.graph.teaching import teach
 
-__all__ = ["Graph", "evolve"]
+__all__ = ["Graph", "evolve", "teach"]

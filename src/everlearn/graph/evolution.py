@@ -37,7 +37,7 @@ RULES: dict[str, dict[str, Any]] = {
 }
 """What each in-life rule changes in the shipped model `cng`."""
 
-MOST_POPULATION = 100_000
+MOST_ROWS, MOST_POPULATION = 256, 100_000
 _PROVED = 2.0
 _PASSES = 3
 _SURVIVING = 5  # One in this many.
@@ -80,6 +80,8 @@ def evolve(
         progress: called with the generation and its best fitness, which is 2 once proved.
     """
     rows = as_table(table)
+    if len(rows) > MOST_ROWS:
+        raise EverlearnError(f"evolve takes at most {MOST_ROWS} rows; teach takes larger tables")
     neurons = (20 if len(rows) <= 8 else SMALL) if neurons is None else neurons
     graph = _ancestor(rows, seed, neurons, rule, sequential, listen)
     if whole_number("population", population, _SURVIVING) > MOST_POPULATION:
@@ -100,7 +102,7 @@ def evolve(
     best = min(max(best for best, _ in history), 1)
     raise EverlearnError(
         f"no graph solved the table in {generations:,} generations (the best earned {best:.0%} of "
-        "the reward); allow more generations or neurons, or try another seed"
+        "the reward); allow more generations or neurons, or use teach, which grows a graph"
     )
 
 

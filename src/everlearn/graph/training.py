@@ -95,7 +95,8 @@ def prepared(graph: Graph, data: Dataset) -> Coding:
         raise EverlearnError(
             f"size mismatch: the graph has {outputs} outputs "
             f"(regions.{graph.spec.with_role('output')[0]}.size), but the data has {count:,} "
-            'classes; for targets that are quantities, set readout.kind = "regression"'
+            f"classes ({', '.join(f'{label!r:.20}' for label in (coding.labels + new)[:4])}...); "
+            'for targets that are quantities, set readout.kind = "regression"'
         )
     return replace(coding, labels=coding.labels + new)
 
