@@ -60,9 +60,8 @@ def weigh(
 
 
 @part
-def _seek(cells: Cells, at: int, unit: Unsigned) -> int:
-    """The first cell from `at` on that is not below `unit`. Near ones are found soonest."""
-    step = 1
+def _seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
+    """The first cell from `at` on that is not below `unit`. `step` is a power of two."""
     while at + step <= len(cells) and cells[u64(at + step - 1)] < unit:
         at, step = at + step, 2 * step
     while step > 1:
@@ -114,10 +113,11 @@ def _gather(
     listed, spread = evidence[0], evidence[1]
     i = j = size = 0
     unit, weight, dense = OWNER, 0.0, False
+    stride = 1 << int(math.log2(4 + len(settled.cells) / len(cells)))  # from one unit to the next
     for cell in cells:
         if cell & ~OWNER != unit:
             unit, weight = cell & ~OWNER, 0.0
-            i, j = _seek(settled.cells, i, unit), _seek(recent.cells, j, unit)
+            i, j = _seek(settled.cells, i, unit, stride), _seek(recent.cells, j, unit, 1)
             size = _read(settled, recent, i, j, unit, scales, labels, listed)
             if size:
                 weight = _to_evidence(listed[:size], unit >> FAMILY_SHIFT, smoothing)
@@ -130,8 +130,9 @@ def _gather(
         text = cell & OWNER
         row, telling = scores[text], unit >> FAMILY_SHIFT <= LETTERS4
         seen[0, text] += weight
-        seen[1, text] += telling and size > 0
-        seen[2, text] += telling
+        if telling:
+            seen[1, text] += size > 0
+            seen[2, text] += 1
         if dense:
             for at in range(len(row)):
                 row[at] += spread[at]

@@ -55,7 +55,7 @@ def as_inputs(given: Any) -> Inputs:
     if shape[1:] in ((), (1,)):
         column = items if isinstance(items, list) else np.ravel(items)
         if any(isinstance(item, str | bytes) for item in column):
-            return Inputs([_text(item, at) for at, item in enumerate(column)])
+            return Inputs([x if type(x) is str else _text(x, at) for at, x in enumerate(column)])
     names = list(getattr(given, "columns", ()))
     return Inputs(None, _rows(items), names if {type(name) for name in names} == {str} else None)
 

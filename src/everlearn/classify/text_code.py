@@ -26,7 +26,9 @@ _PAIR_REACH = 12
 _PAIRED_WORDS = 32
 """Pairs tell short texts apart. Further into a long one they would add bulk and little else."""
 _CELLS_A_LETTER = 6
-_LETTERS_AT_ONCE = 1 << 19
+_LETTERS_AT_ONCE = 1 << 18
+_DIGITS, _DIGIT_BITS = 4, 10
+"""A unit's 40 bits, as the sort takes them."""
 
 _SPACE, _LETTER, _ALONE = 1, 2, 3
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
@@ -58,7 +60,7 @@ def encode(texts: Sequence[str]) -> tuple[Cells, NDArray[np.int64]]:
     most_pairs = _PAIR_REACH * np.minimum(lengths, _PAIRED_WORDS)
     cells = np.empty((_CELLS_A_LETTER * (lengths + 1) + most_pairs).sum(), np.uint64)
     cells = cells[: _hash_texts(letters, kinds, lengths, np.empty(_PAIRED_WORDS, np.uint64), cells)]
-    cells.sort()
+    _sort_by_unit(cells, np.empty_like(cells), np.zeros((_DIGITS, 1 << _DIGIT_BITS), np.uint64))
     sizes = np.zeros(len(folded), np.int64)
     return cells[: _drop_repeats(cells, sizes)], sizes
 
@@ -133,6 +135,28 @@ def _hash_texts(
         at = _put(cells, at, BIGRAM, bind(last_word, _BORDER), owner)
         at = _put(cells, at, STEM_BIGRAM, bind(last_stem, _BORDER), owner)
     return at
+
+
+@part
+def _digit(cell: Unsigned, place: int) -> Unsigned:
+    return (cell >> u64(64 - _DIGIT_BITS * (_DIGITS - place))) & u64((1 << _DIGIT_BITS) - 1)
+
+
+@kernel
+def _sort_by_unit(cells: Cells, spare: Cells, starts: NDArray[np.uint64]) -> None:
+    """A radix sort. Owners come in order and stay so, which makes it much quicker than NumPy's."""
+    for cell in cells:
+        for place in range(_DIGITS):
+            starts[place, _digit(cell, place)] += u64(1)
+    for place in range(_DIGITS):
+        next_free, total = starts[place], u64(0)
+        for digit, count in enumerate(next_free):
+            next_free[digit], total = total, total + count
+        for cell in cells:
+            digit = _digit(cell, place)
+            at = next_free[digit]
+            spare[at], next_free[digit] = cell, at + u64(1)
+        cells, spare = spare, cells
 
 
 @kernel
