@@ -92,7 +92,8 @@ def test_degenerate_rows_give_probabilities(rows):
 def test_confidence_matches_accuracy():
     texts = labelled_phrases(seed=2, count=3000, labels=20, topical=0.15)
     rows = datasets.make_classification(3000, n_informative=6, n_classes=4, random_state=1)
-    for inputs, labels in (texts, rows):
+    crowd = datasets.make_blobs(3000, 32, centers=400, cluster_std=5.5, random_state=0)
+    for inputs, labels in (texts, rows, crowd):
         classifier = Classifier().fit(inputs[:1500], labels[:1500])
         right = classifier.predict(inputs[1500:]) == labels[1500:]
         assert right.mean() < 0.9

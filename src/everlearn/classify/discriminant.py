@@ -23,12 +23,13 @@ _PENALTY_RANGE = 0.02, 1000.0
 _PROBES = 32
 _PRECISION = 1e-12
 
-# These shape the probabilities. They minimise log loss over validation splits of 27 tasks: tables,
-# pictures and embeddings, with 2 to 150 labels and 1 to 1,500 examples of each. The powers are
+# These shape the probabilities. They minimise log loss over validation splits of 33 tasks: tables,
+# pictures and embeddings, with 2 to 1,000 labels and 1 to 2,800 examples of each. The powers are
 # those of the number of rival labels and of the share of variance left unexplained.
-_TAIL, _TAIL_POWERS = 0.9, np.array([0.96, -1.03])
-_SPREAD, _SPREAD_POWERS = 0.39, np.array([1.74, -2.03])
-_CAUTION = 0.77
+_TAIL, _TAIL_POWERS = 0.96, np.array([0.48, -1.2])
+_SPREAD, _SPREAD_POWERS = 0.48, np.array([1.26, -2.21])
+_CAUTION = 0.44
+_MANY_LABELS, _MANY_LABELS_POWER = 100, -0.77
 _FEW_EXAMPLES = 40
 _PRIOR_BY_RIVALS = 8.0
 
@@ -63,6 +64,8 @@ class Discriminant:
         tail, spread = _TAIL * np.prod(task**_TAIL_POWERS), _SPREAD * np.prod(task**_SPREAD_POWERS)
         # With one example of each label, cross-validation has nothing to say.
         tail *= (self.explained / self.fitted) ** (_CAUTION * max(0, 1 - len(self.totals) / count))
+        # Among very many labels, little variance is explained even when the answers are right.
+        tail *= self.explained ** (_MANY_LABELS_POWER * rivals / (rivals + _MANY_LABELS))
         prior = np.log(self.totals) / (1 + _PRIOR_BY_RIVALS * math.log(rivals))
         return prior - tail * np.log1p(distances / spread)
 

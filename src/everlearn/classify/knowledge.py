@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,11 @@ from scipy.special import softmax
 
 from everlearn.classify.counts import Amounts
 from everlearn.classify.inputs import InputError, Inputs, Label, as_label
+from everlearn.classify.labels import Labels
 from everlearn.classify.readouts import NEVER_LEARNED, TextReadout, VectorReadout
 from everlearn.classify.vector_code import Matrix
 from everlearn.core.model_file import Snapshot
 from everlearn.core.sentences import SentenceEncoder
-
-MOST_LABELS = 1_000_000
 
 _REFINEMENTS = 2
 """Of the penalties for a caller's vectors. The first guess already suits sentence embeddings."""
@@ -26,20 +24,16 @@ _BOTH_SHARES = 1.08
 
 @dataclass(frozen=True)
 class Knowledge:
-    numbers: Mapping[Label, int] = field(default_factory=dict)
-    """The number by which readouts know each label, in the order of those numbers."""
+    labels: Labels = field(default_factory=Labels)
     totals: Amounts = field(default_factory=lambda: np.zeros(0))
     """The weight learned for each label, which is above 0."""
-    declared: frozenset[Label] = frozenset()
-    """Labels that get a column even without examples."""
     text: TextReadout | None = None
     vector: VectorReadout | None = None
     encoder: str | None = None
     columns: list[str] | None = None
 
-    @cached_property
-    def classes(self) -> list[Label]:
-        return sorted({*self.numbers, *self.declared})
+    def __bool__(self) -> bool:
+        return bool(len(self.totals))
 
     def check(self, inputs: Inputs) -> None:
         """Refuse inputs of another kind than those learned."""
@@ -60,7 +54,7 @@ class Knowledge:
 
     def ready_for(self, inputs: Inputs, encoder: str | None, seed: int, room: int) -> Self:
         """With the readouts that these inputs need, if it has none yet."""
-        if self.numbers:
+        if self:
             if encoder != self.encoder:
                 raise InputError(f"this classifier learned with encoder={self.encoder!r}; use fit")
             return self
@@ -75,17 +69,13 @@ class Knowledge:
         return replace(self, text=TextReadout(), vector=vector, encoder=encoder)
 
     def declaring(self, labels: Iterable[Label]) -> Self:
-        declared = self.declared.union(labels)
-        _check_labels({*self.numbers, *declared})
-        return replace(self, declared=declared)
+        return replace(self, labels=self.labels.with_declared(labels))
 
     def learned(self, inputs: Inputs, labels: list[Label], weights: Amounts, room: int) -> Self:
         """After learning examples, or unlearning them if the weights are negative."""
         self.check(inputs)
-        numbers = self.numbers
-        if new := [label for label in dict.fromkeys(labels) if label not in numbers]:
-            numbers = {label: number for number, label in enumerate([*numbers, *new])}
-            _check_labels({*numbers, *self.declared})
+        extended = self.labels.with_learned(labels)
+        numbers = extended.numbers
         owners = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
         totals = np.bincount(owners, weights, len(numbers)).astype(np.float64)
         totals[: len(self.totals)] += self.totals
@@ -96,15 +86,15 @@ class Knowledge:
             text = text.learned(inputs.texts or [], owners, weights, room - self._vector_size)
         if vector:  # This comes last, since it may change its arrays in place.
             vector = vector.learned(self._rows(inputs), owners, weights, room)
-        result = replace(self, numbers=numbers, totals=totals, text=text, vector=vector)
+        result = replace(self, labels=extended, totals=totals, text=text, vector=vector)
         if totals.all():
             return result
         return result.renamed({label: None for label in labels if not totals[numbers[label]]})
 
     def weigh(self, inputs: Inputs) -> tuple[Matrix, Amounts]:
-        """The probability of each of `classes` for each input, and each input's familiarity."""
+        """The probability of each class for each input, and each input's familiarity."""
         probabilities, familiarity = (
-            np.zeros((len(inputs), len(self.classes))),
+            np.zeros((len(inputs), len(self.labels.classes))),
             np.ones(len(inputs)),
         )
         if self.text and self.vector:
@@ -118,35 +108,31 @@ class Knowledge:
             logits, familiarity = self.vector.weigh(self._rows(inputs))
         else:
             return probabilities, familiarity
-        probabilities[:, self._places] = softmax(logits, axis=1)
+        probabilities[:, self.labels.columns] = softmax(logits, axis=1)
         return probabilities, familiarity
 
     def renamed(self, names: Mapping[Label, Label | None]) -> Self:
         """With labels that get one name merged, and those that get None removed."""
-        declared = frozenset(
-            new for old in self.declared if (new := names.get(old, old)) is not None
-        )
-        return replace(self, declared=declared)._called(
-            [names.get(old, old) for old in self.numbers]
-        )
+        declared = (names.get(old, old) for old in self.labels.declared)
+        return self._called([names.get(old, old) for old in self.labels.numbers], declared)
 
     def joined(self, other: Self, room: int) -> Self:
-        """With all that `other` has learned too."""
-        if not self.numbers or not other.numbers:
-            return (self if self.numbers else other).declaring(self.declared | other.declared)
+        """With all that `other` has learned too. This one must not be empty."""
+        if not other:
+            return self
         if self._kind != other._kind:
             raise InputError("cannot merge classifiers of different inputs or encoders")
         text = self.text and other.text and self.text.beside(other.text)
         vector = self.vector and other.vector and self.vector.beside(other.vector)
-        totals, declared = np.append(self.totals, other.totals), self.declared | other.declared
-        both = replace(self, totals=totals, declared=declared, text=text, vector=vector)
-        merged = both._called([*self.numbers, *other.numbers])
+        both = replace(self, totals=np.append(self.totals, other.totals), text=text, vector=vector)
+        ours, theirs = self.labels, other.labels
+        merged = both._called([*ours.numbers, *theirs.numbers], ours.declared | theirs.declared)
         return replace(merged, text=merged.text and merged.text.within(room - self._vector_size))
 
     def snapshot(self) -> Snapshot:
         settings = {
-            "labels": list(self.numbers),
-            "declared": sorted(self.declared),
+            "labels": list(self.labels.numbers),
+            "declared": sorted(self.labels.declared),
             "takes": "texts" if self.text else "vectors" if self.vector else None,
             "encoder": self.encoder,
             "columns": self.columns,
@@ -159,23 +145,16 @@ class Knowledge:
     @classmethod
     def restored(cls, snapshot: Snapshot) -> Self:
         settings = snapshot.settings
-        numbers = {as_label(label): number for number, label in enumerate(settings["labels"])}
-        totals = snapshot.array("totals", np.float64, len(numbers))
+        labels = Labels(map(as_label, settings["labels"]), map(as_label, settings["declared"]))
+        totals = snapshot.array("totals", np.float64, len(labels.numbers))
         takes, encoder, text, vector = settings["takes"], settings["encoder"], None, None
-        if (totals <= 0).any() or takes not in (("texts", "vectors") if numbers else (None,)):
+        if (totals <= 0).any() or takes not in (("texts", "vectors") if len(totals) else (None,)):
             raise ValueError("its labels do not fit its readouts")
         if takes == "texts":
             text = TextReadout.restored(snapshot, totals)
         if takes == "vectors" or encoder:
             vector = VectorReadout.restored(snapshot, totals, 0 if encoder else _REFINEMENTS)
-        known = cls(numbers, totals, frozenset(), text, vector, encoder, settings["columns"])
-        return known.declaring(map(as_label, settings["declared"]))
-
-    @cached_property
-    def _places(self) -> list[int]:
-        """Where each numbered label stands in `classes`."""
-        places = {label: place for place, label in enumerate(self.classes)}
-        return [places[label] for label in self.numbers]
+        return cls(labels, totals, text, vector, encoder, settings["columns"])
 
     @property
     def _kind(self) -> tuple[object, ...]:
@@ -195,31 +174,18 @@ class Knowledge:
             )
         return rows
 
-    def _called(self, names: list[Label | None]) -> Self:
+    def _called(self, names: list[Label | None], declared: Iterable[Label | None]) -> Self:
         """With the readouts' labels given these names, one for each number."""
-        kept = [name for name in dict.fromkeys(names) if name is not None]
-        _check_labels({*kept, *self.declared})
-        numbers = {name: number for number, name in enumerate(kept)}
-        if not kept:
-            return type(self)(declared=self.declared)
-        if len(kept) == len(names):
-            return replace(self, numbers=numbers)
-        targets = np.array([-1 if name is None else numbers[name] for name in names])
+        labels = Labels(*((n for n in each if n is not None) for each in (names, declared)))
+        if not labels.numbers:
+            return type(self)(labels)
+        if len(labels.numbers) == len(names):
+            return replace(self, labels=labels)
+        targets = np.array([-1 if name is None else labels.numbers[name] for name in names])
         return replace(
             self,
-            numbers=numbers,
+            labels=labels,
             totals=np.bincount(targets + 1, self.totals)[1:].astype(np.float64),
             text=self.text and self.text.relabelled(targets),
             vector=self.vector and self.vector.relabelled(targets),
-        )
-
-
-def _check_labels(labels: set[Label]) -> None:
-    if len(labels) > MOST_LABELS:
-        raise InputError(f"a classifier takes at most {MOST_LABELS:,} labels")
-    kinds = {isinstance(label, str): label for label in labels}
-    if len(kinds) > 1:
-        raise InputError(
-            f"labels must all be strings or all be numbers, not both {kinds[True]!r:.40} "
-            f"and {kinds[False]!r}"
         )

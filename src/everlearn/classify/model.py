@@ -59,14 +59,15 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels in sorted order, which is that of the columns of `predict_proba`."""
-        return np.array(self._known.classes)
+        return self._known.labels.array.copy()
 
     @property
     def class_count_(self) -> NDArray[np.float64]:
         """The weight learned for each of `classes_`: without weights, its number of examples."""
         known = self._known
-        totals = dict(zip(known.numbers, known.totals, strict=True))
-        return np.array([totals.get(label, 0.0) for label in known.classes])
+        counts = np.zeros(len(known.labels.classes))
+        counts[known.labels.columns] = known.totals
+        return counts
 
     @property
     def n_features_in_(self) -> int:
@@ -114,10 +115,10 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         least = _probability(0 if threshold is None else threshold)
         answers = []
         for known, probabilities, familiarity in self._weighed(X):
-            if not known.numbers:
+            if not known:
                 answers.append(np.full(len(probabilities), None))
                 continue
-            labels = np.array(known.classes)[probabilities.argmax(axis=1)]
+            labels = known.labels.array[probabilities.argmax(axis=1)]
             if threshold is not None:
                 labels = labels.astype(object)
                 labels[probabilities.max(axis=1) * familiarity < least] = None
@@ -139,13 +140,13 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         least, most = _probability(threshold), top if top is None else whole_number("top", top, 1)
         ranked = []
         for known, probabilities, familiarity in self._weighed(X):
-            if most == 1 and known.classes:
+            if most == 1 and known.labels.classes:
                 order = probabilities.argmax(axis=1, keepdims=True)
             else:
                 order = np.argsort(-probabilities, axis=1, kind="stable")[:, :most]
             confidences = np.take_along_axis(probabilities, order, 1) * familiarity[:, None]
             ranked += [
-                [(known.classes[at], p) for at, p in zip(*row, strict=True) if p >= least]
+                [(known.labels.classes[at], p) for at, p in zip(*row, strict=True) if p >= least]
                 for row in zip(order.tolist(), confidences.tolist(), strict=True)
             ]
         return ranked
@@ -154,7 +155,7 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Give a label a name that is not in use."""
         with self._lock.writing():
             (old,), new = self._existing([old]), as_label(new)
-            if new != old and new in self._known.classes:
+            if new != old and new in self._known.labels:
                 raise InputError(f"the label {new!r:.60} exists already; merge the two instead")
             self._known = self._known.renamed({old: new})
         return self
@@ -183,7 +184,7 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if not isinstance(classifier, Classifier):
                 raise InputError(f"only classifiers merge, not {type(classifier).__name__}")
             twin = copy.copy(classifier)
-            if merged and merged._known.numbers:
+            if merged and merged._known:
                 merged._known = merged._known.joined(twin._known, merged._settings()[1])
             else:
                 merged = twin
@@ -192,7 +193,7 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return merged
 
     def __sklearn_is_fitted__(self) -> bool:
-        return bool(self._known.numbers)
+        return bool(self._known)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -226,14 +227,14 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with self._lock.reading():
             known = self._known
             known.check(inputs)
-            step = 1 + _PROBABILITIES_AT_ONCE // (1 + len(known.classes))
+            step = 1 + _PROBABILITIES_AT_ONCE // (1 + len(known.labels.classes))
             for start in range(0, len(inputs), step):
                 yield known, *known.weigh(inputs.at(slice(start, start + step)))
 
     def _existing(self, labels: Iterable[Label]) -> list[Label]:
         labels = as_labels(labels, "labels")
         for label in labels:
-            if label not in self._known.numbers and label not in self._known.declared:
+            if label not in self._known.labels:
                 raise InputError(f"the classifier has no label {label!r:.60}")
         return labels
 
