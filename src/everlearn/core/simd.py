@@ -220,6 +220,18 @@ def bitmask(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def as_mask(typing: Any, kind: Any, bits: Any) -> Any:
+    """A comparison for a `kind`, which holds in lane i where bit i is set: `bitmask` undone."""
+    lanes = kind.instance_type.lanes
+
+    def emit(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        narrow = builder.trunc(values[1], ir.IntType(lanes))
+        return builder.bitcast(narrow, context.get_value_type(call.return_type))
+
+    return VectorType(types.boolean, lanes)(kind, types.int64), emit
+
+
+@intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The position of the lowest set bit of an integer."""
 

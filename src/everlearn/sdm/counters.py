@@ -9,7 +9,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.bit_vectors import as_mask
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import f32, i64, u64
 from everlearn.core.simd import (
@@ -19,11 +18,13 @@ from everlearn.core.simd import (
     I32x64,
     Vector,
     add_saturating_signed,
+    as_mask,
     bit_count,
     bitmask,
     convert,
     lane,
     load,
+    lowest_bit,
     maximum,
     minimum,
     prefetch,
@@ -33,6 +34,7 @@ from everlearn.core.simd import (
     total,
     where,
 )
+from everlearn.core.simd_extras import weighted_pair
 from everlearn.sdm.search import Distances, Integers
 
 Counters = NDArray[np.int8]
@@ -49,7 +51,8 @@ CONFIDENCE, ACTIVATED, PASSES = range(3)
 """Columns of a read's report."""
 
 _HEAVIEST = 15
-_GROUP = 16  # So many of the heaviest weight times a full counter still fit in 16 bits.
+_AT_ONCE = 8
+_ROOM = 255  # Full counters with weights that add up to this still fit in 16 bits.
 _EDGE = 2  # The farthest location's linear weight, in bits of distance.
 _PROTECTION = 20.0
 _CUE_SHARE = 0.35
@@ -58,8 +61,8 @@ _CLEAR = 0.3
 
 
 def work_bytes(words: int, hits: int) -> int:
-    """Room for 32-bit and 16-bit sums, and for each hit's row and weight."""
-    return 64 + 6 * BLOCK * words + 16 * (hits + 8)
+    """Room for 32-bit and 16-bit sums, a row of changes for each gain, and a list of the hits."""
+    return 64 + (6 + _HEAVIEST) * BLOCK * words + 16 * (hits + 2 * _AT_ONCE)
 
 
 @part
@@ -71,7 +74,10 @@ def _weigh(
     work: Work,
     hits: int,
 ) -> tuple[int, float, float]:
-    """List each hit's row and weight. Returns their number, the weights' norm, and the margin."""
+    """List the hits, and return their number, the weights' norm, and the margin.
+
+    A hit takes 16 bytes: its row's place in 8, its weight in 4, and its gain in a write in 4.
+    """
     count, near, far = 0, distances[0], distances[0]
     while count < len(distances) and distances[u64(count)] >= 0:
         near, far = min(near, distances[u64(count)]), max(far, distances[u64(count)])
@@ -84,9 +90,10 @@ def _weigh(
         elif settings[WEIGHTING] == EXPONENTIAL:
             weight = i64(_HEAVIEST * math.exp(settings[DECAY] * (near - distance)) + 0.5)
         store(work, hits + 16 * hit, positions[u64(hit)] * row_bytes)
-        store(work, hits + 16 * hit + 8, weight)
+        store(work, hits + 16 * hit + 8, np.int32(weight))
+        store(work, hits + 16 * hit + 12, np.int32(weight))
         summed, squared = summed + weight, squared + weight * weight
-    for hit in range(count, count + 8):
+    for hit in range(count, count + 2 * _AT_ONCE):
         store(work, hits + 16 * hit, 0)
         store(work, hits + 16 * hit + 8, 0)
     norm = math.sqrt(squared)
@@ -97,31 +104,43 @@ def _weigh(
 
 
 @part
-def _weighted(counters: Counters, work: Work, hit: int, block: int) -> Vector:
-    prefetch(counters, load(np.int64, work, hit + 64) + block)
-    row = load(I8x64, counters, load(np.int64, work, hit) + block)
-    return convert(I16x64, row) * load(np.int16, work, hit + 8)
+def _pair(work: Work, hit: int) -> tuple[int, int, int]:
+    """Where two listed rows are, and both of their weights."""
+    weights = load(np.int32, work, hit + 8) | load(np.int32, work, hit + 24) << 8
+    return load(np.int64, work, hit), load(np.int64, work, hit + 16), weights
+
+
+@part
+def _add_pair(counters: Counters, pair: tuple[int, int, int], block: int) -> Vector:
+    first, second = load(I8x64, counters, pair[0] + block), load(I8x64, counters, pair[1] + block)
+    return weighted_pair(first, second, pair[2])
 
 
 @part
 def _sum(counters: Counters, work: Work, hits: int, count: int, sums: int) -> None:
-    """Sum the listed rows by weight, into 32-bit `sums`."""
-    width = counters.shape[1]
-    short = sums + 4 * width
+    """Sum the listed rows by weight into 32-bit `sums`, by way of 16-bit ones."""
+    width, end = counters.shape[1], hits + 16 * count
+    short, room = sums + 4 * width, _ROOM
     for block in range(0, width, BLOCK):
         store(work, sums + 4 * block, splat(I32x64, 0))
         store(work, short + 2 * block, splat(I16x64, 0))
-    for first in range(0, count, _GROUP):
-        for hit in range(hits + 16 * first, hits + 16 * min(count, first + _GROUP), 64):
-            for block in range(0, width, BLOCK):
-                summed = load(I16x64, work, short + 2 * block)
-                for each in range(4):
-                    summed = summed + _weighted(counters, work, hit + 16 * each, block)
-                store(work, short + 2 * block, summed)
+    for hit in range(hits, end, 16 * _AT_ONCE):
+        a, b = _pair(work, hit), _pair(work, hit + 32)
+        c, d = _pair(work, hit + 64), _pair(work, hit + 96)
         for block in range(0, width, BLOCK):
-            summed = convert(I32x64, load(I16x64, work, short + 2 * block))
-            store(work, sums + 4 * block, load(I32x64, work, sums + 4 * block) + summed)
-            store(work, short + 2 * block, splat(I16x64, 0))
+            summed = _add_pair(counters, a, block) + _add_pair(counters, b, block)
+            summed = summed + _add_pair(counters, c, block) + _add_pair(counters, d, block)
+            store(work, short + 2 * block, load(I16x64, work, short + 2 * block) + summed)
+            for each in range(_AT_ONCE):
+                prefetch(counters, load(np.int64, work, hit + 16 * (_AT_ONCE + each)) + block)
+        weights = a[2] + b[2] + c[2] + d[2]
+        room -= (weights & 0xFF) + (weights >> 8)
+        if room < _AT_ONCE * _HEAVIEST or hit + 16 * _AT_ONCE >= end:
+            for block in range(0, width, BLOCK):
+                summed = convert(I32x64, load(I16x64, work, short + 2 * block))
+                store(work, sums + 4 * block, load(I32x64, work, sums + 4 * block) + summed)
+                store(work, short + 2 * block, splat(I16x64, 0))
+            room = _ROOM
 
 
 @part
@@ -137,6 +156,23 @@ def _size(values: Vector) -> Vector:
 @part
 def _signs(word: int) -> Vector:
     return where(as_mask(F32x64, word), splat(F32x64, 1.0), -1.0)
+
+
+@part
+def _protect(
+    usage: Reals, positions: Integers, work: Work, hits: int, count: int, norm: float
+) -> None:
+    """Lower the gain of each hit by how much its location has been used, and count this use."""
+    most, unit = f32(0), f32(1 / norm**2)
+    for hit in range(count):
+        weight, location = f32(load(np.int32, work, hits + 16 * hit + 8)), u64(positions[u64(hit)])
+        share = weight / (f32(1) + f32(_PROTECTION) * usage[location])
+        usage[location] += weight * weight * unit
+        store(work, hits + 16 * hit + 12, share)
+        most = max(most, share)
+    for hit in range(hits, hits + 16 * count, 16):
+        gain = load(np.float32, work, hit + 12) * (f32(_HEAVIEST) / most) + f32(0.5)
+        store(work, hit + 12, np.int32(gain))
 
 
 @kernel
@@ -157,34 +193,35 @@ def write(
     """
     width, limit, rule = counters.shape[1], i64(settings[LIMIT]), settings[RULE]
     sums = -i64(work.ctypes.data) % 64
-    steps, hits = sums + 4 * width, sums + 6 * width
+    changes, hits = sums + 5 * width, sums + (6 + _HEAVIEST) * width
     for row in range(len(data)):
         count, norm, margin = _weigh(distances[row], positions[row], width, settings, work, hits)
         if not count:
             continue
         if rule != KANERVA:
             _sum(counters, work, hits, count, sums)
-        most, echo = f32(0), f32(0)
-        for hit in range(count):
-            weight, location = f32(load(np.int64, work, hits + 16 * hit + 8)), positions[row, hit]
-            share = weight
-            if rule == PROTECTED:
-                share /= f32(1) + f32(_PROTECTION) * usage[u64(location)]
-                usage[u64(location)] += weight * weight * f32(1 / norm**2)
-            store(work, hits + 16 * hit + 12, share)
-            most, echo = max(most, share), echo + weight * share
-        for word in range(len(valid)):  # The step of the location with the largest share
-            signs, size = _signs(data[row, word]), splat(F32x64, most)
-            if rule != KANERVA:
-                lacking = maximum(splat(F32x64, margin) - signs * _sums_at(work, sums, word), 0.0)
-                size = minimum(lacking * (most / echo) + 0.5, 127.0)
-            step = where(as_mask(F32x64, valid[word]), size * signs, 0.0)
-            store(work, steps + 2 * BLOCK * word, convert(I16x64, convert(I32x64, step)))
+        if rule == PROTECTED:
+            _protect(usage, positions[row], work, hits, count, norm)
+        gains, echo, most = 0, 0, 0
         for hit in range(hits, hits + 16 * count, 16):
-            at = load(np.int64, work, hit)
-            gain = splat(I16x64, i64(load(np.float32, work, hit + 12) * (f32(256) / most) + 0.5))
-            for block in range(0, width, BLOCK):
-                change = convert(I8x64, (load(I16x64, work, steps + 2 * block) * gain + 128) >> 8)
+            weight, gain = load(np.int32, work, hit + 8), load(np.int32, work, hit + 12)
+            gains, echo, most = gains | 1 << gain, echo + weight * gain, max(most, gain)
+        for word in range(len(valid)):  # Hits with the same gain share a row of changes.
+            signs, size = _signs(data[row, word]), splat(F32x64, 1.0)
+            if rule != KANERVA:
+                lacking = splat(F32x64, margin) - signs * _sums_at(work, sums, word)
+                size = minimum(maximum(lacking, 0.0) * (1 / echo), 127 / most)
+            step = where(as_mask(F32x64, valid[word]), size * signs * 256.0, 0.0)
+            fine, left = convert(I16x64, convert(I32x64, step)), gains & ~1
+            while left:
+                gain = lowest_bit(left)
+                left &= left - 1
+                change = convert(I8x64, (fine * gain + 128) >> 8)
+                store(work, changes + gain * width + BLOCK * word, change)
+        for hit in range(hits, hits + 16 * count, 16):
+            at, gain = load(np.int64, work, hit), load(np.int32, work, hit + 12)
+            for block in range(0, width if gain else 0, BLOCK):
+                change = load(I8x64, work, changes + gain * width + block)
                 changed = add_saturating_signed(load(I8x64, counters, at + block), change)
                 store(counters, at + block, maximum(minimum(changed, limit), -limit))
 

@@ -12,11 +12,11 @@ Scores are planes too, lowest bit first. Places in arrays are counted in bytes.
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.bit_vectors import full_adder
 from everlearn.core.jit import part
 from everlearn.core.packed import Packed
 from everlearn.core.scalars import u64
 from everlearn.core.simd import U32x8, U64x8, Vector, bit_count, load, lowest_bit, splat, store
+from everlearn.core.simd_extras import full_adder
 from everlearn.sdm.layout import TILE_BYTES, Planes
 
 Work = NDArray[np.uint8]

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.bit_vectors import full_adder
 from everlearn.core.jit import part
 from everlearn.core.scalars import i64, u64
 from everlearn.core.simd import (
@@ -17,7 +16,8 @@ from everlearn.core.simd import (
     store,
     total,
 )
-from everlearn.sdm.layout import TILE, TILE_BYTES, WORD
+from everlearn.core.simd_extras import full_adder
+from everlearn.sdm.layout import TILE_BYTES
 from everlearn.sdm.scoring import Work
 
 Keys = NDArray[np.int64]
@@ -78,7 +78,7 @@ def _keep_best(work: Work, scores: int, tiles: int, levels: int, k: int, marks: 
         higher = i64(lane(total(counts), 0))
         enough = splat(U64x8, -i64(higher >= k))
         k -= higher if higher < k else 0
-        for at in range(0, end, TILE_BYTES):
+        for at in range(0, end if higher else 0, TILE_BYTES):
             before = load(U64x8, work, tied + at)
             low = before & (load(U64x8, work, plane + at * levels) ^ -1)
             store(work, marks + at, load(U64x8, work, marks + at) ^ (low & enough))
@@ -117,24 +117,25 @@ def collect(
     marked = _mark(work, scores, tiles, levels, max(1, perfect - bound), marks)
     if marked > k:
         _keep_best(work, scores, tiles, levels, k, marks)
-    for tile in range(tiles if marked else 0):
-        words = bitmask(load(U64x8, work, marks + tile * TILE_BYTES) > 0)
-        while words:
-            word = lowest_bit(words)
-            words &= words - 1
-            hits = load(np.int64, work, marks + tile * TILE_BYTES + 8 * word)
-            while hits:
-                bit, score = lowest_bit(hits), 0
-                hits &= hits - 1
-                for level in range(levels - 1, -1, -1):
-                    at = scores + (tile * levels + level) * TILE_BYTES + 8 * word
-                    score = 2 * score + (load(np.int64, work, at) >> bit & 1)
-                key = (perfect - score) << PLACE_BITS | first + tile * TILE + word * WORD + bit
-                if found < k:
-                    _append(keys, found, key, heaped)
-                    found += 1
-                elif key < keys[0]:
-                    _sift(keys, k, 0, key)
+    words, listed = marks + tiles * TILE_BYTES, 0
+    for at in range(0, tiles * TILE_BYTES if marked else 0, 8):  # No branch here is left to chance.
+        store(work, words + 8 * listed, at)
+        listed += load(np.int64, work, marks + at) != 0
+    for _ in range(min(marked, k)):
+        at = load(np.int64, work, words)
+        hits = load(np.int64, work, marks + at)
+        bit, score = lowest_bit(hits), 0
+        store(work, marks + at, hits & (hits - 1))
+        words += 8 * (hits & (hits - 1) == 0)
+        lowest = scores + (at & -TILE_BYTES) * levels + (at & (TILE_BYTES - 1))
+        for plane in range(lowest + (levels - 1) * TILE_BYTES, lowest - 1, -TILE_BYTES):
+            score = 2 * score + (load(np.int64, work, plane) >> bit & 1)
+        key = (perfect - score) << PLACE_BITS | first + 8 * at + bit
+        if found < k:
+            _append(keys, found, key, heaped)
+            found += 1
+        elif key < keys[0]:
+            _sift(keys, k, 0, key)
     store(work, record + FOUND, found)
     store(work, record + HEAPED, heaped)
 
