@@ -1,11 +1,13 @@
 """Which fixed locations a cue activates. Every design is a search by the one Hamming kernel."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from everlearn.core.packed import Packed, byte_width, every_bit, ones, random_rows
 from everlearn.sdm.design import Design
 from everlearn.sdm.search import Integers
-from everlearn.sdm.store import CodeStore, Hits
+from everlearn.sdm.store import CodeStore, Follower, Hits
 
 
 def draw_addresses(design: Design, count: int) -> Packed:
@@ -54,16 +56,24 @@ class Activation:
 
     def hits(self, cues: Packed, written: int | Integers, threads: int = 1) -> Hits:
         """The locations that each cue activates in a memory that holds `written` patterns."""
-        design, radii = self._design, self._radii
+        queries, radii = self._queries(cues, written)
+        return self.addresses.nearest(queries, self.most_hits, radii, threads=threads)
+
+    def for_passes(self, count: int, written: int) -> Callable[[Packed], Hits]:
+        """`hits` for the passes of a read of `count` cues, each of which moves them a little."""
+        if count > 1:
+            return lambda cues: self.hits(cues, written)
+        follower = Follower(self.addresses, self.most_hits)
+        return lambda cue: follower.nearest(*self._queries(cue, written))
+
+    def _queries(self, cues: Packed, written: int | Integers) -> tuple[Packed, Integers]:
+        design = self._design
         if design.activation == "adaptive":
-            radii = np.atleast_1d(self.radius(written))
-        elif design.coordinates:
-            if design.activation == "selected":
-                cues = np.hstack([cues, cues ^ self._all_ones])
-            radii = (
-                ones(cues) - design.coordinates
-            )  # The distance when all an address's ones are on
-        return self.addresses.nearest(cues, self.most_hits, radii, threads=threads)
+            return cues, np.atleast_1d(self.radius(written))
+        if design.activation == "selected":
+            cues = np.hstack([cues, cues ^ self._all_ones])
+        # This is the distance to an address all of whose ones are on in the cue.
+        return cues, ones(cues) - design.coordinates if design.coordinates else self._radii
 
     def radius(self, written: int | Integers) -> Integers:
         """The adaptive radius: Kanerva's optimum for the load."""

@@ -1,5 +1,6 @@
 """Fixed locations: Kanerva's memory, whose size never changes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from everlearn.sdm.banks import Answers, Bank
 from everlearn.sdm.counters import CONFIDENCE, PASSES
 from everlearn.sdm.design import Design
 from everlearn.sdm.recall import Judge, Recall
+from everlearn.sdm.store import Hits
 
 _HITS_AT_ONCE = 1 << 20
 _MOST_AT_ONCE = 1024
-_LEAST_CONFIDENCE = 0.5
+_LEAST_FIRMNESS = 0.5
 
 
 class FixedLocations:
@@ -66,27 +68,25 @@ class FixedLocations:
 
     def read(self, cues: Packed, iterations: int, judge: Judge) -> Packed:
         if self._data is self._echo:
-            return self._settle(cues, iterations, judge.written)[0]
+            activate = self.activation.for_passes(len(cues), judge.written)
+            return self._settle(cues, iterations, activate)[0]
         if iterations == 1:
             return self._data.read(self.activation.hits(cues, judge.written))[0]
         return self.recall(cues, iterations, judge).patterns
 
     def recall(self, cues: Packed, iterations: int, judge: Judge) -> Recall:
-        patterns, report = self._settle(cues, iterations, judge.written)
-        hits, distances = self.activation.hits(patterns, judge.written), ones(cues ^ patterns)
+        activate = self.activation.for_passes(len(cues), judge.written)
+        patterns, report = self._settle(cues, iterations, activate)
+        hits, distances = activate(patterns), ones(cues ^ patterns)
         # A noisy cue gives weak sums even when it is right, so firmness is judged where it led.
-        report[:, CONFIDENCE] = self._echo.read(hits)[1][:, CONFIDENCE] * (
-            report[:, CONFIDENCE] > 0
-        )
-        known = judge.near(distances, ones(cues), ones(patterns))
-        known &= report[:, CONFIDENCE] >= _LEAST_CONFIDENCE
+        firmness = self._echo.read(hits)[1][:, CONFIDENCE] * (report[:, CONFIDENCE] > 0)
+        known = judge.near(distances, ones(cues), ones(patterns)) & (firmness >= _LEAST_FIRMNESS)
+        report[:, CONFIDENCE] = firmness
         if self._data is not self._echo:
             # A cue that is not known has drifted, and tells more where it began.
             unmoved = np.flatnonzero(~known | (iterations == 1))
             if len(unmoved):
-                hits[0][unmoved], hits[1][unmoved] = self.activation.hits(
-                    cues[unmoved], judge.written
-                )
+                hits[0][unmoved], hits[1][unmoved] = activate(cues[unmoved])
             passes = report[:, PASSES]
             patterns, report = self._data.read(hits)
             report[:, PASSES] = passes
@@ -101,7 +101,7 @@ class FixedLocations:
     def _banks(self) -> dict[str, Bank]:
         return {"echo": self._echo} | ({} if self._data is self._echo else {"data": self._data})
 
-    def _settle(self, cues: Packed, iterations: int, written: int) -> Answers:
+    def _settle(self, cues: Packed, iterations: int, activate: Callable[[Packed], Hits]) -> Answers:
         """Read again and again, each time at the last result, until that is final."""
         bank, left, waiting = self._echo, len(cues), np.arange(len(cues))
         words, work = bank.words(cues), bank.work(self.activation.most_hits)
@@ -109,7 +109,7 @@ class FixedLocations:
         report = np.zeros((left, 3), np.float32)
         rest = bank.valid, bank.settings, work, words, waiting, queries, patterns, report
         for _ in range(iterations):
-            left = counters.read(bank.counters, *self.activation.hits(cues, written), *rest)
+            left = counters.read(bank.counters, *activate(cues), *rest)
             if not left:
                 break
             cues = bank.packed(queries[:left])

@@ -32,17 +32,34 @@ _MOST_CACHED_TILES = 32
 _ROWS_AHEAD = 4
 
 
-def plan(rows: int, width: int, count: int, queries: int) -> tuple[int, int, int]:
+def plan(
+    rows: int, width: int, count: int, queries: int, one_span: bool = False
+) -> tuple[int, int, int]:
     """The size of a team (1 for none), the tiles in a span, and the bytes of work that takes."""
     tiles, levels = max(1, -(-count // TILE)), rows - 1 - 8 * width
     if queries < _FEWEST_FOR_TEAMS:
-        team, span, planes = 1, min(tiles, _STREAMED_TILES), 2 * levels
+        team, span, planes = 1, tiles if one_span else min(tiles, _STREAMED_TILES), 2 * levels
     else:
         team = 2 if width < 64 else 3 if width < 256 else 4
         span = min(max(1, _CACHED_BYTES // (rows * TILE_BYTES)), _MOST_CACHED_TILES)
         span, planes = tiles if tiles <= 2 * span else span, team * levels + rows
     listings = -(-queries // team) * (32 * width + ((8 + 4 * ROUND) << team))
     return team, span, 256 + width + RECORD_BYTES * queries + listings + (planes + 2) * span * 64
+
+
+@part
+def _places(work: Work, span: int, levels: int) -> tuple[int, int, int]:
+    """Where in `work` the marks and the scores start, and how far apart two queries' scores are."""
+    marks = -i64(work.ctypes.data) % TILE_BYTES
+    return marks, marks + 2 * span * TILE_BYTES, span * levels * TILE_BYTES
+
+
+@part
+def _open_record(work: Work, record: int, perfect: int, radius: int) -> None:
+    store(work, record + PERFECT, perfect)
+    store(work, record + BOUND, max(-1, radius))
+    store(work, record + FOUND, 0)
+    store(work, record + HEAPED, 0)
 
 
 @part
@@ -53,11 +70,9 @@ def _prepare(
     bits, spare = 8 * queries.shape[1], records + RECORD_BYTES * len(queries)
     listing = listings = spare + (queries.shape[1] + 7) // 8 * 8
     for query in range(len(queries)):
-        record = records + RECORD_BYTES * query
-        store(work, record + PERFECT, bits + 1)
-        store(work, record + BOUND, max(-1, radii[min(query, len(radii) - 1)]))
-        store(work, record + FOUND, 0)
-        store(work, record + HEAPED, 0)
+        _open_record(
+            work, records + RECORD_BYTES * query, bits + 1, radii[min(query, len(radii) - 1)]
+        )
     for lead in range(0, len(queries), team):
         present = queries[lead : lead + team]
         for members in range(1, 1 << len(present)):
@@ -112,8 +127,7 @@ def nearest(
     bits, all_tiles = 8 * queries.shape[1], (count + TILE - 1) // TILE
     levels, tile_bytes = rows - 1 - bits, rows * TILE_BYTES
     step = levels * TILE_BYTES
-    marks = -i64(work.ctypes.data) % TILE_BYTES
-    scores, gap = marks + 2 * span * TILE_BYTES, span * step
+    marks, scores, gap = _places(work, span, levels)
     copy = scores + max(team, 2) * gap
     records = copy + span * tile_bytes * (team > 1)
     apart = 1 if team > 1 else stride // TILE_BYTES
@@ -150,6 +164,46 @@ def nearest(
     for query in range(len(queries)):
         found = load(np.int64, work, records + RECORD_BYTES * query + FOUND)
         _report(found, names, distances[query], keys[query])
+
+
+@kernel
+def nearest_again(
+    planes: Planes,
+    count: int,
+    pair: Packed,
+    radii: Integers,
+    work: Work,
+    distances: Distances,
+    keys: Keys,
+) -> None:
+    """`nearest` for the query `pair[0]`, if `work` holds the scores of `pair[1]` in one span.
+
+    Only the planes where they differ are read. Afterwards `pair[1]` is `pair[0]`.
+    """
+    (rows, stride), width = planes.shape, pair.shape[1]
+    levels, tiles, apart = rows - 1 - 8 * width, (count + TILE - 1) // TILE, stride // TILE_BYTES
+    marks, scores, gap = _places(work, tiles, levels)
+    record = scores + 2 * gap
+    perfect, spare = load(np.int64, work, record + PERFECT), record + RECORD_BYTES
+    listing = spare + (width + 7) // 8 * 8
+    for members in range(1, 3):  # The ones gained, and then those lost: a - b is ~(~a + b).
+        listed = list_planes(pair, members, apart, rows - 1, work, listing, spare)
+        perfect += listed if members == 1 else -listed
+        if listed:
+            _invert(work, scores, gap * (members - 1))
+            add_for_one(planes, 0, tiles, work, listing, listed, levels, scores, gap)
+            _invert(work, scores, gap * (members - 1))
+    for byte in range(width):
+        pair[1, u64(byte)] = pair[0, u64(byte)]
+    _open_record(work, record, perfect, radii[0])
+    collect(work, record, scores, tiles, levels, marks, 0, keys[0])
+    _report(load(np.int64, work, record + FOUND), radii[:0], distances[0], keys[0])
+
+
+@part
+def _invert(work: Work, start: int, size: int) -> None:
+    for at in range(start, start + size, TILE_BYTES):
+        store(work, at, load(U64x8, work, at) ^ -1)
 
 
 @part

@@ -11,7 +11,7 @@ from everlearn.core.errors import EverlearnError
 from everlearn.core.packed import Packed, byte_width
 from everlearn.sdm import layout
 from everlearn.sdm.layout import TILE, TILE_BYTES, Planes, Positions
-from everlearn.sdm.search import Distances, Integers, nearest, plan
+from everlearn.sdm.search import Distances, Integers, nearest, nearest_again, plan
 
 Hits = tuple[Distances, Integers]
 Result = TypeVar("Result")
@@ -48,12 +48,12 @@ class CodeStore:
         self.width, self.count = byte_width(bits), 0
         self.any_distance = np.array([8 * self.width])
         rows = 8 * self.width + layout.level_count(self.width) + 1
-        self._planes: Planes = aligned_zeros((rows, TILE_BYTES), np.uint8)
+        self.planes: Planes = aligned_zeros((rows, TILE_BYTES), np.uint8)
         self._resize(0)
 
     @property
     def nbytes(self) -> int:
-        return self._planes.nbytes
+        return self.planes.nbytes
 
     def append(self, codes: Packed) -> None:
         positions = np.arange(self.count, self.count + len(codes))
@@ -65,7 +65,7 @@ class CodeStore:
         """The codes at some positions, or at all."""
         positions = np.arange(self.count) if positions is None else positions
         codes = np.empty((len(positions), self.width), np.uint8)
-        layout.take(self._planes, positions, codes, np.empty(layout.WORD, np.uint8))
+        layout.take(self.planes, positions, codes, np.empty(layout.WORD, np.uint8))
         return codes
 
     def remove(self, positions: Positions) -> tuple[Positions, Positions]:
@@ -89,29 +89,29 @@ class CodeStore:
             team, span, size = self._plan_for_one  # A small search takes less time than planning.
             work = np.empty(size, np.uint8)
             nearest(
-                self._planes, self.count, queries, radii, names, team, span, work, distances, keys
+                self.planes, self.count, queries, radii, names, team, span, work, distances, keys
             )
             return distances, keys
 
         def search(some: slice) -> None:
-            team, span, size = plan(len(self._planes), self.width, self.count, len(keys[some]))
+            team, span, size = plan(len(self.planes), self.width, self.count, len(keys[some]))
             given = queries[some], radii[some] if len(radii) > 1 else radii, names
             work = np.empty(size, np.uint8)
-            nearest(self._planes, self.count, *given, team, span, work, distances[some], keys[some])
+            nearest(self.planes, self.count, *given, team, span, work, distances[some], keys[some])
 
         at_once = max(1, _QUERY_BYTES_A_TASK // self.width)
         in_tasks(search, len(queries), at_once, queries.size * self.count, threads)
         return distances, keys
 
     def _put(self, positions: Positions, codes: Packed, live: bool = True) -> None:
-        layout.put(self._planes, positions, codes, live, np.empty(4 * layout.WORD, np.uint8))
+        layout.put(self.planes, positions, codes, live, np.empty(4 * layout.WORD, np.uint8))
 
     def _resize(self, count: int) -> None:
         self.count = count
-        self._plan_for_one = plan(len(self._planes), self.width, count, 1)
+        self._plan_for_one = plan(len(self.planes), self.width, count, 1)
 
     def _reserve(self, count: int) -> None:
-        rows, stride = self._planes.shape
+        rows, stride = self.planes.shape
         if count <= 8 * stride:
             return
         # An odd number of tiles to a row spreads a tile's planes over the cache's sets.
@@ -119,5 +119,28 @@ class CodeStore:
         if rows * tiles * TILE_BYTES > _MOST_BYTES:
             raise EverlearnError(f"cannot hold {count:,} codes: the limit is 256 GiB")
         grown = aligned_zeros((rows, tiles * TILE_BYTES), np.uint8)
-        grown[:, :stride] = self._planes
-        self._planes = grown
+        grown[:, :stride] = self.planes
+        self.planes = grown
+
+
+class Follower:
+    """Searches a store for a query that changes little from call to call, at little cost.
+
+    The store must not change meanwhile, and each call overwrites the hits of the last.
+    """
+
+    def __init__(self, store: CodeStore, k: int) -> None:
+        self._store, self._started = store, False
+        _, self._span, size = plan(len(store.planes), store.width, store.count, 1, one_span=True)
+        self._work, self._pair = np.empty(size, np.uint8), np.empty((2, store.width), np.uint8)
+        self._hits = np.empty((1, k), np.int32), np.empty((1, k), np.int64)
+
+    def nearest(self, query: Packed, radii: Integers) -> Hits:
+        planes, count = self._store.planes, self._store.count
+        if self._started:
+            self._pair[0] = query
+            nearest_again(planes, count, self._pair, radii, self._work, *self._hits)
+        else:
+            self._pair[1], self._started = query, True
+            nearest(planes, count, query, radii, UNNAMED, 1, self._span, self._work, *self._hits)
+        return self._hits
