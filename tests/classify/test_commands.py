@@ -98,9 +98,9 @@ def test_editing_labels(classify):
 
 def test_a_model_with_numbers_as_labels(command):
     Classifier().fit(TEXTS, [1, 2]).save("model")
-    command("classify", "learn", "model", stdin=b"__label__2 refund\n__label__3 hello")
+    command("classify", "learn", "model", stdin=b"__label__2 refund\n__label__-3 hello")
     command("classify", "remove", "model", "1")
-    assert labels_of() == {2: 2, 3: 1}
+    assert labels_of() == {2: 2, -3: 1}
 
 
 def test_a_label_cannot_command_the_terminal(classify):
@@ -136,6 +136,13 @@ def test_a_mistake_takes_one_line_and_changes_nothing(classify, arguments, stdin
 def test_bad_lines_can_be_set_aside(classify):
     assert classify("learn", "--max-bad", 1, stdin=b"oops\n__label__a fine").status == 0
     assert "a" in labels_of()
+
+
+def test_doubtful_texts_are_learned_with_one_warning(classify):
+    result = classify("learn", stdin=b"__label__a caf\xe9\n__label__a\n__label__a \n")
+    assert "line 1: not UTF-8" in result.err
+    assert result.err.count("empty text") == 1
+    assert labels_of()["a"] == 3
 
 
 def test_learning_does_not_replace_a_file_that_is_no_model(command):

@@ -25,6 +25,7 @@ _TEXT_NAMES = "text", "sentence", "utterance", "query", "message", "content", "r
 _LABEL_NAMES = "label", "labels", "category", "intent", "class", "target"
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_BLANK = re.compile(r"\s*")
 
 _log = logging.getLogger(__name__)
 
@@ -61,13 +62,14 @@ def read_examples(
         batches = _from_lines(source, labelled, bad, progress)
     else:
         batches = _from_records(source, format, layout, labelled, bad, progress)
-    warned = False
+    doubts = {"not UTF-8, so some words will not match": _NOT_UTF8.search}
+    if labelled:
+        doubts["a label comes with an empty text"] = _BLANK.fullmatch
     for batch in filter(None, batches):
-        if not warned and (odd := next((e for e in batch if _NOT_UTF8.search(e.text)), None)):
-            _log.warning(
-                "%s, line %d: not UTF-8, so some words will not match", source.name, odd.line
-            )
-            warned = True
+        for doubt, applies in list(doubts.items()):
+            if odd := next((example for example in batch if applies(example.text)), None):
+                _log.warning("%s, line %d: %s", source.name, odd.line, doubt)
+                del doubts[doubt]  # Once for each file is enough.
         yield batch
 
 

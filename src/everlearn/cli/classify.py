@@ -254,7 +254,8 @@ def _label_reader(model: "Classifier") -> Callable[[str], "Label"]:
     def read(name: str) -> "Label":
         if not name.strip():
             raise EverlearnError("a label cannot be empty")
-        return known.get(name, int(name) if numbered and name.isdecimal() else name)
+        whole = numbered and name.removeprefix("-").isdecimal()
+        return known.get(name, int(name) if whole else name)
 
     return read
 
