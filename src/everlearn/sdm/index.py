@@ -122,7 +122,7 @@ class HammingIndex(Learner):
         given = _as_ids(ids)
         with self._lock.reading():
             codes = self._codes.take(self._find(given))
-        return codes if np.ndim(ids) else codes[0]
+        return codes[0] if np.isscalar(ids) else codes
 
     def search(self, queries: ArrayLike, k: int) -> Hits:
         """The distances and ids of each query's k nearest codes, nearest first.

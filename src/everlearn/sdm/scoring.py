@@ -15,7 +15,17 @@ from numpy.typing import NDArray
 from everlearn.core.jit import part
 from everlearn.core.packed import Packed
 from everlearn.core.scalars import u64
-from everlearn.core.simd import U32x8, U64x8, Vector, bit_count, load, lowest_bit, splat, store
+from everlearn.core.simd import (
+    U32x8,
+    U64x8,
+    Vector,
+    bit_count,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+)
 from everlearn.core.simd_extras import full_adder
 from everlearn.sdm.layout import TILE_BYTES, Planes
 
@@ -91,6 +101,12 @@ def _add_round(planes: Planes, tile: int, work: Work, at: int, low: Vector) -> V
 
 
 @part
+def _fetch_round(planes: Planes, tile: int, work: Work, at: int) -> None:
+    for plane in range(ROUND):
+        prefetch(planes, tile + load(np.uint32, work, at + 4 * plane) * TILE_BYTES)
+
+
+@part
 def _add_level(work: Work, at: int, addend: Vector, carry: Vector) -> Vector:
     total, carry = full_adder(carry, load(U64x8, work, at), addend)
     store(work, at, total)
@@ -141,17 +157,20 @@ def add_for_one(
 ) -> None:
     """Add listed planes to one query's scores, using as much room again `gap` further on.
 
-    A lone query waits for memory, which is fastest when 16 planes are read from end to end. Each
-    round's carry waits for a second one of its weight, so that few levels are touched.
+    A lone query waits for memory, so each round fetches the next one's planes, and the last
+    fetches for the tiles that follow. Each round's carry waits for a second one of its weight, so
+    that few levels are touched.
     """
     rounds, step = (count + ROUND - 1) // ROUND, levels * TILE_BYTES
     for done in range(rounds):
-        carried = 5 + lowest_bit(~done)
+        carried, last = 5 + lowest_bit(~done), done + 1 == rounds
+        coming = listing if last else listing + 4 * ROUND * (done + 1)
         for tile in range(tiles):
             at = scores + tile * step
             ones, twos = load(U64x8, work, at + 64), load(U64x8, work, at + 128)
             low = ones, twos, load(U64x8, work, at + 192), load(U64x8, work, at + 256)
             place = start + tile * TILE_BYTES
+            _fetch_round(planes, place + last * tiles * TILE_BYTES, work, coming)
             low, carry = _add_round(planes, place, work, listing + 4 * ROUND * done, low)
             for level in range(4):
                 store(work, at + (level + 1) * TILE_BYTES, low[level])

@@ -25,7 +25,8 @@ Distances = NDArray[np.int32]
 Integers = NDArray[np.int64]
 
 _FEWEST_FOR_TEAMS = 4
-_STREAMED_TILES = 128
+_STREAMED_TILES = 8
+"""A lone query's scores for this many stay in the first-level cache."""
 _CACHED_BYTES = 600_000
 """Teams work on a copy of this much, which stays in the second-level cache."""
 _MOST_CACHED_TILES = 32
@@ -38,7 +39,8 @@ def plan(
     """The size of a team (1 for none), the tiles in a span, and the bytes of work that takes."""
     tiles, levels = max(1, -(-count // TILE)), rows - 1 - 8 * width
     if queries < _FEWEST_FOR_TEAMS:
-        team, span, planes = 1, tiles if one_span else min(tiles, _STREAMED_TILES), 2 * levels
+        span = tiles if one_span or tiles <= 2 * _STREAMED_TILES else _STREAMED_TILES
+        team, planes = 1, 2 * levels
     else:
         team = 2 if width < 64 else 3 if width < 256 else 4
         span = min(max(1, _CACHED_BYTES // (rows * TILE_BYTES)), _MOST_CACHED_TILES)
