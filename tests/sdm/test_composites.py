@@ -76,9 +76,9 @@ def test_sequences_that_cross_are_told_apart(locations, chance):
 
 
 def test_a_cycle_stops_at_max_items(chance):
-    memory, pair = SequenceMemory(BITS, order=1), random_rows(2, BITS, chance)
-    memory.write(pair[[0, 1, 0, 1]])
-    assert len(memory.complete(pair[0], max_items=7)) <= 7
+    memory, pair = SequenceMemory(BITS, order=1, rule="kanerva"), random_rows(2, BITS, chance)
+    memory.write(pair[[0, 1] * 3])  # Under this rule, going round outvotes the one ending.
+    assert np.array_equal(memory.complete(pair[0], max_items=5), pair[[1, 0, 1, 0, 1]])
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,12 @@ def test_adding_and_removing_keeps_each_code_with_its_id(steps):
         np.testing.assert_equal(index.search(asked, 5000), (distances, index.ids[order]))
 
 
+def test_one_id_gets_a_code_and_any_collection_gets_rows():
+    index = filled(rows(3, 16), 16)
+    shapes = [index.get(ids).shape for ids in (1, np.int64(1), [1], {0, 2}, range(3))]
+    assert shapes == [(2,), (2,), (1, 2), (2, 2), (3, 2)]
+
+
 def test_automatic_ids_are_never_reused(tmp_path):
     index = filled(rows(3, 8), 8)
     index.remove(2)

@@ -111,6 +111,17 @@ def test_a_batch_is_the_same_as_one_at_a_time(options):
     assert np.array_equal(batch.read(rows[:20]), [single.read(row) for row in rows[:20]])
 
 
+@pytest.mark.parametrize("activation", ["top-k", "radius", "adaptive", "selected", "hyperplane"])
+def test_a_lone_read_that_rescores_only_changed_bits_agrees_with_a_batch(activation):
+    rows, memory = patterns(900, 250), SDM(250, 9000, activation=activation)
+    memory.write(rows, rows[::-1])
+    asked = cues(rows[::60], 0.2, 250)
+    batch = memory.recall(asked)
+    assert batch.iterations.max() > 2
+    for number, cue in enumerate(asked):
+        np.testing.assert_equal(vars(memory.recall(cue)), vars(batch[number]))
+
+
 @pytest.mark.parametrize("options", [{}, {"locations": None, "radius": 60, "rule": "kanerva"}])
 def test_noisy_copies_merge_into_their_prototype(options):
     prototypes, memory = patterns(4), SDM(256, **options)

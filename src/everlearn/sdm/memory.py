@@ -30,7 +30,7 @@ class SDM(Learner):
 
     Patterns are rows of packed bits. A write adds to the counters of the few locations that its
     address activates, and a read sums them. Fixed locations keep the size constant, and hold about
-    0.09 random patterns each, but far fewer that resemble one another; past that, the oldest fade.
+    0.1 random patterns each, but far fewer that resemble one another; past that, the oldest fade.
     Allocated locations keep every pattern, and grow.
 
     Any number of threads may read at once. Writing waits for them, and they for it.

@@ -56,7 +56,7 @@ def measure(
 
 def _variants(bits: int, locations: int) -> dict[str, dict[str, Any]]:
     usual = SDM(1, locations).design.active or 1
-    radii = [int(theory.radius_for(bits, usual * scale / locations)) for scale in (0.5, 1, 2)]
+    radii = theory.radius_for(bits, usual / locations * np.array([0.25, 0.5, 1, 2])).tolist()
     return {f"classic, radius {radius}": CLASSIC | {"radius": radius} for radius in radii} | {
         "classic, adaptive radius": CLASSIC | {"activation": "adaptive"},
         "default": {},

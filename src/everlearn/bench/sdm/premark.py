@@ -18,6 +18,8 @@ LOCATIONS = 500, 1000, 3000, 5000, 8000
 RADIUS_FACTORS = 0.05, 0.1, 0.2, 0.4, 0.6, 0.78, 0.9
 CYCLES = 1, 5, 10, 15, 30, 50, 100
 
+_TABLE_5 = 1024, 0.6
+
 Record = dict[str, Any]
 
 
@@ -74,6 +76,13 @@ def summarise(value: dict[str, Any]) -> Iterator[View]:
         "Critical radius, as a share of the bits",
         [_critical(key["vector_dim"], group) for key, group in _groups(records, "vector_dim")],
         "The grid has no radius between 0.4 and 0.6. Theory is for 1,000 locations.",
+    )
+    yield Table("By cycles", [_means(*group) for group in _groups(records, "reinforce")])
+    widest = [each for each in records if (each["vector_dim"], each["radius_factor"]) == _TABLE_5]
+    yield Table(
+        "By locations, at 1,024 bits and radius 614",
+        [_means(*group) for group in _groups(widest, "num_locations")],
+        "The paper's Table 5. Times include making the memory.",
     )
     cells = _groups(records, "vector_dim", "num_locations", "radius_factor")
     rows = [_means(*cell) for cell in cells]

@@ -67,13 +67,15 @@ def _error_rate(count: int, radius: int, chance: np.random.Generator, noise: flo
 def _errors(chance: np.random.Generator) -> Iterator[Comparison]:
     radius, probability = 470, theory.activation_probability(BITS, 470)
     for count in (500, 2000):
-        quantity, measured = f"Wrong bits, {count:,} patterns", _error_rate(count, radius, chance)
-        yield quantity, "Eq. 4", 1 - theory.bit_accuracy(LOCATIONS, count, probability), measured
-        expected = theory.read_error_rate(BITS, LOCATIONS, count, radius)
+        quantity = f"Wrong bits a read, {count:,} patterns"
+        measured = BITS * _error_rate(count, radius, chance)
+        expected = BITS * (1 - theory.bit_accuracy(LOCATIONS, count, probability))
+        yield quantity, "Eq. 4", expected, measured
+        expected = BITS * theory.read_error_rate(BITS, LOCATIONS, count, radius)
         yield quantity, "read_error_rate", expected, measured
-    expected = theory.read_error_rate(BITS, LOCATIONS, 500, radius, 0.1)
-    measured = _error_rate(500, radius, chance, 0.1)
-    yield "Wrong bits, 500 patterns, 10% noise", "read_error_rate", expected, measured
+    expected = BITS * theory.read_error_rate(BITS, LOCATIONS, 500, radius, 0.1)
+    measured = BITS * _error_rate(500, radius, chance, 0.1)
+    yield "Wrong bits a read, 500 patterns, 10% noise", "read_error_rate", expected, measured
     memory, addresses, data = _filled(100, radius, chance)
     cues = noisy(addresses.repeat(10, axis=0), BITS, 0.1, chance)
     measured = exact(memory.read(cues, 1), data.repeat(10, axis=0)).mean()

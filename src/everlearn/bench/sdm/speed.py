@@ -22,7 +22,7 @@ SEARCHES = [
     *((bits, 100_000) for bits in (64, 128, 256, 512, 1000, 2048, 4096)),
 ]
 
-_BATCH, _SINGLES = 256, 20
+_BATCH, _SINGLES, _SINGLE_CUES = 256, 20, 100
 _ROUNDS = 5
 _LOAD, _NOISE = 0.06, 0.1
 
@@ -42,7 +42,8 @@ def microseconds(actions: dict[str, Action], items: int) -> dict[str, float]:
 
 def runs(most_codes: int) -> list[Run]:
     searches = [{"bits": bits, "count": count} for bits, count in SEARCHES if count <= most_codes]
-    found = [Run("search", search, settings, seed=0) for settings in searches]
+    name = "{count:,} codes of {bits:,} bits"
+    found = [Run(name.format(**each), search, each, seed=0) for each in searches]
     return [*found, Run("memory", memory, {"bits": 1024, "locations": 8000}, seed=0)]
 
 
@@ -79,7 +80,7 @@ def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
     ours.write(stored)
     peers = _torchhd(stored, locations, (ours.design.active or 1) / locations)
     rows = []
-    for mode, calls in {"single": cues[:_SINGLES, None], "batch": cues[None]}.items():
+    for mode, calls in {"single": cues[:_SINGLE_CUES, None], "batch": cues[None]}.items():
         signs = [_signs(call) for call in calls] if peers else []
         actions = {
             "read, one pass": _each(ours.read, calls, 1),
@@ -90,10 +91,12 @@ def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
             actions[f"{name} read"] = _each(peer.read, signs)
             actions[f"{name} write"] = _each(lambda rows, it=peer: it.write(rows, rows), signs)
         times = microseconds(actions, calls.shape[0] * calls.shape[1])
+        passes = {"read, iterated": ours.recall(np.vstack(calls)).iterations.mean()}
         for task in ("read, one pass", "read, iterated", "write"):
             verb = task.partition(",")[0]
             ratios = {f"times {name}": times[f"{name} {verb}"] / times[task] for name in peers}
-            rows.append({"task": f"{mode} {task}", "µs": times[task]} | ratios)
+            row = {"task": f"{mode} {task}", "passes": passes.get(task, 1), "µs": times[task]}
+            rows.append(row | ratios)
     return rows
 
 
