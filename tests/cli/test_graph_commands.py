@@ -77,6 +77,8 @@ def test_a_time_series_is_tested_on_its_end(command):
     options = "--set=regions.output.size=1", "--readout=regression", "--target=later", "--json"
     done = command("graph", "train", *POOL, "wave.csv", "--sequential", *options)
     assert json.loads(done.out)["test_after"]["r2"] > 0.9
+    assert not command("graph", "predict", "reservoir.graph", "wave.csv", "--sequential").err
+    assert "pass --sequential" in command("graph", "predict", "reservoir.graph", "wave.csv").err
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,18 @@ def test_regression_copes_with_large_offset_quantities():
     np.testing.assert_allclose(graph.feed(inputs), graph.predict(inputs))
 
 
+def test_the_units_of_the_inputs_do_not_matter_unless_scaling_is_off():
+    inputs = np.random.default_rng(0).normal(size=(200, 2))
+
+    def error(unit, **readout):
+        graph = linear("regression", 1, **readout)
+        graph.fit(inputs * unit, inputs[:, 0])
+        return np.abs(graph.predict(inputs * unit)[:, 0] - inputs[:, 0]).max()
+
+    assert max(error(1e-9), error(1e-3), error(1), error(1e6)) < 0.01
+    assert error(1e-3, scale=False) > 1
+
+
 def test_a_rate_that_would_diverge_is_refused():
     with pytest.raises(EverlearnError, match=r"readout\.rate: must be under"):
         linear("regression", 1, rate=5.0).fit([[1, 1]], [1])

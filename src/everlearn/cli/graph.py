@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from everlearn.core.errors import EverlearnError
 if TYPE_CHECKING:
     from everlearn.bench.runner import Suite
     from everlearn.graph import Graph
+    from everlearn.graph.data import Dataset
     from everlearn.graph.tables import TruthTable
 
 _QUIET_SECONDS = 5
@@ -100,7 +101,10 @@ def evolve(table: str, output: Path | None, overwrite: bool, as_json: bool, **gi
 @click.option("--seed", default=0)
 @json_option
 def teach(table: str, output: Path | None, overwrite: bool, seed: int, as_json: bool) -> None:
-    """Teach TABLE to one growing graph, by reward alone. TABLE is as for evolve, but may be large."""
+    """Teach TABLE to one growing graph, by reward alone.
+
+    TABLE is as for evolve, but may have up to 4,096 rows.
+    """
     from everlearn import graph as graphs
 
     taught = graphs.teach(rows := _table(table, output, overwrite), seed)
@@ -166,16 +170,15 @@ def train(
     each row, or only between sequences if the data has them.
     """
     from everlearn.graph import training
-    from everlearn.graph.data import read
 
     changes = {"readout.kind": readout, "seed": seed}
     opened = _open(model, (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None)))
     in_place = output is None and _is_saved(model)
     output = Path(model) if in_place else output or Path(f"{Path(model).stem}.graph")
     _check_output(output, [data, test, None if in_place else model], overwrite or in_place)
-    taught, held = read(opened.spec, data, inputs=inputs or opened._coding.columns, **columns)
+    taught, held = _read(opened, data, inputs, **columns)
     if test:
-        held = read(opened.spec, test, inputs=taught.columns, **columns)[0]
+        held = _read(opened, test, taught.columns, **columns)[0]
     elif held is None and holdout:
         taught, held = taught.split(holdout, opened.spec.seed)
     scores = training.train(opened, taught, held, epochs, _now_and_then("Epoch %d"))
@@ -211,12 +214,11 @@ def train(
 def predict(model: str, data: str, **columns: Any) -> None:
     """Print a trained graph's answer to each row of DATA, as JSON. MODEL stays as it is."""
     from everlearn.graph import training
-    from everlearn.graph.data import read
 
     opened = _open(model)
     if not opened._coding.inputs:
         raise EverlearnError(f"{model} has no trained readout; run `everlearn graph train` first")
-    rows = read(opened.spec, data, inputs=opened._coding.columns, labelled=False, **columns)[0]
+    rows = _read(opened, data, (), labelled=False, **columns)[0]
     for answer in training.answers(opened.frozen_copy(), rows.inputs, rows.starts).tolist():
         print_json({"answer": answer})
 
@@ -320,6 +322,21 @@ def _open(model: str, settings: tuple[str, ...] = ()) -> "Graph":
     if settings:
         raise EverlearnError(f"{model} is a saved graph, so {settings[0]} can no longer be set")
     return Graph.load(model)
+
+
+def _read(
+    opened: "Graph", path: str, inputs: Sequence[str], **how: Any
+) -> tuple["Dataset", "Dataset | None"]:
+    from everlearn.graph.data import read
+
+    data, test = read(opened.spec, path, inputs=inputs or opened._coding.columns, **how)
+    if opened._coding.sequential and 1 < data.sequences == len(data.starts):
+        _log.warning(
+            "This graph was trained on sequences, but it is reset for each row of %s; "
+            "pass --sequential or --sequence if the rows are in order",
+            path,
+        )
+    return data, test
 
 
 def _check_output(output: Path, inputs: list[str | None], overwrite: bool) -> None:

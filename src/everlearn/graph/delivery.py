@@ -57,12 +57,8 @@ def deliver(net: Net, group: Record, start: int) -> None:
             _add_columns(F32x16, net, start, count, offset + done, row, target.first + done)
             done += LANES
         return
-    active, targets, weights, drive = (
-        net.active,
-        net.targets,
-        net.weights,
-        net.drive[target.first :],
-    )
+    active, targets, weights = net.active, net.targets, net.weights
+    drive = net.drive[target.first :]
     for index in range(count):
         neuron = u64(active[u64(index)])
         value = net.activity[u64(start) + neuron]

@@ -135,10 +135,8 @@ def _stimuli(graph: Graph) -> list[tuple[str, NDArray[Any]]]:
         ]
     count = (inputs - spec.trial.clock) * spec.trial.sequence
     questions = itertools.islice(itertools.product((0, 1), repeat=count), _MOST_QUESTIONS)
-    on, silence = (
-        min(spec.trial.on, _MOST_TICKS),
-        np.zeros((min(spec.trial.off, _MOST_TICKS), inputs)),
-    )
+    on = min(spec.trial.on, _MOST_TICKS)
+    silence = np.zeros((min(spec.trial.off, _MOST_TICKS), inputs))
     return [
         ("".join(map(str, bits))[-12:], np.r_[question_frames(spec, bits).repeat(on, 0), silence])
         for bits in questions

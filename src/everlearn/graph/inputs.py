@@ -12,6 +12,8 @@ from everlearn.graph.net import Floats
 from everlearn.graph.spec import LARGEST, Spec
 
 _LARGEST_INPUT = 1e18
+_FAINT = 0.25  # A column that spans less than this barely moves a neuron.
+_TELLING_ROWS = 20  # Fewer may span little by chance.
 
 
 def as_numbers(values: Any, what: str) -> NDArray[Any]:
@@ -58,13 +60,18 @@ class Scaling:
 
     @classmethod
     def fitted(cls, rows: Floats) -> "Scaling":
-        """Columns that are within range already stay as they are, and so do zeros."""
+        """Columns that suit neurons already stay as they are, and so do zeros."""
         low, high = rows.min(axis=0), rows.max(axis=0)
-        outside = np.maximum(-low, high) > 1
-        offset = np.clip(0, low, high) * outside
+        faint = (high - low > 1 / _LARGEST_INPUT) & (high - low < _FAINT)
+        unsuited = (np.maximum(-low, high) > 1) | (faint & (len(rows) >= _TELLING_ROWS))
+        offset = np.clip(0, low, high) * unsuited
         reach = np.maximum(high - offset, offset - low)
-        factor = 1 / np.where(outside & (reach > 0), reach, 1)
+        factor = 1 / np.where(unsuited & (reach > 0), reach, 1)
         return cls(np.array([offset, factor], np.float32))
+
+    @classmethod
+    def identity(cls, rows: Floats) -> "Scaling":
+        return cls.fitted(np.zeros_like(rows[:1]))
 
     def apply(self, rows: Floats) -> Floats:
         scaled = rows - self.table[0]
@@ -85,6 +92,11 @@ class Coding:
     """The class that each output stands for."""
     inputs: Scaling | None = None
     targets: Scaling | None = None
+    sequential: bool = False
+    """Whether the latest data had sequences."""
+
+    def settings(self) -> dict[str, Any]:
+        return {"columns": self.columns, "labels": self.labels, "sequential": self.sequential}
 
     def arrays(self) -> dict[str, Floats]:
         return {
@@ -103,4 +115,4 @@ class Coding:
         if len(labels) > spec.size_of("output"):
             raise ValueError("it has more labels than outputs")
         scalings = scaling("input_scaling", "input"), scaling("target_scaling", "output")
-        return cls(columns, labels, *scalings)
+        return cls(columns, labels, *scalings, bool(snapshot.settings["sequential"]))

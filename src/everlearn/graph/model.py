@@ -302,8 +302,8 @@ class Graph(Learner):
                 self._warned = problem.partition(":")[0]
 
     def _snapshot(self) -> Snapshot:
-        coding, model = self._coding, self.spec.as_table()
-        settings = {"model": model, "labels": coding.labels, "columns": coding.columns}
+        coding = self._coding
+        settings = {"model": self.spec.as_table(), **coding.settings()}
         return Snapshot(settings, self._net.stored() | coding.arrays() | {"history": self.history})
 
     @classmethod

@@ -134,6 +134,7 @@ class Readout(Table):
     rate: Positive | None = None
     epochs: Annotated[int, Field(ge=1, le=1_000_000)] = 20
     ticks: Ticks | None = None
+    scale: bool = True
 
 
 class Trial(Table):

@@ -76,17 +76,16 @@ def measure(graph: Graph, data: Dataset) -> Score:
 
 def prepared(graph: Graph, data: Dataset) -> Coding:
     """The graph's coding with the data's new labels. Scalings are fixed by the first data."""
-    coding, outputs, targets = (
-        graph._coding,
-        graph.spec.size_of("output"),
-        data.targets[data.scored],
-    )
+    coding, outputs = graph._coding, graph.spec.size_of("output")
+    targets = data.targets[data.scored]
     if not len(targets):
         raise EverlearnError("the data has no targets")
+    scaling = Scaling.fitted if (graph.spec.readout or Readout()).scale else Scaling.identity
     coding = replace(
         coding,
         columns=coding.columns or data.columns,
-        inputs=coding.inputs or Scaling.fitted(data.inputs),
+        inputs=coding.inputs or scaling(data.inputs),
+        sequential=not data.starts.all(),
     )
     if is_regression(graph.spec):
         return replace(coding, targets=coding.targets or Scaling.fitted(targets))
@@ -123,10 +122,8 @@ def fit(
         for epoch in range(epochs):
             order = data.steps_of(chance.permutation(data.sequences))
             for done in range(0, len(order), _STEPS_AT_ONCE):
-                steps, left = (
-                    order[done : done + _STEPS_AT_ONCE],
-                    epochs - epoch - done / len(order),
-                )
+                steps = order[done : done + _STEPS_AT_ONCE]
+                left = epochs - epoch - done / len(order)
                 frames = graph._rows(data.inputs[steps])
                 teach(graph, frames, data.starts[steps], wanted[steps], rate * left / epochs)
             if progress:

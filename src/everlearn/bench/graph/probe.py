@@ -103,7 +103,7 @@ def sequences(
 
 def measure(model: dict[str, Any], seed: int) -> dict[str, Any]:
     """Train one graph's readout on every step of the tails, and test it in each condition."""
-    graph = Graph(model, seed)
+    graph = Graph(model, seed, {"readout.scale": False})  # The noise must be as reported.
     spec, classes = graph.spec, _classes(graph.spec)
     trained = conditions(spec)[0]
     inputs = sequences(spec, trained, _TRAINING_TAILS, np.random.default_rng([seed, 0]))

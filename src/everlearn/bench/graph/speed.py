@@ -19,6 +19,7 @@ from scipy import sparse
 from everlearn.bench.results import Finished, Row, Table, View
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.graph import Graph, evolve
+from everlearn.graph.net import SMALL
 
 _FAN_IN = 100
 _NEURON_TICKS = 20_000_000  # in one timing
@@ -67,15 +68,18 @@ def measure(neurons: int, python: str | None, with_peers: bool, seed: int) -> li
     rows: list[Row] = [
         {"runs": "everlearn: run", "ticks a second": _rate(graph.run, ticks), "firing": firing}
     ]
-    if with_peers:
+    if neurons <= SMALL:
         rows.append(
-            {
-                "runs": "a SciPy CSR loop",
-                "ticks a second": _rate(_sparse_products(graph), ticks // 10),
-            }
+            {"runs": "everlearn: ask, evolved XOR", "ticks a second": _asking(neurons, seed)}
         )
-    if neurons <= 32:
-        rows += _other_small_graphs(neurons, seed)
+    if with_peers:
+        others = {
+            "everlearn: run, rate neurons": Graph(pool(neurons, "rate"), seed).run,
+            "a SciPy CSR loop": _sparse_products(graph),
+        }
+        rows += [
+            {"runs": n, "ticks a second": _rate(run, ticks // 10)} for n, run in others.items()
+        ]
     with tempfile.TemporaryDirectory() as folder:
         for name in _PEERS if with_peers else ():
             sources, targets, weights = graph.edges()
@@ -120,9 +124,9 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
     yield Table("The largest graph", [finished[-1].value])
 
 
-def _other_small_graphs(neurons: int, seed: int) -> list[Row]:
-    """Trials that learn, each a call from Python; and rate neurons, which take the general path."""
-    gate, rates = evolve("xor", seed, neurons=neurons), Graph(pool(neurons, "rate"), seed)
+def _asking(neurons: int, seed: int) -> float:
+    """Ticks a second in trials that are given the answer, each a call from Python."""
+    gate = evolve("xor", seed, neurons=neurons)
     questions = np.random.default_rng(seed).integers(2, size=(10_000, 2)).tolist()
     lessons = [((a, b), a ^ b) for a, b in questions]
 
@@ -130,10 +134,7 @@ def _other_small_graphs(neurons: int, seed: int) -> list[Row]:
         for bits, expected in lessons[: ticks // 100]:
             gate.ask(bits, expected)
 
-    return [
-        {"runs": "everlearn: ask, evolved XOR", "ticks a second": _rate(ask, 100 * len(lessons))},
-        {"runs": "everlearn: run, rate neurons", "ticks a second": _rate(rates.run, 500_000)},
-    ]
+    return _rate(ask, 100 * len(lessons))
 
 
 def _sparse_products(graph: Graph) -> Callable[[int], None]:
