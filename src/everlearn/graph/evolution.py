@@ -187,7 +187,7 @@ class _Population:
             self._champion[:] = self.blocks[ranking[0]]
         if best > self._record + 0.02:
             self._stalled = self._reseeds = 0
-        self._record, self._bar = max(self._record, best), min(scores[ranking[kept - 1]], 1)
+        self._record, self._bar = max(self._record, best), min(scores[ranking[kept - 1]], 1.0)
         if self._stalled > _PATIENCE * len(self._task[1]):
             if self._reseeds == _RESEEDS:
                 self._scatter()

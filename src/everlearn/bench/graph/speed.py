@@ -26,6 +26,11 @@ _NEURON_TICKS = 20_000_000  # in one timing
 _REPEATS = 5
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 _PEERS = "brian2", "reservoirpy"
+_AS_RATES = {
+    "regions.pool.kind": "rate",
+    "regions.pool.threshold": [-0.5, 0.5],
+    "edges.loops.radius": 0.95,
+}
 
 
 def peer(python: str | None, name: str, *arguments: object) -> dict[str, Any] | None:
@@ -52,11 +57,11 @@ def _say_skipped(name: str) -> None:
     logging.getLogger(__name__).warning(message, name)
 
 
-def pool(neurons: int, kind: str = "spiking") -> dict[str, Any]:
+def pool(neurons: int) -> dict[str, Any]:
     """Half excitatory and half inhibitory, and keeping itself firing at about 22%."""
     fan_in = min(_FAN_IN, neurons / 2)
     thresholds = [-1.0, 6.1] if fan_in == _FAN_IN else [-0.5, 1.7]
-    region = {"size": neurons, "kind": kind, "inhibitory": 0.5, "threshold": thresholds}
+    region = {"size": neurons, "inhibitory": 0.5, "threshold": thresholds}
     edges = {"from": "pool", "to": "pool", "density": fan_in / neurons, "weight": [0.0, 1.0]}
     return {"regions": {"pool": region}, "edges": {"loops": edges}}
 
@@ -74,7 +79,7 @@ def measure(neurons: int, python: str | None, with_peers: bool, seed: int) -> li
         )
     if with_peers:
         others = {
-            "everlearn: run, rate neurons": Graph(pool(neurons, "rate"), seed).run,
+            "everlearn: run, rate neurons": Graph(pool(neurons), seed, _AS_RATES).run,
             "a SciPy CSR loop": _sparse_products(graph),
         }
         rows += [

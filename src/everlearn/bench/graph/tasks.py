@@ -16,9 +16,27 @@ LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {
     "fixed sparse code, reward rule off": ("expansion", {"edges.answer.rule": None}),
     "CNG, with five more inputs": ("cng", {"regions.input.size": 8}),
 }
+_RING = {
+    "regions.pool": {"size": 1000},
+    "edges.sense": {"from": "input", "to": "pool", "density": 0.01, "weight": 1},
+    "edges.recurrent": {
+        "from": "pool",
+        "to": "pool",
+        "pattern": "one_to_one",
+        "offset": 1,
+        "weight": 1,
+    },
+}
 RECALLERS: dict[str, dict[str, Any]] = {
-    "recurrent pool": {},
-    "without recurrence": {"edges.recurrent": None},
+    "rate pool": {},
+    "rate pool without recurrence": {"edges.recurrent": None},
+    "spiking pool": {
+        "regions.pool": {"size": 1000, "threshold": [-0.2, 0.2]},
+        "edges.sense": {"from": "input", "to": "pool", "density": 0.3, "weight": [-0.5, 0.5]},
+        "edges.recurrent": {"from": "pool", "to": "pool", "density": 0.006, "weight": [-1, 1]},
+    },
+    "spiking ring": _RING,
+    "spiking ring without recurrence": _RING | {"edges.recurrent": None},
 }
 _TEST_PASSES = 10
 
