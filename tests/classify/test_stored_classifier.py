@@ -1,6 +1,6 @@
 """Files written in each format version still open, and still mean the same.
 
-Each learned its examples below; the one of vectors has a code cut down to a few units of each group.
+Each learned its examples below. The code for the vectors is cut down to a few units a group.
 If this fails, a change has altered what stored arrays mean, and needs a new format version.
 """
 

@@ -26,8 +26,11 @@ class Examples:
     inputs: NDArray[Any]
     labels: NDArray[Any]
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "Examples":
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> "Examples":
         return Examples(self.inputs[chosen], self.labels[chosen])
+
+    def shuffled(self, seed: int) -> "Examples":
+        return self[np.random.default_rng(seed).permutation(len(self.labels))]
 
     def of(self, labels: NDArray[Any]) -> "Examples":
         return self[np.isin(self.labels, labels)]

@@ -49,7 +49,10 @@ class Online:
 
 
 class FastText:
-    """fastText on one thread. Its times leave out splitting words and writing its file."""
+    """fastText on one thread. Its times leave out splitting words and writing its file.
+
+    Give it shuffled examples: it reads them in order, and would forget the early labels.
+    """
 
     def __init__(self, **settings: Any) -> None:
         self._settings = settings
@@ -60,7 +63,6 @@ class FastText:
 
         self._labels, numbers = np.unique(labels, return_inverse=True)
         lines = [f"__label__{n} {_split(text)}\n" for n, text in zip(numbers, texts, strict=True)]
-        np.random.default_rng(0).shuffle(lines)  # It reads in order, and would forget early labels.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "train.txt")
             path.write_text("".join(lines), encoding="utf-8", errors="replace")

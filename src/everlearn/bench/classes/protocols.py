@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +47,7 @@ def incremental(
 def joint(path: Path, validation: bool, model: str, encoder: str | None) -> Figures:
     """Learn everything in one shuffled batch; for everlearn, measure its confidence too."""
     split = data.load(path, validation)
-    train = split.train[np.random.default_rng(0).permutation(len(split.train.labels))]
+    train = split.train.shuffled(0)
     if model != "everlearn":
         peer = peers.Online(model, np.unique(train.labels))
         return {"joint": _accuracy(peer.partial_fit(train.inputs, train.labels), split.test)}
@@ -90,10 +92,21 @@ def small_labels(
     }
 
 
-def speed(path: Path, validation: bool, model: str, settings: dict[str, Any]) -> Figures:
-    """Learn all the texts at once and predict the test, on one thread."""
+def speed(**settings: Any) -> Figures:
+    """Learn all the texts at once and predict the test, on one thread of a new process.
+
+    On one thread fastText sets only a tenth of its weights. The rest are zeros in a new process,
+    but in a used one they can be whatever was there, and it then stops with "Encountered NaN".
+    """
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_speed, **settings).result()
+
+
+def _speed(
+    path: Path, validation: bool, model: str, settings: dict[str, Any], seed: int
+) -> Figures:
     split = data.load(path, validation)
-    train, test = split.train, split.test
+    train, test = split.train.shuffled(seed), split.test
     makers: dict[str, Callable[..., Any]] = {
         "everlearn": Classifier,
         "svm": peers.linear_svm,
@@ -102,13 +115,11 @@ def speed(path: Path, validation: bool, model: str, settings: dict[str, Any]) ->
     learner = makers[model](**settings)
     with threadpool_limits(1):
         if model == "everlearn":  # This compiles the kernels.
-            _learn_then_predict(Classifier(), train[np.arange(min(50, len(train.labels)))])
+            _learn_then_predict(Classifier(), train[:50])
         start = time.perf_counter()
         learner.fit(train.inputs, train.labels)
-        learning, start = (
-            getattr(learner, "seconds", time.perf_counter() - start),
-            time.perf_counter(),
-        )
+        learning = getattr(learner, "seconds", time.perf_counter() - start)
+        start = time.perf_counter()
         accuracy = _accuracy(learner, test)
         predicting = getattr(learner, "seconds", time.perf_counter() - start)
     figures = {
@@ -117,8 +128,7 @@ def speed(path: Path, validation: bool, model: str, settings: dict[str, Any]) ->
         "predict, µs a text": 1e6 * predicting / len(test.labels),
     }
     if model == "everlearn":
-        singles = test[np.random.default_rng(0).permutation(len(test.labels))[:_SINGLE_TEXTS]]
-        times = 1000 * _learn_then_predict(learner, singles)
+        times = 1000 * _learn_then_predict(learner, test.shuffled(seed)[:_SINGLE_TEXTS])
         figures |= {
             "learn one and predict, ms": times.mean(),
             "99th percentile": np.quantile(times, 0.99),

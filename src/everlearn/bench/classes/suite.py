@@ -19,7 +19,7 @@ _SVM = "TF-IDF and SVM"
 
 # Quick settings, and the most accurate of seven tried on a validation split of Banking77.
 _FASTTEXT_COMMON = {"lr": 1.0, "wordNgrams": 2, "bucket": 200_000, "dim": 50}
-_FASTTEXT = {
+_FASTTEXT: dict[str, dict[str, Any]] = {
     "fastText, quick": {"epoch": 10},
     "fastText, best": {"epoch": 50, "minn": 4, "maxn": 4, "loss": "ova"},
 }
@@ -59,7 +59,7 @@ def build(
                 for seed in seeds
             ]
         if "speed" in parts and texts:
-            runs += _speed_runs(name, common)
+            runs += _speed_runs(name, common, seeds)
     return Suite("classes", runs, summarise, timed="speed" in parts)
 
 
@@ -99,7 +99,7 @@ def _accuracy_runs(
             yield Run(run, protocols.incremental, settings | {"step": step}, seed)
 
 
-def _speed_runs(name: str, common: dict[str, Any]) -> Iterator[Run]:
+def _speed_runs(name: str, common: dict[str, Any], seeds: range) -> Iterator[Run]:
     models: dict[str, tuple[str, dict[str, Any]]] = {
         "everlearn": ("everlearn", {}),
         _SVM: ("svm", {}),
@@ -110,4 +110,5 @@ def _speed_runs(name: str, common: dict[str, Any]) -> Iterator[Run]:
         logging.getLogger(__name__).warning("Skipped fastText: pip install 'everlearn[peers]'")
     for title, (model, settings) in models.items():
         given = common | {"model": model, "settings": settings}
-        yield Run(_name(_SPEED, name, title), protocols.speed, given)
+        for seed in seeds:
+            yield Run(_name(_SPEED, name, title), protocols.speed, given, seed)
