@@ -28,6 +28,8 @@ def test_a_truth_table_may_be_a_file(command):
     Path("table.csv").write_text("p,q,implies\n0,0,TRUE\n0,1,TRUE\n1,0,FALSE\n1,1,TRUE\n")
     assert "1      0       0" in command("graph", "evolve", "table.csv").out
     assert "1      0       0" in command("graph", "teach", "table.csv").out
+    Path("table.csv").write_text("Answer,p,q\n1,0,0\n1,0,1\n0,1,0\n1,1,1\n")
+    assert "1      0       0" in command("graph", "teach", "table.csv").out
     Path("table.csv").write_text("p,q,r\n0,0,1\n0,0,0\n")
     assert command("graph", "evolve", "table.csv").refused("line 3: these bits have two answers")
 
@@ -50,6 +52,15 @@ def test_train_measures_before_and_after_and_can_go_on(command):
     Path("swapped.csv").write_text("label,b,a\nup,-1,1\ndown,1,-1\n")
     again = command("graph", "train", "mine.graph", "swapped.csv", "--holdout", 0, "--json")
     assert json.loads(again.out)["train_before"]["accuracy"] == 1
+
+
+def test_a_row_of_totals_is_left_out(command):
+    write_rows()
+    clean = command("graph", "train", *POOL, "rows.csv")
+    Path("rows.csv").write_text(Path("rows.csv").read_text() + "\n9000,7000,")
+    totalled = command("graph", "train", *POOL, "rows.csv", "--overwrite")
+    assert totalled.out == clean.out
+    assert "have no target: 1" in totalled.err
 
 
 def test_sequences_give_the_same_result_from_csv_and_npz(command):
@@ -90,6 +101,7 @@ def test_a_time_series_is_tested_on_its_end(command):
         ("a,b,label\n" + "1,2,x\n1,2,y\n1,2,z\n" * 9, "the data has 3 classes"),
         ("a,b,kind\n1,2,x\n", "no column called target"),
         ("a,b,label\n", "empty"),
+        ("a,b,label\n1,2,\n", "has no targets"),
         ("sequence,a,b,label\n1,0,0,x\n2,0,0,x\n1,0,0,x\n", "must be together"),
         ("a,b,label\n" + "0,0,x\n" * 9, "the graph is silent"),
     ],

@@ -1,6 +1,8 @@
 """Labelled data for a readout: independent rows or sequences, from arrays, CSV or NPZ."""
 
+import logging
 import math
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -22,6 +24,8 @@ from everlearn.graph.spec import Spec
 
 TARGET_NAMES = ("target", "label", "class", "y")
 SEQUENCE_NAME = "sequence"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,11 @@ class Dataset:
             parts = [self.steps_of(np.sort(kept)), self.steps_of(np.sort(held))]
         if not all(self.scored[steps].any() for steps in parts):
             raise EverlearnError("too few targets to hold some out; give a test set of its own")
-        first, second = (
-            replace(
-                self,
-                inputs=self.inputs[steps],
-                targets=self.targets[steps],
-                starts=self.starts[steps] | (steps == steps[0]),
-            )
-            for steps in parts
-        )
-        return first, second
+        return self.only(parts[0]), self.only(parts[1])
+
+    def only(self, steps: NDArray[np.int64]) -> "Dataset":
+        starts = self.starts[steps] | (steps == steps[0])
+        return replace(self, inputs=self.inputs[steps], targets=self.targets[steps], starts=starts)
 
 
 def as_steps(spec: Spec, inputs: ArrayLike) -> tuple[Floats, NDArray[np.bool_], tuple[int, ...]]:
@@ -147,13 +146,24 @@ def read(
     for part in (data, test):
         if sequential and part and part.starts.all():
             part.starts[1:] = False
-    return data, test
+    return (_with_targets(data, source.name) if labelled else data), test
 
 
 def is_regression(spec: Spec) -> bool:
     if spec.readout is None:
         raise EverlearnError('readout: is missing; add a [readout] table, with kind = "softmax"')
     return spec.readout.kind == "regression"
+
+
+def _with_targets(data: Dataset, name: str) -> Dataset:
+    """Leave out what teaches nothing, such as a row of totals, which would spoil the scaling."""
+    kept = np.unique(np.cumsum(data.starts)[data.scored] - 1)
+    if not len(kept):
+        raise EverlearnError(f"{name} has no targets")
+    if not (dropped := data.sequences - len(kept)):
+        return data
+    _log.warning("%s: left out rows or sequences that have no target: %d", name, dropped)
+    return data.only(data.steps_of(kept))
 
 
 def _size_field(spec: Spec, role: str) -> str:
@@ -172,7 +182,7 @@ def _as_label(value: Any) -> int | str | None:
         raise EverlearnError("the targets are ragged: their rows differ in length")
     if value is None or value != value:
         return None
-    text = as_string(value)
+    text = unicodedata.normalize("NFC", as_string(value))
     whole, _, fraction = text.partition(".")
     is_whole = whole.removeprefix("-").isdecimal() and len(whole) < 19 and not fraction.strip("0")
     return int(whole) if is_whole and str(int(whole)) == whole else text or None

@@ -14,6 +14,8 @@ from everlearn.core.records import as_number, as_string, column_names, open_reco
 
 TruthTable = dict[tuple[int, ...], int]
 
+_ANSWER_NAMES = ("answer", "output", "target", "label")
+
 
 def tabulate(function: Callable[..., int], inputs: int) -> TruthTable:
     return {bits: int(function(*bits)) for bits in itertools.product((0, 1), repeat=inputs)}
@@ -68,9 +70,10 @@ def _named(name: str) -> TruthTable:
 
 
 def read_table(path: PathLike) -> TruthTable:
-    """A CSV file with a header: a column for each bit, and then the answer."""
+    """A CSV file with a header: a column for each bit, and the answer last or named as such."""
     source = Input(str(path))
     names = [name for name in column_names(source) if name.strip()]
+    names.sort(key=lambda name: name.strip().casefold() in _ANSWER_NAMES)
     rows: dict[Any, float] = {}
     if len(names) < 2 or all(name.strip().isdecimal() for name in names):
         raise EverlearnError(
@@ -80,6 +83,8 @@ def read_table(path: PathLike) -> TruthTable:
         for line, *bits, answer in zip(batch.lines, *batch.columns, strict=True):
             if rows.setdefault(tuple(bits), answer) != answer:
                 raise EverlearnError(f"{source.name}, line {line}: these bits have two answers")
+    if not rows:
+        raise EverlearnError(f"{source.name} has a header and no rows")
     return as_table(rows)
 
 
