@@ -195,7 +195,7 @@ def _as_target(value: Any) -> float:
 def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, Dataset | None]:
     def part(suffix: str) -> Dataset | None:
         names = {name.lower(): name for name in archive.files}
-        x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}")
+        x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}", "")
         if not x or (labelled and not y):
             return None
         data = from_arrays(spec, archive[x], archive[y]) if labelled else _bare(spec, archive[x])

@@ -78,7 +78,7 @@ def measure(neurons: int, python: str | None, with_peers: bool, seed: int) -> li
             {"runs": "everlearn: ask, evolved XOR", "ticks a second": _asking(neurons, seed)}
         )
     if with_peers:
-        others = {
+        others: dict[str, Callable[[int], object]] = {
             "everlearn: run, rate neurons": Graph(pool(neurons), seed, _AS_RATES).run,
             "a SciPy CSR loop": _sparse_products(graph),
         }
