@@ -76,6 +76,14 @@ def test_a_users_learner_gets_seeds_and_a_failed_audit_hides_bwt(command, folder
     assert (good["audit"], idle["audit"], idle["bwt"]) == ("passed", "FAILED 3 of 3", None)
 
 
+def test_a_table_says_how_its_budget_was_changed(command, folder):
+    changes = "--budget", "paper", "--set", "bits=1", "--validation", "--domains", 2
+    result = command("bench", "compare", folder, "-l", "mine:Constant", *changes, "--json")
+    table = json.loads(result.out)["tables"][0]
+    assert "each of 2 domains" in table["title"]
+    assert table["note"].endswith("was changed by bits=1. Scores are on validation text.")
+
+
 def test_nan_stops_the_suite_and_keeps_the_finished_runs(command, folder):
     failed = command("bench", "compare", folder, "-l", "mine:Constant", "-l", "mine:broken")
     assert failed.status == 1
@@ -100,6 +108,8 @@ def test_editing_a_learner_repeats_its_runs(command, folder):
         ("-l mine:needy", "thing"),
         ("-l mine:np", "class or function"),
         ("-l fractions:Fraction", "lacks learn"),
+        ("-l builtins:dict", "lacks learn"),
+        ("-l everlearn.cmp:CMP.depth_line --set width=64", "width"),
         ("-l stream --set steps=3", "steps"),
         ("-l naive --set rate=fast", "rate"),
         ("-l cmp --device cuda:99", "cannot use device"),

@@ -34,6 +34,7 @@ def learn_domains(
         model.save(target)
     if not target.exists():
         model.save(target)
+    _log.info("%s has learned %s in all.", target, human_size(sum(model.domains)))
 
 
 def describe(model: "CMP", as_json: bool) -> None:

@@ -48,6 +48,6 @@ BUDGETS = {
         small_bytes=150_000,
         large_bytes=3_800_000,
         passages=390,
-        note="This is the paper's budget.",
+        note="The paper budget is that of the paper's Appendix A.",
     ),
 }

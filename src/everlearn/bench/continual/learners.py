@@ -43,14 +43,21 @@ def source_file(name: str) -> Path | None:
 
 def takes(name: str, argument: str) -> bool:
     """Whether the factory has a parameter of this name."""
-    return name == DEPTH_LINE or argument in inspect.signature(find(name)).parameters
+    return argument in _signature(CMP if name == DEPTH_LINE else name).parameters
 
 
 def make(name: str, options: Mapping[str, Any], seed: int | None) -> TextLearner:
-    factory = find(name)
     arguments = {"seed": seed} if seed is not None and takes(name, "seed") else {}
     try:
-        call = inspect.signature(factory).bind(**arguments | dict(options))
+        call = _signature(name).bind(**arguments | dict(options))
     except TypeError as error:
         raise EverlearnError(f"cannot call {name}: {error}") from error
-    return factory(*call.args, **call.kwargs)
+    return find(name)(*call.args, **call.kwargs)
+
+
+def _signature(name: str) -> inspect.Signature:
+    factory = find(name)
+    try:
+        return inspect.signature(factory)
+    except ValueError:  # A compiled class may not tell its parameters, so it is given none.
+        return inspect.Signature()

@@ -41,6 +41,14 @@ class Plan:
     def budget(self) -> Budget:
         return BUDGETS[self.budget_name]
 
+    @property
+    def note(self) -> str:
+        """What a reader of the figures must know about how they were made."""
+        changes = ", ".join(f"{name}={value}" for name, value in self.overrides.items())
+        sentences = [f"The {self.budget_name} budget was changed by {changes}."] * bool(changes)
+        sentences += ["Scores are on validation text."] * self.validation
+        return " ".join([self.budget.note, *sentences])
+
     @cached_property
     def order(self) -> list[int]:
         """The first domains. Loading them here finds bad data before any work is done."""
@@ -98,7 +106,7 @@ class Plan:
         for option in self.overrides:
             if not any(option in run.settings["options"] for run in runs):
                 raise EverlearnError(f"no learner in this suite takes the option {option!r}")
-        return Suite(f"{name}-{self.budget_name}", runs, partial(views, self.budget.note))
+        return Suite(f"{name}-{self.budget_name}", runs, partial(views, self.note))
 
 
 def compare(plan: Plan, names: Sequence[str]) -> Suite:

@@ -23,12 +23,14 @@ def views(budget_note: str, finished: list[Finished], each_seed: bool = False) -
     groups = {name: _trials(runs) for name, runs in by_name(finished).items()}
     rows = [{"learner": name} | _row(trials) for name, trials in groups.items()]
     most = max(run.settings["training_bytes"] for run in finished)
-    yield Table(f"After up to {most:,} bytes of each domain", rows, f"{_NOTE} {budget_note}")
+    count = len(finished[0].settings["order"])
+    source = "one domain" if count == 1 else f"each of {count} domains"
+    yield Table(f"After up to {most:,} bytes of {source}", rows, f"{_NOTE} {budget_note}")
     if each_seed:
         seeds = [{"learner": run.name, "seed": run.seed} | _row(_trials([run])) for run in finished]
         yield Table("Each seed", seeds)
     yield Table("Bits on each domain when new, beside the bigram floor", _audit_rows(groups))
-    if all(len(trials[0].names) == 1 for trials in groups.values()):
+    if count == 1:
         yield Chart("scatter", "Bits per byte", rows, "learner", "final")
         return
     yield Chart("scatter", "Final bits against forgetting", rows, "bwt", "final", "learner")
