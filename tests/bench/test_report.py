@@ -5,7 +5,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from matplotlib.colors import to_hex
 
+from everlearn.bench.report.charts import pictures
 from everlearn.bench.results import Chart, HeatMap, Table, estimate, to_json
 from everlearn.bench.runner import Run, Suite, run
 
@@ -40,8 +42,8 @@ def test_the_page_stands_alone_and_names_stay_text(command, results):
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
     )
-    pictures = [ElementTree.fromstring(base64.b64decode(p)) for p in re.findall('64,(.*?)"', page)]
-    showing_the_name = ["_</td><script>" in "".join(picture.itertext()) for picture in pictures]
+    drawings = [ElementTree.fromstring(base64.b64decode(p)) for p in re.findall('64,(.*?)"', page)]
+    showing_the_name = ["_</td><script>" in "".join(drawing.itertext()) for drawing in drawings]
     assert showing_the_name == [True, True, False, True]
 
 
@@ -51,7 +53,14 @@ def test_appended_and_indented_files_are_read(command, results, monkeypatch):
     Path("one.json").write_text(json.dumps(json.loads(to_json(results)), indent=2))
     for _ in range(2):
         assert command("report", "two.jsonl", "one.json", "-o", "page.html").status == 0
-    assert Path("page.html").read_text(encoding="utf-8").count("<section") == 3
+    headings = re.findall("<h2>(.*)</h2>", Path("page.html").read_text(encoding="utf-8"))
+    assert headings == ["toy, 1 of 3", "toy, 2 of 3", "toy, 3 of 3"]
+
+
+def test_a_series_keeps_its_colour_when_another_has_no_points():
+    rows = [{"name": "a", "x": None, "y": 1}, {"name": "b", "x": 1, "y": 1}]
+    ((_, picture),) = pictures([Chart("scatter", "", rows, "x", "y", "name")])
+    assert [to_hex(c).encode() in base64.b64decode(picture) for c in ("C0", "C1")] == [False, True]
 
 
 @pytest.mark.parametrize("text", ["", "words", "{}", "[1]", '{"suite": 5}', '{"suite": "cut'])

@@ -35,10 +35,13 @@ def views(budget_note: str, finished: list[Finished], each_seed: bool = False) -
         return
     yield Chart("scatter", "Final bits against forgetting", rows, "bwt", "final", "learner")
     curves = [row for name, trials in groups.items() for row in _curve(name, trials)]
-    for title, y in (("The first domain", "bits on the first"), ("All so far", "mean bits so far")):
+    for title, y in (
+        ("The first domain, as more are learned", "bits on the first"),
+        ("All domains learned so far", "mean bits so far"),
+    ):
         yield Chart("lines", title, curves, "domains learned", y, "learner")
     for name, trials in groups.items():
-        title = name if all(trial.passed for trial in trials) else f"{name} (failed the audit)"
+        title = f"Forgetting: {name}" + " (failed the audit)" * any(not t.passed for t in trials)
         yield forgetting_map(title, trials[0].names, np.mean([t.matrix for t in trials], axis=0))
 
 

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 
 import matplotlib
 import numpy as np
@@ -71,19 +70,23 @@ def _plot(figure: Figure, chart: Chart) -> None:
     series: dict[Cell, list[Row]] = {}
     for row in rows:
         series.setdefault(row.get(chart.series or ""), []).append(row)
+    # A series with nothing to draw still takes its turn, so the others look alike in every chart.
+    looks = list(dict.fromkeys(row.get(chart.series or "") for row in chart.rows))
     handles = []
-    for (number, points), marker in zip(enumerate(series.values()), cycle(_MARKERS)):
+    for number, (series_name, points) in enumerate(series.items()):
+        look = looks.index(series_name)
         x, x_margin = _numbers([places[row[chart.x]] if named else row[chart.x] for row in points])
         y, y_margin = _numbers([row[chart.y] for row in points])
         if chart.kind == "bars":
             width = 0.8 / len(series)
             shifted = x + (number + 0.5) * width - 0.4
-            handles.append(axes.bar(shifted, y, width, yerr=y_margin)[0])
+            handles.append(axes.bar(shifted, y, width, yerr=y_margin, color=f"C{look}")[0])
         else:
-            style = marker + "-" * (chart.kind == "lines")
-            handles.append(
-                axes.errorbar(x, y, y_margin, x_margin, fmt=style, ms=5, elinewidth=1)[0]
+            style = _MARKERS[look % len(_MARKERS)] + "-" * (chart.kind == "lines")
+            drawn = axes.errorbar(
+                x, y, y_margin, x_margin, fmt=style, color=f"C{look}", ms=5, elinewidth=1
             )
+            handles.append(drawn[0])
     if chart.series and handles:
         names = [_label(name) for name in series][:_MOST_SERIES]
         figure.legend(handles[:_MOST_SERIES], names, loc="outside right upper", frameon=False)

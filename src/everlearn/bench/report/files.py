@@ -16,11 +16,13 @@ _FORMAT = TypeAdapter(Results)
 
 
 def read_results(path: PathLike) -> list[Results]:
-    """The results in a file that `--json` printed, or in a folder that `--out` filled."""
+    """The results in a file that `--json` printed, or in a folder of `--out`, oldest first."""
     path = as_path(path)
     if not path.is_dir():
         return list(_parsed(Input(str(path))))
-    found = [results for file in sorted(path.glob("*.json")) for results in read_results(file)]
+    with explaining(f"read {path}"):
+        files = sorted(path.glob("*.json"), key=lambda file: (file.stat().st_mtime_ns, file))
+    found = [results for file in files for results in read_results(file)]
     if not found:
         raise EverlearnError(f"{path} holds no results; if its suite did not end, run it again")
     return found

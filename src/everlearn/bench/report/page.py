@@ -1,6 +1,6 @@
 """Filling in the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -21,7 +21,16 @@ def render(suites: Sequence[Results]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell_text, "pictures": pictures, "wordy": _wordy}
-    return SIGNATURE + environment.get_template("page.html").render(suites=suites)
+    sections = list(zip(_headings(suites), suites, strict=True))
+    return SIGNATURE + environment.get_template("page.html").render(sections=sections)
+
+
+def _headings(suites: Sequence[Results]) -> Iterator[str]:
+    """Each suite's name, numbered if it was run in more than one way."""
+    names = [results.suite for results in suites]
+    for place, name in enumerate(names):
+        turn, turns = names[: place + 1].count(name), names.count(name)
+        yield name if turns == 1 else f"{name}, {turn} of {turns}"
 
 
 def _wordy(table: Table) -> set[str]:

@@ -119,7 +119,7 @@ _mnist_argument = click.argument(
 
 COMMANDS = [
     compare,
-    _experiment("cmp-seeds", "replication", "CMP's Table 2: 15 domains, 3 seeds.", _planned(15)),
+    _experiment("cmp-seeds", "replication", "CMP's Table 2: a long sequence.", _planned(15)),
     _experiment("cmp-orders", "orders", "CMP's Table 4: the order of domains.", _planned(5, 1)),
     _experiment(
         "cmp-mnist", "split_mnist", "CMP's Table 5: Split-MNIST.", _planned(5), _mnist_argument
