@@ -89,7 +89,7 @@ def test_simulation_bears_out_the_geometry_but_not_the_papers_critical_radius(ta
 
 
 def test_every_encoder_is_measured_beside_cosine(tables, phrases):
-    [rows] = tables("encoders", phrases, "--bits", 128, "--count", 400)
+    [rows] = tables("encoders", phrases, "--bits", 130, "--count", 400)
     assert len(rows) == 10
     assert min(row["10 in 100"] for row in rows[:-1]) > 0.45  # Chance keeps 0.31.
 

@@ -11,3 +11,16 @@ def thread_count(count: int | None, name: str = "threads") -> int:
         return whole_number(name, count, 1)
     affinity = getattr(os, "sched_getaffinity", None)  # Only Linux says which ones we may use.
     return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+class Threaded:
+    """Gives a learner a checked `threads` setting."""
+
+    @property
+    def threads(self) -> int:
+        """How many threads share a large batch. It changes no result, and is not saved."""
+        return self._threads
+
+    @threads.setter
+    def threads(self, count: int | None) -> None:
+        self._threads = thread_count(count)

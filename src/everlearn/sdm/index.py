@@ -10,7 +10,7 @@ from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.packed import MOST_BITS, Packed, as_packed, byte_width
-from everlearn.core.threads import thread_count
+from everlearn.core.threads import Threaded
 from everlearn.sdm.layout import Positions
 from everlearn.sdm.search import Distances, Integers
 from everlearn.sdm.store import CodeStore, Hits
@@ -20,7 +20,7 @@ _FIRST_GUESS, _WIDENING = 256, 32
 _HITS_AT_ONCE = 1 << 22
 
 
-class HammingIndex(Learner):
+class HammingIndex(Learner, Threaded):
     """Finds the stored codes nearest to a query, exactly, by scanning them all.
 
     Codes are rows of packed bits, as `numpy.packbits` or an `Encoder` gives them. Time is linear
@@ -52,15 +52,6 @@ class HammingIndex(Learner):
     @property
     def bits(self) -> int:
         return self._bits
-
-    @property
-    def threads(self) -> int:
-        """How many threads share a large batch. It changes no result, and is not saved."""
-        return self._threads
-
-    @threads.setter
-    def threads(self, count: int | None) -> None:
-        self._threads = thread_count(count)
 
     @property
     def ids(self) -> Integers:

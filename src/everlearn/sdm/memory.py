@@ -11,7 +11,7 @@ from everlearn.core.errors import EverlearnError, real_number, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.packed import Packed, as_packed, is_table
-from everlearn.core.threads import thread_count
+from everlearn.core.threads import Threaded
 from everlearn.sdm.allocated import AllocatedLocations
 from everlearn.sdm.design import Design, design
 from everlearn.sdm.fixed import FixedLocations
@@ -25,7 +25,7 @@ MAX_NOISE = 0.25
 _MOST_ITERATIONS = 1000
 
 
-class SDM(Learner):
+class SDM(Learner, Threaded):
     """Kanerva's sparse distributed memory: write patterns once, and recall them from noisy cues.
 
     Patterns are rows of packed bits. A write adds to the counters of the few locations that its
@@ -142,15 +142,6 @@ class SDM(Learner):
     def size(self) -> int:
         """The bytes that addresses and counters take."""
         return self._locations.nbytes
-
-    @property
-    def threads(self) -> int:
-        """How many threads share a large batch. It changes no result, and is not saved."""
-        return self._threads
-
-    @threads.setter
-    def threads(self, count: int | None) -> None:
-        self._threads = thread_count(count)
 
     def write(self, addresses: ArrayLike, data: ArrayLike | None = None) -> None:
         """Store each row of `data` at its address, in order. With no data, store the addresses."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from everlearn.bench.sdm.patterns import exact, noisy, random_patterns
-from everlearn.bench.sdm.speed import microseconds
+from everlearn.bench.sdm.speed import each_call, microseconds
 from everlearn.core.packed import Packed
 from everlearn.sdm import SDM
 
@@ -51,5 +51,5 @@ def recommend(bits: int, patterns: int, noise: float, seed: int) -> list[dict[st
 
 
 def _speed(memory: SDM, cues: Packed) -> dict[str, float]:
-    reading = microseconds({"read µs": lambda: [memory.read(cue) for cue in cues]}, len(cues))
-    return reading | microseconds({"write µs": lambda: [memory.write(c) for c in cues]}, len(cues))
+    reading = microseconds({"read µs": each_call(memory.read, cues)}, len(cues))
+    return reading | microseconds({"write µs": each_call(memory.write, cues)}, len(cues))

@@ -33,11 +33,12 @@ def measure(
         "clustered": (clustered_patterns, 0.5),
         f"{_SPARSE:.0%} sparse": (random_patterns, _SPARSE),
     }
+    settings: dict[str, Any] = {"locations": locations} | variant
 
     def bears(kind: str, count: int) -> bool:
         (draw, density), chance = kinds[kind], np.random.default_rng([seed, count])
         stored = draw(count, bits, chance, density)
-        memory = SDM(bits, **{"locations": locations} | variant, seed=seed, threads=1)
+        memory = SDM(bits, **settings, seed=seed, threads=1)
         memory.write(stored)
         wanted = stored[np.linspace(0, count - 1, _CUES).astype(int)]
         return exact(memory.read(noisy(wanted, bits, noise, chance)), wanted).mean() >= WANTED

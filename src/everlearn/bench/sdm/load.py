@@ -26,6 +26,8 @@ DESIGNS: dict[str, dict[str, Any]] = {
 
 _CUES = 200
 _SHOWN_LOAD, _SHOWN_NOISE, _OVERLOAD = 0.06, 0.1, 0.12
+_TIGHT = 0.125
+"""A `max_noise` just above the noise shown."""
 _AGES = "oldest", "older", "newer", "newest"
 
 
@@ -59,12 +61,17 @@ def measure(
         for design, settings in DESIGNS.items():
             memory = SDM(BITS, seed=seed, threads=1, **settings)
             memory.write(stored)
-            shared = {"false recall": memory.recall(strangers).known.mean(), "bytes": memory.size}
+            shared = {
+                "false recall": memory.recall(strangers).known.mean(),
+                "false, tight": memory.recall(strangers, max_noise=_TIGHT).known.mean(),
+                "bytes": memory.size,
+            }
             for noise in NOISES:
-                right = exact(memory.read(cues[noise]), wanted)
+                result = memory.recall(cues[noise])
+                right, known = exact(result.patterns, wanted), {"known": result.known.mean()}
                 ages = dict(zip(_AGES, right.reshape(len(_AGES), -1).mean(axis=1), strict=True))
                 cell = {"design": design, "load": load, "noise": noise, "exact": right.mean()}
-                rows.append(cell | ages | shared)
+                rows.append(cell | known | ages | shared)
     return rows
 
 
@@ -78,11 +85,12 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
     yield Table(
         f"Load test: {_SHOWN_LOAD} patterns for each of {LOCATIONS:,} locations, 10% cue noise",
         chosen(
-            ["patterns", "design", "exact", "false recall", "bytes"],
+            ["patterns", "design", "exact", "known", "false recall", "false, tight", "bytes"],
             load=_SHOWN_LOAD,
             noise=_SHOWN_NOISE,
         ),
-        "False recall is the share of unstored patterns, from the same source, called known.",
+        "False recall is the share of unstored patterns, from the same source, called known. "
+        f'"Tight" is with max_noise={_TIGHT}.',
     )
     yield Table(
         f"Exact recall by age, at {_OVERLOAD} patterns for each location",

@@ -30,9 +30,8 @@ def measure(texts: Path, model: str, count: int, bits: int, seed: int) -> list[d
         return float(np.mean(labels[split:][nearest] == labels[:split]))
 
     def judge(method: str) -> dict[str, Any]:
-        encoder = Encoder(
-            vectors.shape[1], None if method == "threshold" else bits, method, seed=seed
-        )
+        widths = {"threshold": None, "product": 8 * min(bits // 8, vectors.shape[1])}
+        encoder = Encoder(vectors.shape[1], widths.get(method, bits), method, seed=seed)
         fitting = timed(lambda: encoder.fit(stored))
         index = HammingIndex(encoder.bits, threads=1)
         index.add(encoder.encode(stored))

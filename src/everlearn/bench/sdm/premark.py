@@ -37,7 +37,8 @@ def _trial(
 ) -> Record:
     radius, pattern = max(1, int(bits * factor)), random_rows(1, bits, chance)
     start = time.perf_counter()
-    memory = SDM(bits, locations, radius=radius, seed=chance.integers(2**31), threads=1, **CLASSIC)
+    seed = int(chance.integers(2**31))
+    memory = SDM(bits, locations, radius=radius, seed=seed, threads=1, **CLASSIC)
     memory.write(pattern.repeat(cycles, axis=0))
     recalled = memory.read(pattern[0], iterations=1)
     seconds, wrong = time.perf_counter() - start, int(ones(recalled ^ pattern[0]))

@@ -60,7 +60,7 @@ def search(bits: int, count: int, seed: int) -> dict[str, Any]:
     singles = queries[: max(_SINGLES, 2_000_000 // count), None]
     row: dict[str, Any] = {"bits": bits, "codes": count}
     for mode, calls in {"single": singles, "batch": queries[None]}.items():
-        actions = {name: _each(index.search, calls, K) for name, index in indexes.items()}
+        actions = {name: each_call(index.search, calls, K) for name, index in indexes.items()}
         times = microseconds(actions, calls.shape[0] * calls.shape[1])
         row[f"{mode} µs"] = times["ours"]
         row[f"{mode}, times faiss"] = times["faiss"] / times["ours"] if faiss else None
@@ -83,15 +83,15 @@ def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
     for mode, calls in {"single": cues[:_SINGLE_CUES, None], "batch": cues[None]}.items():
         signs = [_signs(call) for call in calls] if peers else []
         actions = {
-            "read, one pass": _each(ours.read, calls, 1),
-            "read, iterated": _each(ours.read, calls),
-            "write": _each(blank.write, calls),
+            "read, one pass": each_call(ours.read, calls, 1),
+            "read, iterated": each_call(ours.read, calls),
+            "write": each_call(blank.write, calls),
         }
         for name, peer in peers.items():
-            actions[f"{name} read"] = _each(peer.read, signs)
-            actions[f"{name} write"] = _each(lambda rows, it=peer: it.write(rows, rows), signs)
+            actions[f"{name} read"] = each_call(peer.read, signs)
+            actions[f"{name} write"] = each_call(lambda rows, it=peer: it.write(rows, rows), signs)
         times = microseconds(actions, calls.shape[0] * calls.shape[1])
-        passes = {"read, iterated": ours.recall(np.vstack(calls)).iterations.mean()}
+        passes = {"read, iterated": ours.recall(np.concatenate(calls)).iterations.mean()}
         for task in ("read, one pass", "read, iterated", "write"):
             verb = task.partition(",")[0]
             ratios = {f"times {name}": times[f"{name} {verb}"] / times[task] for name in peers}
@@ -110,7 +110,7 @@ def summarise(finished: list[Finished]) -> Iterator[Table]:
     )
 
 
-def _each(function: Callable[..., object], calls: Any, *more: object) -> Action:
+def each_call(function: Callable[..., object], calls: Any, *more: object) -> Action:
     return lambda: [function(call, *more) for call in calls]
 
 
