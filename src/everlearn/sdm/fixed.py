@@ -109,7 +109,8 @@ class FixedLocations:
         report = np.zeros((left, 3), np.float32)
         rest = bank.valid, bank.settings, work, words, waiting, queries, patterns, report
         for _ in range(iterations):
-            left = counters.read(bank.counters, *activate(cues), *rest)
+            distances, positions = activate(cues)
+            left = counters.read(bank.counters, distances, positions, *rest)
             if not left:
                 break
             cues = bank.packed(queries[:left])

@@ -173,8 +173,8 @@ class HammingIndex(Learner, Threaded):
             raise EverlearnError(f"id {missing} is not in the index") from None
 
     def _snapshot(self) -> Snapshot:
-        arrays = {"codes": self._codes.take(), "ids": self._ids[: len(self)]}
-        return Snapshot({"bits": self.bits, "next_id": self._next_id}, arrays)
+        settings = {"bits": self.bits, "next_id": self._next_id}
+        return Snapshot(settings, {"codes": self._codes.take(), "ids": self._ids[: len(self)]})
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:

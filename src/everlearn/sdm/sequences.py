@@ -44,8 +44,8 @@ class SequenceMemory(Learner):
         self._order = whole_number("order", order, 1, _MOST_ORDER)
         if "data_bits" in settings:
             raise EverlearnError("a sequence memory stores its items, so it takes no data_bits")
-        data_bits = 8 + whole_number("bits", bits, 1)
-        self._memory = SDM(bits, **{"locations": None, "data_bits": data_bits} | settings)
+        settings.setdefault("locations", None)
+        self._memory = SDM(bits, data_bits=8 + whole_number("bits", bits, 1), **settings)
 
     def write(self, sequence: ArrayLike) -> None:
         """Store a sequence: a row for each item."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.packed import Packed, random_rows
@@ -82,7 +82,7 @@ def embeddings(path: Path, model: str, count: int) -> tuple[NDArray[np.float32],
 
 
 def _pick(
-    allowed: NDArray[np.bool_], counts: ArrayLike, chance: np.random.Generator
+    allowed: NDArray[np.bool_], counts: int | NDArray[np.int64], chance: np.random.Generator
 ) -> NDArray[np.bool_]:
     """So many of the allowed places in each row, at random."""
     order = np.where(allowed, chance.random(allowed.shape), 2)

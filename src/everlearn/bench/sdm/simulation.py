@@ -94,8 +94,8 @@ def _limits(chance: np.random.Generator) -> Iterator[Comparison]:
         "Eq. 5's 0.4 n": int(0.4 * BITS),
         "Eq. 20": theory.balanced_radius(BITS, LOCATIONS, 1000),
     }.items():
-        active = theory.expected_active(BITS, LOCATIONS, [radius, best])
-        yield f"{quantity}, as active locations", source, *active
+        expected, measured = theory.expected_active(BITS, LOCATIONS, [radius, best])
+        yield f"{quantity}, as active locations", source, expected, measured
     counts = range(300, 1000, 25)
     radii = theory.optimal_radius(BITS, LOCATIONS, counts).tolist()
     held, radius = next(
