@@ -9,6 +9,8 @@ class Budget:
     cmp: dict[str, Any]
     narrow_r: int
     """CMP's width in the suites that train many variants, or a much wider one."""
+    mnist: dict[str, Any]
+    """CMP's changes for Split-MNIST, whose long black runs make it unstable at a high rate."""
     transformer: dict[str, Any]
     small_bytes: int
     """Training text for each domain, where the paper used 150,000 bytes."""
@@ -24,6 +26,7 @@ BUDGETS = {
     "quick": Budget(
         cmp={"r": 64, "steps": 60, "batch": 2, "rate": 2.0},
         narrow_r=64,
+        mnist={"steps": 240, "batch": 1, "rate": 0.5},
         transformer={"width": 32, "layers": 1, "steps": 60, "batch": 2, "rate": 0.01},
         small_bytes=5_000,
         large_bytes=10_000,
@@ -35,6 +38,7 @@ BUDGETS = {
     "cpu": Budget(
         cmp={"r": 1024, "steps": 360, "batch": 4, "rate": 2.0},
         narrow_r=256,
+        mnist={"steps": 1440, "batch": 1, "rate": 0.5},
         transformer={"width": 64, "layers": 2, "steps": 360, "batch": 4, "rate": 0.005},
         small_bytes=150_000,
         large_bytes=400_000,
@@ -44,6 +48,7 @@ BUDGETS = {
     "paper": Budget(
         cmp={"r": 1024, "steps": 6000, "batch": 64, "rate": 0.12},
         narrow_r=1024,
+        mnist={},
         transformer={"width": 256, "layers": 8, "steps": 6000, "batch": 64, "rate": 0.001},
         small_bytes=150_000,
         large_bytes=3_800_000,

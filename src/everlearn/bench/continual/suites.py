@@ -140,8 +140,8 @@ def orders(plan: Plan) -> Suite:
 def split_mnist(plan: Plan) -> Suite:
     """Table 5. Its undefined "dense (base)" is read as CMP without weight-protect."""
     recipes = {
-        "cmp": plan.narrow(),
-        "cmp-unprotected": plan.narrow(protection=0),
+        "cmp": plan.narrow(**plan.budget.mnist),
+        "cmp-unprotected": plan.narrow(**plan.budget.mnist, protection=0),
         "stream": plan.recipe("stream"),
     }
     return _variants(plan, "cmp-mnist", recipes)
