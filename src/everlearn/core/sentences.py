@@ -46,8 +46,12 @@ class SentenceEncoder:
 def _model(name: str, device: str | None) -> Any:
     with needing_extra("encoder", "a sentence encoder"):
         from sentence_transformers import SentenceTransformer
+
+        from everlearn.core.fast_linear import pack_linears
     try:
-        return SentenceTransformer(name, device=device, trust_remote_code=False)
+        model = SentenceTransformer(name, device=device, trust_remote_code=False)
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise EverlearnError(f"cannot load the sentence encoder {name!r}: {reason}") from error
+    pack_linears(model)
+    return model

@@ -1,0 +1,126 @@
+"""Each user's adapter versions: their rows, their folders, and which one is in use."""
+
+import os
+import shutil
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+
+from everlearn.core.errors import EverlearnError, ModelFileError, explaining
+from everlearn.core.model_file import replacing
+from everlearn.llm.database import Database
+
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+
+@dataclass(frozen=True)
+class Version:
+    id: int
+    time: float
+    loss_before: float
+    loss_after: float
+    """On held-out rewordings, in nats a token."""
+    general_change: float
+    """Its loss on general text over the base model's, less 1."""
+    learned: int
+    """How many facts and episodes it has been trained on."""
+    active: bool
+
+
+class Versions:
+    """Every method needs a transaction, so that no process sweeps a folder that another writes."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._root = database, database.folder / "adapters"
+
+    def all(self, user: str) -> list[Version]:
+        active = self.active(user)
+        rows = self._database.run(
+            "SELECT id, time, loss_before, loss_after, general_change,"
+            " (SELECT count(*) FROM learned WHERE version = id) FROM versions WHERE user = ? ORDER BY id",
+            user,
+        )
+        return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
+
+    def active(self, user: str) -> int | None:
+        return self._database.value("SELECT active FROM users WHERE user = ?", user)
+
+    def activate(self, user: str, version: int | None) -> None:
+        if version is not None and version not in (each.id for each in self.all(user)):
+            raise EverlearnError(f"user {user!r} has no adapter version {version}")
+        self._database.run("UPDATE users SET active = ? WHERE user = ?", version, user)
+
+    def due(self, new_statements: int | None) -> list[str]:
+        """The users who are owed a rebuilt adapter, or who have said that much since the last."""
+        if new_statements is None:
+            return self._database.column("SELECT user FROM users WHERE rebuild")
+        return self._database.column(
+            "SELECT user FROM users WHERE rebuild OR ? <="
+            " (SELECT count(*) FROM facts WHERE user = users.user AND id > considered)"
+            " + (SELECT count(*) FROM episodes WHERE user = users.user AND id > considered"
+            "    AND EXISTS (SELECT 1 FROM statements WHERE episode = id))",
+            new_statements,
+        )
+
+    def learned(self, version: int | None) -> set[int]:
+        return set(self._database.column("SELECT item FROM learned WHERE version = ?", version))
+
+    def files(self, version: int) -> dict[str, bytes]:
+        with explaining(f"read adapter version {version}", ModelFileError):
+            found = {name: (self._folder(version) / name).read_bytes() for name in (CONFIG, WEIGHTS)}
+        if _checksum(found) != self._database.value("SELECT checksum FROM versions WHERE id = ?", version):
+            raise ModelFileError(f"adapter version {version} is damaged; roll back to another")
+        return found
+
+    def publish(
+        self,
+        user: str,
+        files: Mapping[str, bytes],
+        losses: tuple[float, float, float],
+        learned: Collection[int],
+        most: int,
+    ) -> int:
+        """The files are on disk before the commit that makes them the active version."""
+        database = self._database
+        version = database.value(
+            "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(user, time.time(), *losses, _checksum(files)),
+        )
+        database.run_many("INSERT INTO learned VALUES (?, ?)", ((version, item) for item in learned))
+        with explaining(f"write {self._root}", ModelFileError):
+            self._folder(version).mkdir(parents=True, exist_ok=True)
+            for name, content in files.items():
+                with replacing(self._folder(version) / name) as temporary:
+                    temporary.write_bytes(content)
+        self.activate(user, version)
+        database.run("DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]])
+        return version
+
+    def unlearn(self, user: str, items: Collection[int]) -> None:
+        """Delete every version that learned any of these, and note that a new one is owed."""
+        database, active = self._database, self.active(user)
+        query = "DELETE FROM versions WHERE id IN (SELECT version FROM learned WHERE item IN {ids})"
+        deleted = database.column(f"{query} RETURNING id", list(items))
+        if active in deleted:
+            older = database.value("SELECT max(id) FROM versions WHERE user = ? AND id < ?", user, active)
+            database.run("UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?", older, user)
+        if deleted:
+            database.owe_scrub()
+
+    def sweep(self) -> None:
+        """Remove the folders of deleted versions, and any that a crash left unpublished."""
+        kept = set(map(str, self._database.column("SELECT id FROM versions")))
+        with explaining(f"clear {self._root}", ModelFileError):
+            for name in os.listdir(self._root) if self._root.is_dir() else ():
+                if name.isdigit() and name not in kept:
+                    shutil.rmtree(self._root / name)
+
+    def _folder(self, version: int) -> Path:
+        return self._root / str(version)
+
+
+def _checksum(files: Mapping[str, bytes]) -> str:
+    return xxhash.xxh3_128_hexdigest(files[CONFIG] + files[WEIGHTS])

@@ -1,0 +1,154 @@
+"""All that needs the language model: writing facts, generating with them, and consolidating."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from everlearn.core.errors import EverlearnError, ModelFileError
+from everlearn.llm.adapters import shadow
+from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
+from everlearn.llm.conversation import Heard, Message, text_of, with_briefing
+from everlearn.llm.english.claims import claim_of
+from everlearn.llm.english.statements import Statement
+from everlearn.llm.errors import ContextLengthError
+from everlearn.llm.facts import top_k
+from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
+from everlearn.llm.facts.neurons import grower_for
+from everlearn.llm.facts.writer import Write, Writer, stored_neurons
+from everlearn.llm.memory import Memory
+from everlearn.llm.model.backbone import Patch, load_backbone
+from everlearn.llm.model.generation import Generation, Neurons
+from everlearn.llm.sampling import Sampling
+from everlearn.llm.settings import TopK
+
+_MOST_LISTED = 5
+_LONGEST_TOKEN = 64
+"""In characters. A longer text than this allows is refused before it is tokenised."""
+
+
+class Engine:
+    def __init__(self, memory: Memory, name: str, device: str | None) -> None:
+        self._memory, self._training = memory, threading.Lock()
+        self.backbone, database = load_backbone(name, device), memory.database
+        with database.transaction(write=True):
+            if database.get("fingerprint") not in (None, self.backbone.fingerprint):
+                raise ModelFileError(
+                    f"{database.folder} was taught with the model {database.get('model')}, and "
+                    f"{name} has other weights; open it with that model, or use another folder"
+                )
+            database.set("fingerprint", self.backbone.fingerprint)
+            database.set("model", name)
+
+    def prepare(self, user: str, said: Statement, negative: bool = False) -> Write:
+        rule, writer = self._memory.settings.rule, Writer(self.backbone, self._memory.gate)
+        if rule is None and not negative:
+            return writer.neurons(said)
+        with self._memory.database.transaction(user):
+            earlier = [delta for _, delta in self.deltas(user)]
+        return writer.top_k(said, rule or TopK(), earlier, -1 if negative else 1)
+
+    def deltas(self, user: str) -> list[tuple[Fact, top_k.Delta]]:
+        book = self._memory.book
+        return [(fact, book.arrays(fact)) for fact in book.all(user) if fact.rule != NEURONS]
+
+    def complete(self, user: str, prompt: str, sampling: Sampling) -> Generation:
+        backbone, memory = self.backbone, self._memory
+        asked = backbone.template.last_user_turn(prompt)
+        with memory.database.transaction(user):
+            patches = self._patches(user)
+            facts = _answering(memory.book.judge(user, asked or prompt))[-1:]
+            neurons = self._neurons(facts)
+        # A neuron's token brings its own space.
+        tokens = self._encoded(prompt.rstrip(" ") if neurons else prompt, start=not asked)
+        if len(tokens) >= backbone.context_length:
+            raise self._too_long()
+        return Generation(backbone, tokens, sampling, patches, neurons)
+
+    def reply(self, heard: Heard, sampling: Sampling) -> tuple[Generation, list[Fact]]:
+        """The reply, with the adapter that is active now, and the facts that it will state."""
+        memory, template = self._memory, self.backbone.template
+        with memory.database.transaction(heard.user):
+            facts = [each for each in _answering(heard.verdicts) if memory.book.get(heard.user, each.id)]
+            patches, neurons = self._patches(heard.user), self._neurons(facts)
+        turns = [_plain(each) for each in heard.messages]
+        reserved = min(sampling.max_tokens, self.backbone.context_length // 4)
+        # Give up old turns first, and then the weakest memories.
+        for kept, shown in _cuts(turns, 0 if neurons else len(heard.notes) + len(heard.recalled)):
+            text = template.render(with_briefing(kept, heard.briefing(shown)))
+            tokens = self._encoded(text, start=template.is_plain)
+            if len(tokens) + reserved <= self.backbone.context_length:
+                break
+        if len(tokens) >= self.backbone.context_length:
+            raise self._too_long()
+        sampling = replace(sampling, stop=(*sampling.stop, *template.stops))
+        return Generation(self.backbone, tokens, sampling, patches, neurons, only_neurons=True), facts
+
+    def check_length(self, messages: Sequence[Message]) -> None:
+        """Refuse, before anything is stored, what no dropping of old turns could fit."""
+        *_, (shortest, _) = _cuts([_plain(each) for each in messages], 0)
+        if len(self._encoded(self.backbone.template.render(shortest))) >= self.backbone.context_length:
+            raise self._too_long()
+
+    def consolidate(self, user: str, check: Callable[[], object]) -> list[Round]:
+        """Run rounds until nothing is left. One that is overtaken by a change starts again."""
+        rounds = []
+        with self._training:
+            while True:
+                try:
+                    if (result := run_round(self._memory, self.backbone, user, check)) is None:
+                        return rounds
+                    rounds.append(result)
+                except InterruptedRoundError:
+                    continue
+
+    def _patches(self, user: str) -> list[Patch]:
+        """Immutable, so a reply that holds them is untouched by a swap."""
+        database, versions = self._memory.database, self._memory.versions
+        deltas = database.cached(
+            user, TOP_K, lambda: top_k.as_patch(self.backbone, (each for _, each in self.deltas(user)))
+        )
+        loaded: dict[int | None, Patch] = database.cached(user, "adapter", dict)
+        if (active := versions.active(user)) not in loaded:
+            loaded.clear()
+            loaded[active] = shadow.as_patch(versions.files(active), self.backbone.device) if active else {}
+        return [patch for patch in (loaded[active], deltas) if patch]
+
+    def _neurons(self, facts: Sequence[Fact]) -> Neurons | None:
+        chains = [stored_neurons(self._memory.book.arrays(each), self.backbone) for each in facts]
+        return grower_for(self.backbone).listed(chains) if len(chains) > 1 else next(iter(chains), None)
+
+    def _encoded(self, text: str, start: bool = True) -> list[int]:
+        limit = _LONGEST_TOKEN * self.backbone.context_length
+        return self.backbone.encode(text[-limit:], start=start)
+
+    def _too_long(self) -> EverlearnError:
+        limit = self.backbone.context_length
+        return ContextLengthError(f"the prompt does not fit the model's context of {limit:,} tokens")
+
+
+def _answering(verdicts: Sequence[Verdict]) -> list[Fact]:
+    """The fact that is asked for, or all its fellows if it has several answers. Oldest first."""
+    opened = [verdict.fact for verdict in verdicts if verdict.is_open]
+    claims = [claim_of(fact) for fact in opened]
+    best = claims[0] if claims else None
+    if best is None or best.exclusive or not best.content:
+        return opened[:1]
+    fellows = [fact for fact, claim in zip(opened, claims, strict=True) if claim and claim.about == best.about]
+    return [*sorted(fellows[1:], key=lambda fact: fact.id)[1 - _MOST_LISTED :], opened[0]]
+
+
+def _plain(message: Message) -> dict[str, str]:
+    role = {"developer": "system", "tool": "user", "function": "user"}.get(message["role"], message["role"])
+    return {"role": role, "content": text_of(message)}
+
+
+def _cuts(turns: list[dict[str, str]], memories: int) -> list[tuple[list[dict[str, str]], int]]:
+    """Ever shorter prompts: each keeps half as many turns, and at last fewer memories."""
+    system = turns[: turns[0]["role"] == "system" and len(turns) > 1]
+    starts = [at for at, turn in enumerate(turns) if turn["role"] == "user" and at] or [len(system)]
+    cuts = [turns]
+    while starts:
+        starts = starts[len(starts) // 2 :]
+        cuts.append(system + turns[starts[0] :])
+        starts = starts[1:] if len(starts) == 1 else starts
+    return [*((cut, memories) for cut in cuts), *((cuts[-1], shown) for shown in range(memories - 1, -1, -1))]

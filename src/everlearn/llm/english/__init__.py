@@ -1,0 +1,1 @@
+"""What the assistant knows of English: words, statements and questions. No model is needed."""

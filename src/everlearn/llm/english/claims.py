@@ -1,0 +1,123 @@
+"""When two statements say the same thing, and when the later one overrides the earlier."""
+
+import functools
+from dataclasses import dataclass
+
+from everlearn.llm.english import lexicon
+from everlearn.llm.english.lexicon import PREPOSITIONS, RELATIONS, Relation
+from everlearn.llm.english.phrases import ME, Phrase, answer_kind, read_wording
+from everlearn.llm.english.statements import Statement
+from everlearn.llm.english.subjects import Key, phrase_about, subject_key
+from everlearn.llm.english.words import forms, holds, meaning, meanings, split_words
+
+_ADDITIVE = frozenset(map(meaning, lexicon.ADDITIVE))
+_ATTRIBUTES = frozenset(map(meaning, lexicon.ATTRIBUTES))
+_NAMING = frozenset(("name", "named", "called"))
+_MANY_AT_ONCE = frozenset(
+    """likes dislikes language allergy fear illness eats drinks instrument sport genre membership
+    school award war border product ingredient cast twin_town teaches fame""".split()
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    subject: Key
+    topic: str
+    """The relation, in a form that its plain rewordings share."""
+    answer: Key
+    negated: bool
+    exclusive: bool
+    """Whether the relation has one answer at a time."""
+    content: frozenset[str] = frozenset()
+
+    @property
+    def about(self) -> str:
+        return f"{' '.join(self.subject)}|{self.topic}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.about}|{' '.join(self.answer)}"
+
+    def repeats(self, other: "Claim") -> bool:
+        return self.key == other.key and self.negated == other.negated
+
+    def overrides(self, earlier: "Claim") -> bool:
+        if self.about != earlier.about:
+            return False
+        if self.answer == earlier.answer:
+            return self.negated != earlier.negated
+        return self.exclusive and earlier.exclusive and not self.negated and not earlier.negated
+
+    def is_quoted_in(self, text: str, by_user: bool) -> bool:
+        """Whether a text gives the answer away. A user's other mention of "tea" does not."""
+        said = forms(text)
+        if not holds(said, self.answer):
+            return False
+        identifies = self.topic.endswith("name") or sum(map(str.isdigit, "".join(self.answer))) > 4
+        if not by_user or identifies:
+            return True
+        if self.subject != ME:
+            return holds(said, self.subject)
+        shared = not self.content or not self.content.isdisjoint(meanings(split_words(text)))
+        return shared and not lexicon.FIRST_PERSON.isdisjoint(said)
+
+
+@functools.lru_cache(maxsize=4096)
+def claim_of(statement: Statement) -> Claim | None:
+    """None if the subject is not in the prompt."""
+    subject = subject_key(statement.subject)
+    phrase = phrase_about(subject, statement.prompt) if subject else None
+    if phrase is None:
+        return None
+    topic, exclusive = _topic(phrase, statement.answer)
+    answer = forms(statement.answer) or (statement.answer,)
+    return Claim(subject, topic, answer, phrase.negated, exclusive, phrase.content)
+
+
+def known_relations(phrase: Phrase) -> list[Relation]:
+    """The relations that have a wording with just these words and this ending."""
+    wordings = _catalogue().get(phrase.content, []) if phrase.content else []
+    found = (relation for relation, each in wordings if _ending(each) == _ending(phrase))
+    return list(dict.fromkeys(found))
+
+
+def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
+    said, ending, label = forms(phrase.text), _ending(phrase), " ".join(sorted(phrase.content))
+    is_time = answer_kind(answer) == "time"
+    is_value = answer[:1].isupper() or any(map(str.isdigit, answer))
+    additive = not _ADDITIVE.isdisjoint(phrase.content - (phrase.owned - {"friend"}))
+    is_copula = phrase.content <= phrase.owned and not ending
+    if _ATTRIBUTES.isdisjoint(phrase.content):
+        says_name = not _NAMING.isdisjoint(said) and ending in ("", "who")
+        if says_name or (is_copula and phrase.owned and said[-1] == "is" and answer.istitle()):
+            return f"{label} name".strip(), not additive and {"have", "has"}.isdisjoint(said)
+        if is_copula and not (is_value and phrase.content):
+            return f"{label} is", False  # A dog can be both brown and ill.
+    found = known_relations(phrase)
+    if len(found) > 1:
+        found = [each for each in found if (answer_kind(each.answers[0]) == "time") == is_time]
+    if len(found) == 1:
+        return found[0].name, found[0].name not in _MANY_AT_ONCE
+    # What happened once can happen again.
+    lasting = bool(found) or not phrase.past or is_copula or phrase.is_question
+    when = " time" if is_time and ending in ("in", "on", "at", "from") else ""
+    return f"{label} {ending}{when}", lasting and (bool(label) or is_value) and not additive
+
+
+def _ending(phrase: Phrase) -> str:
+    """The small word that tells "made by" from "made in", and "when" from "where"."""
+    said = forms(phrase.text)
+    if phrase.is_question:
+        return next((form for form in said if form in lexicon.ASKING - {"what", "which"}), "")
+    while said and said[-1] in lexicon.ARTICLES:
+        said = said[:-1]
+    return said[-1] if said and said[-1] in PREPOSITIONS else ""
+
+
+@functools.cache
+def _catalogue() -> dict[frozenset[str], list[tuple[Relation, Phrase]]]:
+    table: dict[frozenset[str], list[tuple[Relation, Phrase]]] = {}
+    for relation in RELATIONS:
+        for phrase in map(read_wording, relation.wordings):
+            table.setdefault(phrase.content, []).append((relation, phrase))
+    return table

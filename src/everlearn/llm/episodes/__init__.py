@@ -1,0 +1,1 @@
+"""System 1: every turn as an episode, recalled by association."""

@@ -1,0 +1,1 @@
+"""Facts written into a running model, and taken back exactly."""

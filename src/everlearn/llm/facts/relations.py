@@ -1,0 +1,185 @@
+"""How alike two wordings of a relation are, judged against a catalogue of known relations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.core.encoders.hashing import unit_rows
+from everlearn.llm.english.lexicon import DISTINGUISHING, VAGUE, Relation
+from everlearn.llm.english.phrases import Kind, Phrase, answer_kind, read_wording
+from everlearn.llm.english.words import meaning
+from everlearn.llm.facts.whitening import whitener
+
+Vector = NDArray[np.float32]
+
+_DIRECTIONS = 96
+_ANSWER_WEIGHT = 0.6
+_CLEAR_GAP = 0.25
+_DISTINGUISHING = frozenset(map(meaning, DISTINGUISHING))
+_VAGUE = frozenset(map(meaning, VAGUE))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A phrase, and where it lies among the known relations."""
+
+    phrase: Phrase
+    raw: Vector
+    whitened: Vector
+    profile: Vector
+    """For each known relation, the cosine to its nearest wording."""
+    fit: Vector | None = None
+    """For a fact: how much its answer is like the answers of each known relation."""
+    answer_kind: Kind = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    features: list[float]
+    veto: str
+    """Why the question cannot be asking for the fact, whatever the features say."""
+
+
+class RelationSpace:
+    """Sentence embeddings, whitened so that rewording moves a phrase little."""
+
+    def __init__(self, relations: Sequence[Relation], vectors: Mapping[str, Vector]) -> None:
+        self.relations = relations
+        phrases = [list(map(read_wording, relation.wordings)) for relation in relations]
+        groups = [np.stack([vectors[phrase.text] for phrase in group]) for group in phrases]
+        everything = np.vstack(groups)
+        within = np.vstack([group - group.mean(0) for group in groups])
+        self._centre = everything.mean(0)
+        whitening = whitener(within.T @ within / len(within), 1.0)
+        spread = (everything - self._centre) @ whitening
+        self._projection = whitening @ np.linalg.eigh(spread.T @ spread)[1][:, -_DIRECTIONS:]
+        self._phrases, self._raw = phrases, groups
+        self._wordings = self._whitened(everything)
+        self._wording_starts = _starts(groups)
+        answers = [[vectors[answer] for answer in relation.answers] for relation in relations]
+        self._answers, self._answer_starts = np.vstack(answers), _starts(answers)
+        self._words = [frozenset[str]().union(*(each.content for each in g)) for g in phrases]
+        self._known = frozenset[str]().union(*self._words)
+
+    def read(self, phrase: Phrase, vector: Vector) -> Reading:
+        whitened = self._whitened(vector[None])[0]
+        profile = np.maximum.reduceat(self._wordings @ whitened, self._wording_starts)
+        return Reading(phrase, vector, whitened, profile)
+
+    def read_fact(self, phrase: Phrase, vector: Vector, answer: str, meant: Vector) -> Reading:
+        reading = self.read(phrase, vector)
+        fit = np.maximum.reduceat(self._answers @ meant, self._answer_starts)
+        return Reading(phrase, vector, reading.whitened, reading.profile, fit, answer_kind(answer))
+
+    def nearest(self, fact: Reading) -> Relation | None:
+        """The known relation that a fact states, if it has no word foreign to that relation."""
+        assert fact.fit is not None
+        best = int(np.argmax(fact.profile + _ANSWER_WEIGHT * fact.fit))
+        sure = fact.profile[best] > 0.7 and fact.phrase.content <= self._words[best]
+        return self.relations[best] if sure and not fact.phrase.negated else None
+
+    def near_misses(self, fact: Reading, count: int) -> list[Reading]:
+        """Wordings of the nearest relations that the fact clearly does not state."""
+        assert fact.fit is not None
+        stated = fact.profile + _ANSWER_WEIGHT * fact.fit
+        rivals = [at for at in np.argsort(-stated) if stated[at] < stated.max() - _CLEAR_GAP]
+        return [self.read(self._phrases[at][0], self._raw[at][0]) for at in rivals[:count]]
+
+    def compare(self, fact: Reading, question: Reading) -> Comparison:
+        assert fact.fit is not None
+        stated = fact.profile + _ANSWER_WEIGHT * fact.fit
+        shared = int(np.argmax(stated + question.profile))
+        taught, asked = fact.phrase.content, question.phrase.content
+        # Two wordings of one known relation may use any of its words.
+        near = min(fact.profile[shared], question.profile[shared]) > 0.5
+        excused = self._words[shared] if near else frozenset()
+        missing, extra = taught - asked - excused, asked - taught - excused
+        direct = float(fact.whitened @ question.whitened)
+        fact_gap = float(stated.max() - stated[shared])
+        question_gap = float(question.profile.max() - question.profile[shared])
+        features = [
+            float(fact.raw @ question.raw),
+            direct,
+            float(min(fact.profile[shared], question.profile[shared])),
+            fact_gap + question_gap,
+            max(fact_gap, question_gap) < 0.02,
+            float(fact.fit.max() - fact.fit[shared]),
+            min(len(extra & self._known), 2),
+            min(len(extra - self._known), 2),
+            min(len(missing), 2),
+            bool(missing and extra),
+            bool(taught & asked) and bool(missing or extra),
+            not missing and not extra,
+            taught == asked and bool(taught),
+            len(taught & asked) / max(len(taught | asked), 1),
+            not taught or not asked,
+            _kinds_differ(fact, question.phrase),
+        ]
+        return Comparison(features, _veto(fact, question.phrase, missing, extra))
+
+    def _whitened(self, vectors: Vector) -> Vector:
+        return unit_rows((vectors - self._centre) @ self._projection).astype(np.float32)
+
+
+def plain_veto(taught: Phrase, asked: Phrase) -> str:
+    """The reasons to stay silent that need no embedding."""
+    if not asked.asks:
+        return "nothing is asked"
+    if asked.negated != taught.negated:
+        return "one is negated"
+    if asked.attached - taught.attached - taught.content:
+        return "the subject is part of another name"
+    if asked.bygone and not taught.past:
+        return "it asks what used to be"
+    if taught.does & asked.undergoes or taught.undergoes & asked.does:
+        return "the roles are reversed"
+    if asked.asides - taught.asides:
+        return "the subject is only mentioned"
+    return ""
+
+
+def _veto(fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozenset[str]) -> str:
+    taught = fact.phrase
+    if reason := plain_veto(taught, asked):
+        return reason
+    if extra & asked.names or missing & taught.names:
+        return "one names something that the other does not"
+    owned = (extra & asked.owned | missing & taught.owned) - _VAGUE
+    if owned or (extra | missing) & _DISTINGUISHING:
+        return "it is about something else of the subject's"
+    telling = extra - _VAGUE
+    swapped = missing and telling and taught.content & asked.content
+    if swapped or len({taught.spouse, asked.spouse} - {""}) > 1:
+        return "one word is put for another"
+    if taught.content and taught.content <= asked.content and telling:
+        return "it asks for something narrower"
+    if asked.last in extra:
+        return "the sentence has moved on"
+    wrong = {
+        "reason": True,
+        "time": not fact.answer_kind,
+        "amount": not fact.answer_kind,
+        "place": fact.answer_kind == "time",
+        "person": fact.answer_kind == "time",
+    }
+    only_in_kind = taught.content == asked.content and _kinds_differ(fact, asked)
+    if asked.kind != taught.kind and (wrong.get(asked.kind) or only_in_kind):
+        return "it asks for another kind of answer"
+    return ""
+
+
+def _kinds_differ(fact: Reading, asked: Phrase) -> bool:
+    given = fact.phrase.kind
+    if given == "setting":
+        given = "time" if fact.answer_kind == "time" else "place"
+    kinds = {given or fact.answer_kind, asked.kind} - {""}
+    if "setting" in kinds:
+        return "person" in kinds
+    # "1999" and "nine" can each be a time or an amount, so only the wording tells those apart.
+    return len(kinds) > 1 and (bool(given) or kinds != {"time", "amount"})
+
+
+def _starts(groups: Sequence[Sequence[object] | Vector]) -> NDArray[np.intp]:
+    return np.cumsum([0, *map(len, groups[:-1])])

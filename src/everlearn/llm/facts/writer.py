@@ -1,0 +1,77 @@
+"""Turning a statement into what will be stored for it, through the three locks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from everlearn.core.errors import EverlearnError, ModelFileError
+from everlearn.llm.english.phrases import worded
+from everlearn.llm.english.statements import Statement
+from everlearn.llm.facts.book import NEGATIVE, NEURONS, TOP_K, phrase_of
+from everlearn.llm.facts.gate import OPEN, Gate
+from everlearn.llm.facts.locks import trips
+from everlearn.llm.facts.neurons import grower_for
+from everlearn.llm.facts.relations import Reading
+from everlearn.llm.facts.top_k import Delta, write_top_k
+from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.generation import Neurons
+from everlearn.llm.settings import TopK
+
+_NEAR_MISSES, _TOP_K_NEAR_MISSES = 8, 2
+_TIGHTENING = 0.005
+
+
+@dataclass(frozen=True)
+class Write:
+    rule: str
+    threshold: float
+    arrays: dict[str, Any]
+
+
+class Writer:
+    """Nothing is in force until it is committed, so to roll back is not to commit."""
+
+    def __init__(self, backbone: Backbone, gate: Gate) -> None:
+        self._backbone, self._gate = backbone, gate
+
+    def neurons(self, said: Statement) -> Write:
+        embeddings, fact = self._embedded(said)
+        neurons = grower_for(self._backbone).grow(said.prompt, said.answer)
+        # Behind a closed gate the model is the base model, so only an open one needs a pass.
+        probes = self._gate.space.near_misses(fact, _NEAR_MISSES)
+        chances = [(self._gate.judge(fact, probe)[0], probe) for probe in probes]
+        threshold = OPEN
+        for chance, probe in sorted(chances, key=lambda each: each[0], reverse=True):
+            if chance >= threshold and self._trips(worded(probe.phrase.text, said.subject), neurons):
+                threshold = chance + _TIGHTENING
+        if threshold > 1:
+            raise EverlearnError("the write was rolled back: other questions would get its answer")
+        grown = {"tokens": np.array(neurons.tokens), "values": neurons.values.cpu().numpy()}
+        return Write(NEURONS, threshold, {"embeddings": embeddings, **grown})
+
+    def top_k(self, said: Statement, rule: TopK, earlier: list[Delta], sign: int = 1) -> Write:
+        embeddings, fact = self._embedded(said)
+        near = self._gate.space.near_misses(fact, _TOP_K_NEAR_MISSES)
+        probes = [worded(each.phrase.text, said.subject) for each in near]
+        delta = write_top_k(self._backbone, rule, said.text, earlier, probes, sign)
+        return Write(TOP_K if sign > 0 else NEGATIVE, 1.0, {"embeddings": embeddings, **delta})
+
+    def _embedded(self, said: Statement) -> tuple[Any, Reading]:
+        phrase = phrase_of(said)
+        embeddings = self._gate.encoder.encode([phrase.text, said.answer, said.text])
+        return embeddings, self._gate.space.read_fact(phrase, embeddings[0], said.answer, embeddings[1])
+
+    def _trips(self, probe: str, neurons: Neurons) -> bool:
+        tokens = self._backbone.encode(probe)
+        before = self._backbone.forward(tokens)[0]
+        return trips(before, self._backbone.forward(tokens, firing=neurons.values[:1])[0])
+
+
+def stored_neurons(arrays: dict[str, Any], backbone: Backbone) -> Neurons:
+    tokens, values = arrays["tokens"].tolist(), torch.tensor(arrays["values"], device=backbone.device)
+    fits = values.shape == (len(tokens), backbone.head.shape[1]) and values.isfinite().all()
+    if not fits or not 0 <= min(tokens) <= max(tokens) < len(backbone.head):
+        raise ModelFileError("a stored fact is damaged; forget it and teach it again")
+    return Neurons(tokens, values)

@@ -1,0 +1,1 @@
+"""A Hugging Face causal model: loading it, finding its parts, and generating text."""

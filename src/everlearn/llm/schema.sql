@@ -1,0 +1,105 @@
+CREATE TABLE meta (name TEXT PRIMARY KEY, value);
+
+CREATE TABLE users (
+    user TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,      -- random, and new after every change: caches check it
+    era INTEGER NOT NULL,           -- random, and new whenever something is erased
+    active INTEGER,                 -- the adapter version in use
+    considered INTEGER NOT NULL DEFAULT 0,  -- consolidation has seen every id up to this
+    rebuild INTEGER NOT NULL DEFAULT 0      -- an adapter was deleted and is owed
+);
+
+-- Facts and episodes draw their ids from one sequence, meta.last_id.
+CREATE TABLE facts (
+    id INTEGER PRIMARY KEY,
+    user TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    prompt TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    source TEXT NOT NULL,
+    time REAL NOT NULL,
+    rule TEXT NOT NULL,
+    threshold REAL NOT NULL,
+    arrays BLOB NOT NULL            -- safetensors: its embeddings, and its neurons or deltas
+);
+CREATE INDEX facts_by_user ON facts (user, id, subject, prompt, answer, source, time, rule, threshold);
+
+CREATE TABLE episodes (
+    id INTEGER PRIMARY KEY,
+    user TEXT NOT NULL,
+    text TEXT NOT NULL,
+    time REAL NOT NULL,
+    role TEXT NOT NULL,
+    speaker TEXT NOT NULL,
+    count INTEGER NOT NULL DEFAULT 1,
+    outdated INTEGER NOT NULL DEFAULT 0,
+    digest BLOB NOT NULL,
+    code BLOB NOT NULL,             -- the signs of the embedding, packed
+    vector BLOB NOT NULL            -- the embedding as int8, scaled to a peak of 127
+);
+CREATE INDEX episodes_by_user ON episodes (user);
+CREATE INDEX episodes_by_digest ON episodes (user, digest);
+
+CREATE TABLE statements (
+    episode INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+    user TEXT NOT NULL,
+    claim TEXT NOT NULL,            -- subject|topic|answer, in the form that rewordings share
+    subject TEXT NOT NULL,
+    prompt TEXT NOT NULL,
+    answer TEXT NOT NULL
+);
+CREATE INDEX statements_by_episode ON statements (episode);
+CREATE INDEX statements_by_claim ON statements (user, claim);
+
+-- The episodes and facts that a reply could see.
+CREATE TABLE sources (
+    reply INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
+    item INTEGER NOT NULL,
+    PRIMARY KEY (reply, item)
+) WITHOUT ROWID;
+CREATE INDEX sources_by_item ON sources (item);
+
+-- The short-term cache, with its counters.
+CREATE TABLE pending (
+    id INTEGER PRIMARY KEY,
+    user TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    prompt TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    count REAL NOT NULL,
+    said INTEGER NOT NULL,
+    time REAL NOT NULL,
+    vector BLOB NOT NULL
+);
+CREATE INDEX pending_by_user ON pending (user);
+
+CREATE TABLE queue (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    user TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    prompt TEXT NOT NULL,
+    answer TEXT NOT NULL
+);
+
+CREATE TABLE versions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    user TEXT NOT NULL,
+    time REAL NOT NULL,
+    loss_before REAL NOT NULL,
+    loss_after REAL NOT NULL,
+    general_change REAL NOT NULL,
+    checksum TEXT NOT NULL
+);
+CREATE TABLE learned (
+    version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
+    item INTEGER NOT NULL,
+    PRIMARY KEY (version, item)
+) WITHOUT ROWID;
+CREATE INDEX learned_by_item ON learned (item);
+
+-- Keyed hashes of what was forgotten or corrected, so that a resent history cannot restore it.
+CREATE TABLE marks (digest BLOB PRIMARY KEY, kind TEXT NOT NULL);
+
+-- Keyed hashes of recent requests, so that a retry counts once.
+CREATE TABLE requests (digest BLOB PRIMARY KEY, time REAL NOT NULL);
+CREATE INDEX requests_by_time ON requests (time);

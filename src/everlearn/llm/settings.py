@@ -1,0 +1,76 @@
+"""An assistant's settings. None of them is stored, so each may differ from one run to the next."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+HEURISTICS = ("ease", "substitution", "anchoring", "halo", "framing")
+
+
+@dataclass(frozen=True)
+class TopK:
+    """The FFN-writing paper's own rule. It cannot teach an answer, and is here to be measured."""
+
+    CLUSTER: ClassVar[int] = 64
+    """Neurons in a cluster, which are neighbours in their layer."""
+
+    k: int = 10
+    rate: float = 1e-5
+    layer: int | None = None
+    """None is two thirds of the way up."""
+    longest_step: float = 0.1
+    furthest: float = 1.0
+    """How far a neuron's weights may end from where they began."""
+    sensitivity: Mapping[int | tuple[int, int], float] = field(default_factory=dict)
+    """Factors on the rate, for a layer or for a (layer, cluster)."""
+
+    def __post_init__(self) -> None:
+        whole_number("k", self.k, 1)
+        whole_number("layer", self.layer or 0, 0)
+        for name in ("rate", "longest_step", "furthest"):
+            real_number(name, getattr(self, name), 1e-12, 1e6)
+        for factor in self.sensitivity.values():
+            real_number("a sensitivity", factor, 0, 1e6)
+
+    def sensitivity_of(self, layer: int, row: int) -> float:
+        by_cluster = self.sensitivity.get((layer, row // self.CLUSTER), 1.0)
+        return self.sensitivity.get(layer, 1.0) * by_cluster
+
+
+@dataclass(frozen=True)
+class Settings:
+    rule: TopK | None = None
+    """How facts are written. None grows neurons."""
+    stem_heat: bool = False
+    """Whether writing a derivative ("apple juice") adds to the count of its stem ("apple")."""
+    heuristics: Collection[str] = ("ease",)
+    recalled: int = 5
+    """The most episodes to put in a prompt."""
+    consolidate_every: int | None = None
+    """Train in the background once a user has this many new statements. None never starts."""
+    epsilon: float = 0.05
+    """How far held-out loss must fall, in nats a token, for an adapter to be swapped in."""
+    general_tolerance: float = 0.02
+    """How far its loss on general text may then exceed the base model's, as a share."""
+    max_episodes: int = 200_000
+    """For each user. Past it, the oldest twentieth goes, though repeats count as younger."""
+    max_versions: int = 5
+    loaded_users: int = 16
+    """How many users' indexes and adapters stay in memory."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rule, TopK | None):
+            raise EverlearnError(f"rule must be None or a TopK, not {self.rule!r:.60}")
+        for name in [self.heuristics] if isinstance(self.heuristics, str) else self.heuristics:
+            one_of("heuristic", name, HEURISTICS)
+        whole_number("recalled", self.recalled, 0)
+        if self.consolidate_every is not None:
+            whole_number("consolidate_every", self.consolidate_every, 1)
+        real_number("epsilon", self.epsilon, 0, 1000)
+        real_number("general_tolerance", self.general_tolerance, 0, 1000)
+        for name in ("max_episodes", "max_versions", "loaded_users"):
+            whole_number(name, getattr(self, name), 1)
