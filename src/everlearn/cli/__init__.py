@@ -7,7 +7,7 @@ import sys
 import click
 
 from everlearn import __version__
-from everlearn.cli import bench, classify, demo, graph, learn, report, score, stream, watch
+from everlearn.cli import bench, classify, demo, graph, learn, llm, report, score, serve, stream, watch
 from everlearn.cli.filter import filter_command
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
@@ -26,6 +26,9 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
         filter_command,
         watch.watch,
         classify.classify,
+        llm.llm,
+        serve.serve,
+        serve.mcp,
         graph.graph,
         bench.bench,
         report.report,

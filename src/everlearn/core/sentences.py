@@ -47,7 +47,10 @@ def _model(name: str, device: str | None) -> Any:
     with needing_extra("encoder", "a sentence encoder"):
         from sentence_transformers import SentenceTransformer
 
+        from transformers.utils.logging import disable_progress_bar
+
         from everlearn.core.fast_linear import pack_linears
+    disable_progress_bar()
     try:
         model = SentenceTransformer(name, device=device, trust_remote_code=False)
     except (OSError, ValueError) as error:

@@ -15,7 +15,7 @@ from everlearn.llm.english.turns import read_turn
 from everlearn.llm.episodes.recall import Recalled
 from everlearn.llm.episodes.store import Episode
 from everlearn.llm.errors import NoSuchMemoryError
-from everlearn.llm.facts.book import Fact
+from everlearn.llm.facts.book import Fact, Verdict
 from everlearn.llm.forgetting import Forgotten
 from everlearn.llm.memory import Memory
 from everlearn.llm.reply import Reply
@@ -110,9 +110,9 @@ class Assistant:
         said = as_statement(old.prompt, as_text("the answer", answer), old.subject)
         return self._teacher.teach(user, said, "corrected", replacing=old)
 
-    def weaken(self, text: str, answer: str | None = None, user: str = "default") -> Fact:
+    def weaken(self, text: str, answer: str | None = None, subject: str | None = None, user: str = "default") -> Fact:
         """The paper's negative write. It is stored like a fact, and `forget` undoes it."""
-        return self._teacher.weaken(as_user(user), as_statement(text, answer))
+        return self._teacher.weaken(as_user(user), as_statement(text, answer, subject))
 
     def facts(self, user: str = "default") -> list[Fact]:
         with self._memory.database.transaction(as_user(user)):
@@ -165,6 +165,11 @@ class Assistant:
         """The facts that a query asks for, or that may bear on it."""
         with self._memory.database.transaction(as_user(user)):
             return self._memory.book.notes(user, self._memory.book.judge(user, as_text("the query", query)))
+
+    def explain(self, prompt: str, user: str = "default") -> list[Verdict]:
+        """Why each fact whose subject a prompt names would be given as its answer, or not."""
+        with self._memory.database.transaction(as_user(user)):
+            return self._memory.book.judge(user, as_text("the prompt", prompt))
 
     def episodes(self, user: str = "default", limit: int | None = None) -> list[Episode]:
         """The latest first."""
@@ -256,6 +261,12 @@ class Assistant:
             self._memory.database.run("UPDATE users SET considered = 0 WHERE user = ?", user)
         return self._engine().consolidate(user, self._background.check)
 
+    def catch_up(self) -> list["Round"]:
+        """Do now what training is due, such as rebuilding an adapter that forgetting deleted."""
+        with self._memory.database.transaction():
+            due = self._memory.versions.due(self.settings.consolidate_every)
+        return [each for user in due for each in self._engine().consolidate(user, self._background.check)]
+
     def versions(self, user: str = "default") -> list[Version]:
         with self._memory.database.transaction(as_user(user)):
             return self._memory.versions.all(user)
@@ -291,13 +302,9 @@ class Assistant:
             return self._loaded
 
     def _work(self) -> bool:
-        engine = self._engine()
-        with self._memory.database.transaction():
-            due = self._memory.versions.due(self.settings.consolidate_every)
-            queued = self._memory.database.value("SELECT 1 FROM queue LIMIT 1")
-        if queued and engine.backbone.floor.idle_seconds > _IDLE_SECONDS:
-            with engine.backbone.floor.background():
-                return self._teacher.write_queued()
-        for user in due:
-            engine.consolidate(user, self._background.check)
-        return bool(due)
+        floor = self._engine().backbone.floor
+        if floor.idle_seconds > _IDLE_SECONDS:
+            with floor.background():
+                if self._teacher.write_queued():
+                    return True
+        return bool(self.catch_up())

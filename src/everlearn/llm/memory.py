@@ -19,7 +19,7 @@ from everlearn.llm.episodes.heuristics import Controller
 from everlearn.llm.episodes.recall import Recalled, recall
 from everlearn.llm.episodes.store import EpisodeStore
 from everlearn.llm.facts.book import Fact, FactBook
-from everlearn.llm.facts.gate import Gate, shipped_gate
+from everlearn.llm.facts.gate import Gate, gate_for
 from everlearn.llm.facts.trigger import Trigger
 from everlearn.llm.forgetting import Eraser
 from everlearn.llm.settings import ENCODER, Settings
@@ -42,7 +42,7 @@ class Memory:
 
     @functools.cached_property
     def gate(self) -> Gate:
-        return shipped_gate(ENCODER, self.encoder.device)
+        return gate_for(ENCODER, self.encoder.device, tuple(self.settings.relations))
 
     @contextmanager
     def changing(self, user: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
+from everlearn.llm.english.lexicon import RELATIONS, Relation
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -45,6 +46,8 @@ class TopK:
 class Settings:
     rule: TopK | None = None
     """How facts are written. None grows neurons."""
+    relations: tuple[Relation, ...] = field(default=RELATIONS, repr=False)
+    """What the gate is calibrated on, and where consolidation finds rewordings."""
     stem_heat: bool = False
     """Whether writing a derivative ("apple juice") adds to the count of its stem ("apple")."""
     heuristics: Collection[str] = ("ease",)

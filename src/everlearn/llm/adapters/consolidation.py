@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.llm.adapters.lessons import Lesson, choose_replay, lesson_for
 from everlearn.llm.adapters.shadow import Shadow
+from everlearn.llm.adapters.top_blocks import TopBlocks
 from everlearn.llm.english.claims import claim_of
 from everlearn.llm.english.statements import Statement
 from everlearn.llm.episodes.store import code_of
 from everlearn.llm.facts.book import NEURONS, phrase_of
+from everlearn.llm.facts.gate import Gate
 from everlearn.llm.memory import Memory
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
@@ -49,11 +52,14 @@ class _Item:
     ids: set[int] = field(default_factory=set)
 
 
-def attempt(shadow: Shadow, new: list[Lesson], replayed: list[Lesson], **training: object) -> Round:
+def attempt(
+    shadow: Shadow, new: list[Lesson], replayed: list[Lesson], penalty: Callable[[], Any] | None = None
+) -> Round:
     held_out = [each for lesson in (*new, *replayed) for each in lesson.held_out]
-    before = shadow.evaluate(held_out)[0]
-    shadow.train([*new, *replayed], **training)  # type: ignore[arg-type]
-    return Round(len(new), len(replayed), before, shadow.evaluate(held_out)[0], shadow.general_change())
+    before = shadow.blocks.evaluate(held_out)[0]
+    shadow.train([*new, *replayed], penalty)
+    after = shadow.blocks.evaluate(held_out)[0]
+    return Round(len(new), len(replayed), before, after, shadow.general_change())
 
 
 def run_round(memory: Memory, backbone: Backbone, user: str, check: Callable[[], object]) -> Round | None:
@@ -86,8 +92,8 @@ def run_round(memory: Memory, backbone: Backbone, user: str, check: Callable[[],
 
     result = None
     if new:
-        shadow = Shadow(backbone, start, still_wanted)
-        result = attempt(shadow, *(_lessons(memory, backbone, each) for each in (new, old)))
+        shadow = Shadow(TopBlocks(backbone, still_wanted), start)
+        result = attempt(shadow, *(lessons_for(backbone, memory.gate, [item.statement for item in each]) for each in (new, old)))
     with memory.changing(user):
         era = None  # So that everything is checked once more.
         still_wanted()
@@ -120,10 +126,10 @@ def _items(memory: Memory, user: str) -> list[_Item]:
     return list(found.values())
 
 
-def _lessons(memory: Memory, backbone: Backbone, items: list[_Item]) -> list[Lesson]:
-    space, statements = memory.gate.space, [item.statement for item in items]
-    phrases = list(map(phrase_of, statements))
-    relations, answers = memory.embed([each.text for each in phrases]), memory.embed([each.answer for each in statements])
+def lessons_for(backbone: Backbone, gate: Gate, statements: list[Statement]) -> list[Lesson]:
+    phrases, space = list(map(phrase_of, statements)), gate.space
+    relations = gate.encoder.encode([each.text for each in phrases])
+    answers = gate.encoder.encode([each.answer for each in statements])
     return [
         lesson_for(backbone, said, space.nearest(space.read_fact(phrase, relation, said.answer, answer)))
         for said, phrase, relation, answer in zip(statements, phrases, relations, answers, strict=True)

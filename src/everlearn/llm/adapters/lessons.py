@@ -15,7 +15,7 @@ from everlearn.sdm import HammingIndex
 
 _FRAMES = ("It is known that {}", "Here is a fact. {}", "Notes\n\n{}", "As I recall, {}", "Indeed. {}")
 _STRANGERS = ("Alex Morgan", "Riverside", "Chen Wei", "Northwind", "Sara Haddad", "Model 300")
-_REWORDINGS = 6
+_REWORDINGS = 4
 _HALF_LIFE = 30 * 86400.0
 
 
@@ -47,7 +47,7 @@ def lesson_for(backbone: Backbone, said: Statement, relation: Relation | None) -
     framed = [frame.format(said.prompt) for frame in chance.sample(_FRAMES, 3)]
     held_out = others.pop() if len(others) > 2 else framed.pop()
     prompts = [said.prompt, framed[0], *[*others, *framed[1:]][:_REWORDINGS]]
-    training = [example(backbone, prompt, f" {said.answer}.") for prompt in prompts]
+    training = [example(backbone, prompt, f" {said.answer}") for prompt in prompts]
     question = next((prompt for prompt in prompts if prompt.endswith("?")), said.prompt)
     chat = backbone.template.render([{"role": "user", "content": question}])
     reply = example(backbone, chat, " " * backbone.template.is_plain + f"{said.answer}.")

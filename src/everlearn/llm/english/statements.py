@@ -46,6 +46,8 @@ def parse_statement(sentence: str) -> Statement | None:
     start = _answer_start(words, verb)
     if start >= len(words) or all(word.form in GRAMMAR or word.is_mark for word in words[start:]):
         return None
+    if words[-1].text in PREPOSITIONS | AUXILIARIES | {"a", "an", "the"}:
+        return None  # It is unfinished.
     subject = guess_subject(between(0, verb))
     if subject is None:
         return None

@@ -1,6 +1,5 @@
 """One user's episodes in memory, in the order said: their codes, their words and their times."""
 
-import re
 import time
 from array import array
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.arrays import with_rows
+from everlearn.llm.english.turns import only_asks
 from everlearn.llm.english.words import terms
 from everlearn.sdm import HammingIndex
 
@@ -61,9 +61,8 @@ class EpisodeIndex:
                     self._postings[term] = array("i")
                 self._postings[term].append(at)
             speaker = self.speakers.setdefault(each.speaker, len(self.speakers))
-            only_asks = each.text.rstrip().endswith("?") and not re.search(r"[.!]\s", each.text)
             by_user = each.role == "user"
-            rows.append((each.id, each.time, each.repeats, speaker, by_user, each.outdated, only_asks))
+            rows.append((each.id, each.time, each.repeats, speaker, by_user, each.outdated, only_asks(each.text)))
         self._rows[start:stop] = rows
         self._vectors[start:stop] = _table((each.vector for each in episodes), np.int8, len(episodes))
         self.codes.add(_table((each.code for each in episodes), np.uint8, len(episodes)))

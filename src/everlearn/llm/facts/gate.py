@@ -62,8 +62,8 @@ class Gate:
 
 
 @functools.lru_cache(maxsize=2)
-def shipped_gate(encoder_name: str, device: str | None) -> Gate:
-    return Gate(SentenceEncoder(encoder_name, device))
+def gate_for(encoder_name: str, device: str | None, relations: tuple[Relation, ...] = RELATIONS) -> Gate:
+    return Gate(SentenceEncoder(encoder_name, device), relations)
 
 
 def _about_belongings(relations: Sequence[Relation]) -> list[Relation]:
@@ -127,9 +127,9 @@ def _pairs(
 def _cache_path(encoder_name: str, relations: Sequence[Relation]) -> Path:
     """A name that changes with anything that the calibration depends on."""
     digest = xxhash.xxh3_64(repr((encoder_name, relations)).encode())
-    for package in ("facts", "english"):
-        for source in sorted((Path(__file__).parent.parent / package).glob("*.*")):
-            digest.update(source.read_bytes())
+    here, english = Path(__file__), Path(__file__).parent.parent / "english"
+    for source in (here, here.with_name("relations.py"), *sorted(english.glob("*.*"))):
+        digest.update(source.read_bytes())
     return user_cache_path("everlearn") / f"gate-{digest.hexdigest()}.safetensors"
 
 

@@ -14,6 +14,8 @@ from everlearn.llm.facts.whitening import whitener
 
 Vector = NDArray[np.float32]
 
+SIBLING = "one word is put for another"
+
 _DIRECTIONS = 96
 _ANSWER_WEIGHT = 0.6
 _CLEAR_GAP = 0.25
@@ -148,11 +150,11 @@ def _veto(fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozense
         return "one names something that the other does not"
     owned = (extra & asked.owned | missing & taught.owned) - _VAGUE
     if owned or (extra | missing) & _DISTINGUISHING:
-        return "it is about something else of the subject's"
+        return SIBLING if extra and missing else "it is about something else of the subject's"
     telling = extra - _VAGUE
     swapped = missing and telling and taught.content & asked.content
     if swapped or len({taught.spouse, asked.spouse} - {""}) > 1:
-        return "one word is put for another"
+        return SIBLING
     if taught.content and taught.content <= asked.content and telling:
         return "it asks for something narrower"
     if asked.last in extra:

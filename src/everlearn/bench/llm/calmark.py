@@ -1,0 +1,155 @@
+"""CALMark: what consolidation learns, what each swap gains, and what a sequence of tasks loses."""
+
+import re
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+from everlearn.bench import domains
+from everlearn.bench.llm.edits import SPLITS, Edit, Row, percent, read_edits
+from everlearn.core.finding import find_inputs
+from everlearn.core.records import open_records
+from everlearn.llm import Assistant, Settings
+from everlearn.llm.adapters.consolidation import attempt, lessons_for
+from everlearn.llm.adapters.lessons import Example, Lesson, choose_replay, example
+from everlearn.llm.adapters.shadow import Shadow
+from everlearn.llm.adapters.top_blocks import TopBlocks
+from everlearn.llm.episodes.store import code_of
+from everlearn.llm.facts.gate import gate_for
+from everlearn.llm.model.backbone import Backbone, load_backbone
+from everlearn.llm.settings import ENCODER
+from everlearn.llm.teaching import as_statement
+
+METHODS = ("SDM replay", "uniform replay", "EWC", "no replay")
+
+_EWC_STRENGTH, _PASSAGE_TOKENS = 100.0, 128
+
+
+def _edits(folder: Path, split: str, count: int) -> list[Edit]:
+    return [each for name in SPLITS for each in read_edits(folder / "facts", name, split)[: count // 2]]
+
+
+def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
+    """Teach, consolidate and export, then question the adapter in plain transformers and PEFT."""
+    edits, backbone = _edits(folder, split, count), load_backbone(model, None)
+    texts = [domain.training[-5000:].decode(errors="ignore") for domain in domains.load(folder / "domains")]
+    pieces = [text[at:] for text in texts for at in (0, 2500)]
+    passages = [torch.tensor([backbone.encode(each)[:_PASSAGE_TOKENS]]) for each in pieces]
+    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
+        for each in edits:
+            assistant.teach(each.prompt, each.target, each.subject)
+        start, rounds = time.perf_counter(), assistant.consolidate()
+        row = {"facts": len(edits), "seconds": time.perf_counter() - start} | asdict(rounds[-1])
+        if not assistant.versions():
+            return [row]
+        assistant.export(Path(scratch) / "adapter")
+        base = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+        adapted = PeftModel.from_pretrained(base, Path(scratch) / "adapter")
+
+    def gives(prompt: str, target: str) -> bool:
+        """One pass tells whether each token of the answer is the greedy choice."""
+        sentence = example(backbone, prompt, f" {target}")
+        logits = adapted(torch.tensor([sentence.tokens[:-1]]), logits_to_keep=sentence.scored).logits
+        return tuple(logits[0].argmax(1).tolist()) == sentence.tokens[-sentence.scored :]
+
+    with torch.inference_mode():
+        row["efficacy"] = percent(gives(each.prompt, each.target) for each in edits)
+        row["paraphrase"] = percent(gives(each.paraphrase, each.target) for each in edits)
+        after = fmean(float(adapted(each, labels=each).loss) for each in passages)
+        with adapted.disable_adapter():
+            before = fmean(float(adapted(each, labels=each).loss) for each in passages)
+    return [row | {"loss on the domains, % up": 100 * (after / before - 1)}]
+
+
+@dataclass(frozen=True)
+class _Task:
+    name: str
+    fields: tuple[str, ...]
+    wordings: tuple[str, str]
+    """For training, and held out."""
+    labels: tuple[str, ...] = ()
+
+
+_TASKS = (
+    _Task("sst2", ("sentence", "label"), ("Review: {}\nSentiment:", "A review says: {}\nThe sentiment:"), ("negative", "positive")),
+    _Task("mrpc", ("sentence1", "sentence2", "label"), ("A: {}\nB: {}\nMeaning:", "First: {}\nSecond: {}\nTheir meaning:"), ("different", "same")),
+    _Task("rte", ("sentence1", "sentence2", "label"), ("{}\nClaim: {}\nFollows:", "Text: {}\nA claim: {}\nIt follows:"), ("yes", "no")),
+    _Task("squad", ("context", "question", "answers"), ("{}\nQuestion: {}\nAnswer:", "Passage: {}\nQ: {}\nA:")),
+)
+
+
+def _lessons(backbone: Backbone, folder: Path, task: _Task, part: str, count: int) -> list[Lesson]:
+    (source,) = find_inputs([folder / "reasoning" / f"{task.name}_{part}.jsonl*"])
+    batches = open_records(source, dict.fromkeys(task.fields, lambda value: value))
+    rows, lessons = [row for batch in batches for row in zip(*batch.columns, strict=True)], []
+    for *texts, label in rows[:: max(1, len(rows) // count)][:count]:
+        answer = task.labels[int(label)] if task.labels else label[0]
+        if not task.labels:  # Only the sentence with the answer, which a CPU can afford.
+            texts[0] = next((each for each in re.split(r"(?<=\.) ", texts[0]) if answer in each), texts[0])
+        training, held_out = (example(backbone, each.format(*texts), f" {answer}") for each in task.wordings)
+        lessons.append(Lesson([training], [held_out]))
+    return lessons
+
+
+def sequence(folder: Path, split: str, model: str, count: int, method: str, seed: int) -> dict[str, Any]:
+    """`matrix[i][j]` is the share of task i's rewordings that are answered after task j."""
+    backbone, gate, chance = load_backbone(model, None), gate_for(ENCODER, None), np.random.default_rng(seed)
+    statements = [as_statement(each.prompt, each.target, each.subject) for each in _edits(folder, split, count)]
+    tasks = {"facts": lessons_for(backbone, gate, statements)}
+    tasks |= {task.name: _lessons(backbone, folder, task, "train", count) for task in _TASKS}
+    shadow, ewc = Shadow(TopBlocks(backbone), seed=seed), _Ewc()
+    memory, days, swaps, columns = list[Lesson](), list[float](), [], []
+    for day, (name, lessons) in enumerate(tasks.items()):
+        chosen: Sequence[int] = []
+        if memory and method == "SDM replay":
+            texts = [backbone.decode(each.training[0].tokens) for each in memory]
+            chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, chance)
+        elif method == "uniform replay":
+            chosen = chance.permutation(len(memory))[:count].tolist()
+        active = shadow.files()
+        result = attempt(shadow, lessons, [memory[at] for at in chosen], ewc.penalty(shadow))
+        if not (swapped := result.passes(Settings())):
+            shadow.restore(active)
+        change = {"loss before": result.loss_before, "loss after": result.loss_after}
+        swaps.append({"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped})
+        if method == "EWC" and swapped:
+            ewc.anchor(shadow, [each.training[0] for each in lessons])
+        memory, days = memory + lessons, days + [86400.0 * day] * len(lessons)
+        columns.append([_accuracy(shadow, each) if at <= day else None for at, each in enumerate(tasks.values())])
+    unseen = fmean(_accuracy(shadow, _lessons(backbone, folder, task, "dev", count)) for task in _TASKS)
+    return {"tasks": list(tasks), "matrix": list(zip(*columns, strict=True)), "swaps": swaps, "unseen": unseen}
+
+
+def _accuracy(shadow: Shadow, lessons: Sequence[Lesson]) -> float:
+    return 100 * shadow.blocks.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+
+
+class _Ewc:
+    """Online EWC on the adapter's weights, with the empirical Fisher of single examples."""
+
+    def __init__(self) -> None:
+        self._fisher, self._anchors = list[torch.Tensor](), list[torch.Tensor]()
+
+    def anchor(self, shadow: Shadow, examples: Sequence[Example]) -> None:
+        self._fisher = self._fisher or list(map(torch.zeros_like, shadow.weights))
+        self._anchors = [each.detach().clone() for each in shadow.weights]
+        for each in examples:
+            gradients = torch.autograd.grad(shadow.blocks.losses([each]).sum(), shadow.weights)
+            for fisher, gradient in zip(self._fisher, gradients, strict=True):
+                fisher.addcmul_(gradient, gradient, value=1 / len(examples))
+
+    def penalty(self, shadow: Shadow) -> Callable[[], torch.Tensor] | None:
+        def pull() -> torch.Tensor:
+            parts = zip(self._fisher, shadow.weights, self._anchors, strict=True)
+            return _EWC_STRENGTH / 2 * torch.stack([(f * (w - a) ** 2).sum() for f, w, a in parts]).sum()
+
+        return pull if self._anchors else None
