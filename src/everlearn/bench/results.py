@@ -104,6 +104,14 @@ class Results:
     """The version of this format."""
 
 
+def table_each(finished: Iterable[Finished]) -> list[Table]:
+    """A table for each name, of the rows that the runs of that name returned."""
+    rows: dict[str, list[Row]] = {}
+    for run in finished:
+        rows.setdefault(run.name, []).extend(run.value)
+    return [Table(name, each) for name, each in rows.items()]
+
+
 def to_json(value: object) -> bytes:
     """One line of JSON. NumPy's numbers and paths are taken too, and NaN becomes null."""
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS

@@ -7,7 +7,19 @@ import sys
 import click
 
 from everlearn import __version__
-from everlearn.cli import bench, classify, demo, graph, learn, llm, report, score, serve, stream, watch
+from everlearn.cli import (
+    bench,
+    classify,
+    demo,
+    graph,
+    learn,
+    llm,
+    report,
+    score,
+    serve,
+    stream,
+    watch,
+)
 from everlearn.cli.filter import filter_command
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError

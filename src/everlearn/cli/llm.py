@@ -23,16 +23,23 @@ _log = logging.getLogger(__name__)
 folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 user_option = click.option("--user", default="default", help="Whose memory.")
 model_options = options(
-    click.option("--model", metavar="NAME", help="A Hugging Face causal model, or its folder.  [default: the folder's, or SmolLM2-135M-Instruct]"),
+    click.option(
+        "--model",
+        metavar="NAME",
+        help="A Hugging Face causal model, or its folder.  "
+        "[default: the folder's, or SmolLM2-135M-Instruct]",
+    ),
     click.option("--device", help="A PyTorch device.  [default: a GPU if there is one]"),
 )
 _memory_options = options(folder_argument, user_option)
 
 
-def open_assistant(folder: Path, create: bool = False, **given: Any) -> "Assistant":
+def open_assistant(
+    folder: Path, create: bool = False, lazy: bool = True, **given: Any
+) -> "Assistant":
     from everlearn.llm import Assistant
 
-    return Assistant(folder, create=create, **{"lazy": True} | given)
+    return Assistant(folder, create=create, lazy=lazy, **given)
 
 
 @click.group()
@@ -45,10 +52,24 @@ def llm() -> None:
 @click.argument("text")
 @click.argument("answer", required=False)
 @click.option("--subject", help="The words of TEXT that it is about.  [default: found in it]")
-@click.option("--rule", type=click.Choice(["neurons", "top-k", "negative"]), default="neurons", help="The last two are the paper's, and cannot teach an answer.")
+@click.option(
+    "--rule",
+    type=click.Choice(["neurons", "top-k", "negative"]),
+    default="neurons",
+    help="The last two are the paper's, and cannot teach an answer.",
+)
 @model_options
 @json_option
-def teach(folder: Path, user: str, text: str, answer: str | None, subject: str | None, rule: str, as_json: bool, **model: Any) -> None:
+def teach(
+    folder: Path,
+    user: str,
+    text: str,
+    answer: str | None,
+    subject: str | None,
+    rule: str,
+    as_json: bool,
+    **model: Any,
+) -> None:
     """Write a fact: a plain sentence, or a prompt and its ANSWER."""
     from everlearn.llm import Settings, TopK
     from everlearn.llm.teaching import as_statement
@@ -83,7 +104,12 @@ def list_facts(folder: Path, user: str, as_json: bool) -> None:
 
 @facts.command("export")
 @_memory_options
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="[default: standard output]",
+)
 def export_facts(folder: Path, user: str, output: Path | None) -> None:
     """Write a user's facts as JSON Lines."""
     from everlearn.core.output import refuse_overwriting, writing
@@ -98,7 +124,9 @@ def export_facts(folder: Path, user: str, output: Path | None) -> None:
 @facts.command("import")
 @_memory_options
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("--later", is_flag=True, help="Only queue them, for a server to write when it is idle.")
+@click.option(
+    "--later", is_flag=True, help="Only queue them, for a server to write when it is idle."
+)
 @model_options
 def import_facts(folder: Path, user: str, paths: Sequence[str], later: bool, **model: Any) -> None:
     """Write facts from records with the fields prompt, answer and subject. A later one stands."""
@@ -133,12 +161,16 @@ def correct(folder: Path, user: str, id: int, answer: str, as_json: bool) -> Non
 def recall(folder: Path, user: str, query: str | None, k: int, as_json: bool) -> None:
     """List the episodes that QUERY calls to mind, or the latest."""
     with open_assistant(folder) as assistant:
-        found: Sequence[Episode] = assistant.recall(query, k, user) if query else assistant.episodes(user, k)
+        found: Sequence[Episode] = (
+            assistant.recall(query, k, user) if query else assistant.episodes(user, k)
+        )
     for each in found:
         if as_json:
             print_json(asdict(each))
         else:
-            click.echo(printable(f"{each.id}  {_day(each.time)}  {each.speaker or each.role}: {each.text}"))
+            click.echo(
+                printable(f"{each.id}  {_day(each.time)}  {each.speaker or each.role}: {each.text}")
+            )
 
 
 @llm.command()
@@ -147,7 +179,9 @@ def recall(folder: Path, user: str, query: str | None, k: int, as_json: bool) ->
 @click.option("--user", help="Whose memory.  [default: default]")
 @click.option("--all", "everything", is_flag=True, help="All of the user that --user names.")
 @json_option
-def forget(folder: Path, memory: str | None, user: str | None, everything: bool, as_json: bool) -> None:
+def forget(
+    folder: Path, memory: str | None, user: str | None, everything: bool, as_json: bool
+) -> None:
     """Erase a fact or an episode by its ID, or by TEXT such as "my dog's name"."""
     if everything == (memory is not None) or (everything and user is None):
         raise click.UsageError("give an ID, a TEXT, or --all with --user")
@@ -226,7 +260,14 @@ def versions(folder: Path, user: str, as_json: bool) -> None:
         print_json(asdict(each))
     if found and not as_json:
         rows = [
-            (v.id, _day(v.time), v.learned, f"{v.loss_before:.2f} to {v.loss_after:.2f}", f"{v.general_change:+.1%}", "in use" * v.active)
+            (
+                v.id,
+                _day(v.time),
+                v.learned,
+                f"{v.loss_before:.2f} to {v.loss_after:.2f}",
+                f"{v.general_change:+.1%}",
+                "in use" * v.active,
+            )
             for v in found
         ]
         print_table([("version", "made", "learned", "held-out loss", "general loss", ""), *rows])
@@ -258,14 +299,25 @@ def _show_facts(found: Sequence["Fact"], as_json: bool) -> None:
         if as_json:
             print_json(asdict(each))
         else:
-            click.echo(printable(f"{each.id}  {_day(each.time)}  {each.source:9}  {each.prompt} [{each.answer}]"))
+            click.echo(
+                printable(
+                    f"{each.id}  {_day(each.time)}  {each.source:9}  {each.prompt} [{each.answer}]"
+                )
+            )
 
 
 def _show_rounds(rounds: Sequence["Round"]) -> None:
     for each in rounds:
         _log.info(
-            "Trained on %d new and %d replayed statements: held-out loss %.2f to %.2f, general text %+.1f%%; %s",
-            *(each.new, each.replayed, each.loss_before, each.loss_after, 100 * each.general_change),
+            "Trained on %d new and %d replayed statements: "
+            "held-out loss %.2f to %.2f, general text %+.1f%%; %s",
+            *(
+                each.new,
+                each.replayed,
+                each.loss_before,
+                each.loss_after,
+                100 * each.general_change,
+            ),
             f"now using version {each.version}" if each.version else "not swapped in",
         )
 

@@ -16,11 +16,30 @@ from everlearn.core.errors import explaining, needing_extra
 @folder_argument
 @click.option("--host", default="127.0.0.1", help="Any but a loopback address needs --keys.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-@click.option("--keys", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A TOML file of API keys.")
-@click.option("--upstream", metavar="URL", help="Have this OpenAI-compatible server write the replies. Its key, if any, is read from EVERLEARN_UPSTREAM_KEY.")
+@click.option(
+    "--keys",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A TOML file of API keys.",
+)
+@click.option(
+    "--upstream",
+    metavar="URL",
+    help="Have this OpenAI-compatible server write the replies. "
+    "Its key, if any, is read from EVERLEARN_UPSTREAM_KEY.",
+)
 @click.option("--queue", type=click.IntRange(min=1), default=32, help="The most requests at once.")
-@click.option("--consolidate-every", type=click.IntRange(min=0), default=32, metavar="N", help="Train a user's adapter after N new statements. 0 never does.")
-@click.option("--heuristics", default="ease", help="Any of ease, substitution, anchoring, halo and framing, with commas between.")
+@click.option(
+    "--consolidate-every",
+    type=click.IntRange(min=0),
+    default=32,
+    metavar="N",
+    help="Train a user's adapter after N new statements. 0 never does.",
+)
+@click.option(
+    "--heuristics",
+    default="ease",
+    help="Any of ease, substitution, anchoring, halo and framing, with commas between.",
+)
 @model_options
 def serve(
     folder: Path,
@@ -43,17 +62,35 @@ def serve(
         from everlearn.serve.upstream import Upstream
 
     access = Access(host, read_keys(keys) if keys else {})
-    settings = Settings(consolidate_every=consolidate_every or None, heuristics=heuristics.replace(",", " ").split())
+    settings = Settings(
+        consolidate_every=consolidate_every or None, heuristics=heuristics.replace(",", " ").split()
+    )
     with explaining(f"listen on {host}, port {port}"):
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with listener, open_assistant(folder, True, settings=settings, lazy=bool(upstream), **model) as assistant:
-        other = Upstream(assistant, upstream, os.environ.get("EVERLEARN_UPSTREAM_KEY")) if upstream else None
+    with (
+        listener,
+        open_assistant(folder, True, settings=settings, lazy=bool(upstream), **model) as assistant,
+    ):
+        other = (
+            Upstream(assistant, upstream, os.environ.get("EVERLEARN_UPSTREAM_KEY"))
+            if upstream
+            else None
+        )
         assistant.recall("Load what recall needs, before the first request.")
         # No access log: a query in a URL is a user's text, which could not be forgotten there.
-        config = uvicorn.Config(create_app(assistant, access, other, queue), log_level="warning", access_log=False, ws="none")
+        config = uvicorn.Config(
+            create_app(assistant, access, other, queue),
+            log_level="warning",
+            access_log=False,
+            ws="none",
+        )
         address = f"[{host}]" if ":" in host else host
-        logging.getLogger(__name__).info("Serving on http://%s:%d/v1", address, listener.getsockname()[1])
+        logging.getLogger(__name__).info(
+            "Serving on http://%s:%d/v1", address, listener.getsockname()[1]
+        )
         uvicorn.Server(config).run([listener])
 
 

@@ -46,7 +46,6 @@ class SentenceEncoder:
 def _model(name: str, device: str | None) -> Any:
     with needing_extra("encoder", "a sentence encoder"):
         from sentence_transformers import SentenceTransformer
-
         from transformers.utils.logging import disable_progress_bar
 
         from everlearn.core.fast_linear import pack_linears

@@ -93,7 +93,11 @@ class Assistant:
     # Facts
 
     def teach(
-        self, text: str, answer: str | None = None, subject: str | None = None, user: str = "default"
+        self,
+        text: str,
+        answer: str | None = None,
+        subject: str | None = None,
+        user: str = "default",
     ) -> Fact:
         """Write a fact, given as a plain sentence or as a prompt and its answer.
 
@@ -110,7 +114,13 @@ class Assistant:
         said = as_statement(old.prompt, as_text("the answer", answer), old.subject)
         return self._teacher.teach(user, said, "corrected", replacing=old)
 
-    def weaken(self, text: str, answer: str | None = None, subject: str | None = None, user: str = "default") -> Fact:
+    def weaken(
+        self,
+        text: str,
+        answer: str | None = None,
+        subject: str | None = None,
+        user: str = "default",
+    ) -> Fact:
         """The paper's negative write. It is stored like a fact, and `forget` undoes it."""
         return self._teacher.weaken(as_user(user), as_statement(text, answer, subject))
 
@@ -122,7 +132,9 @@ class Assistant:
         """Have facts written whenever the model is idle. Each is what `teach` would be given."""
         if isinstance(facts, str):
             raise EverlearnError("expected a list of facts, not one text")
-        said = [as_statement(each) if isinstance(each, str) else as_statement(*each) for each in facts]
+        said = [
+            as_statement(each) if isinstance(each, str) else as_statement(*each) for each in facts
+        ]
         self._teacher.queue(as_user(user), said)
 
     def write_queued(self) -> int:
@@ -136,7 +148,9 @@ class Assistant:
 
         with self._memory.database.transaction(as_user(user)):
             claims = ((claim_of(fact), delta) for fact, delta in engine.deltas(user))
-            return write_statistics((claim.topic.strip(), delta) for claim, delta in claims if claim)
+            return write_statistics(
+                (claim.topic.strip(), delta) for claim, delta in claims if claim
+            )
 
     # Episodes
 
@@ -164,7 +178,9 @@ class Assistant:
     def related_facts(self, query: str, user: str = "default") -> list[Fact]:
         """The facts that a query asks for, or that may bear on it."""
         with self._memory.database.transaction(as_user(user)):
-            return self._memory.book.notes(user, self._memory.book.judge(user, as_text("the query", query)))
+            return self._memory.book.notes(
+                user, self._memory.book.judge(user, as_text("the query", query))
+            )
 
     def explain(self, prompt: str, user: str = "default") -> list[Verdict]:
         """Why each fact whose subject a prompt names would be given as its answer, or not."""
@@ -189,7 +205,9 @@ class Assistant:
         text = "".join(self._engine().complete(as_user(user), prompt, sampling))
         return text.lstrip(" ") if prompt.endswith(" ") else text
 
-    def chat(self, messages: str | Sequence[Message], user: str = "default", **sampling: Any) -> str:
+    def chat(
+        self, messages: str | Sequence[Message], user: str = "default", **sampling: Any
+    ) -> str:
         """Reply to a conversation, and remember it. `sampling` takes the fields of `Sampling`."""
         return "".join(self.reply(messages, user, Sampling(**sampling)))
 
@@ -217,7 +235,12 @@ class Assistant:
         return Reply(heard, written, generation, stated, lambda text: self.keep_reply(heard, text))
 
     def hear(
-        self, messages: str | Sequence[Message], user: str = "default", *, retry: bool = False, retry_seconds: float = 0.0
+        self,
+        messages: str | Sequence[Message],
+        user: str = "default",
+        *,
+        retry: bool = False,
+        retry_seconds: float = 0.0,
     ) -> Heard:
         """Store a request and recall for it, when another model will write the reply."""
         return self._listener.hear(as_user(user), as_messages(messages), retry, retry_seconds)
@@ -265,7 +288,11 @@ class Assistant:
         """Do now what training is due, such as rebuilding an adapter that forgetting deleted."""
         with self._memory.database.transaction():
             due = self._memory.versions.due(self.settings.consolidate_every)
-        return [each for user in due for each in self._engine().consolidate(user, self._background.check)]
+        return [
+            each
+            for user in due
+            for each in self._engine().consolidate(user, self._background.check)
+        ]
 
     def versions(self, user: str = "default") -> list[Version]:
         with self._memory.database.transaction(as_user(user)):
@@ -278,7 +305,9 @@ class Assistant:
             if version is None:
                 if (active := versions.active(user)) is None:
                     raise EverlearnError(f"user {user!r} has no adapter in use")
-                version = max((each.id for each in versions.all(user) if each.id < active), default=0)
+                version = max(
+                    (each.id for each in versions.all(user) if each.id < active), default=0
+                )
             versions.activate(user, whole_number("the version", version, 0) or None)
         return version
 

@@ -48,5 +48,7 @@ class Background:
                 return
             except Exception as error:
                 is_bug = not isinstance(error, EverlearnError)
-                logging.getLogger(__name__).error("Background work failed: %s", error, exc_info=is_bug)
+                logging.getLogger(__name__).error(
+                    "Background work failed: %s", error, exc_info=is_bug
+                )
                 pause = _PAUSE_AFTER_FAILURE

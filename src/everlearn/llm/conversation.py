@@ -52,7 +52,11 @@ class Heard:
         """The whole reply to a request to forget. A model would repeat what it was told to drop."""
         if self.forgotten is None:
             return None
-        return "I have forgotten that." if self.forgotten or self.is_retry else "I had no memory of that."
+        return (
+            "I have forgotten that."
+            if self.forgotten or self.is_retry
+            else "I had no memory of that."
+        )
 
     def briefing(self, limit: int | None = None) -> str:
         """The first `limit` memories, for a system message."""
@@ -71,8 +75,12 @@ def text_of(message: Message) -> str:
     """A message's content, or the text parts of it."""
     content = message.get("content")
     if isinstance(content, list):
-        parts = [part for part in content if isinstance(part, Mapping) and part.get("type") == "text"]
-        content = "\n".join(as_text("a message's text", part.get("text"), empty=True) for part in parts)
+        parts = [
+            part for part in content if isinstance(part, Mapping) and part.get("type") == "text"
+        ]
+        content = "\n".join(
+            as_text("a message's text", part.get("text"), empty=True) for part in parts
+        )
     return as_text("a message's content", "" if content is None else content, empty=True)
 
 
@@ -80,10 +88,14 @@ def as_messages(messages: object) -> list[Message]:
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
     if not isinstance(messages, Sequence) or not 0 < len(messages) <= MOST_MESSAGES:
-        raise EverlearnError(f"messages must be a text, or a list of 1 to {MOST_MESSAGES:,} messages")
+        raise EverlearnError(
+            f"messages must be a text, or a list of 1 to {MOST_MESSAGES:,} messages"
+        )
     for message in messages:
         if not isinstance(message, Mapping) or message.get("role") not in ROLES:
-            raise EverlearnError(f"each message needs content and a role: one of {', '.join(ROLES)}")
+            raise EverlearnError(
+                f"each message needs content and a role: one of {', '.join(ROLES)}"
+            )
         text_of(message)
     return list(messages)
 
@@ -118,9 +130,11 @@ class Listener:
                     turn = Turn(turn.asserted[:-1], turn.demanded, turn.to_forget)
         vector, *vectors = memory.embed([cue, *(each.text for each in turn.asserted)])
         with memory.changing(user):
-            # With a tool's result after it, or earlier turns before, the same request is a resending.
+            # With a tool's result after it or turns before it, the same request was resent.
             resent = retry or last < len(turns) - 1 or sum(role == "user" for role, _ in turns) > 1
-            heard.is_retry = self._was_seen(user, turns[: last + 1], _RETRY_MEMORY if resent else retry_seconds)
+            heard.is_retry = self._was_seen(
+                user, turns[: last + 1], _RETRY_MEMORY if resent else retry_seconds
+            )
             present = self._take_history(heard, turns, last)
             digest = memory.episodes.digest(user, "user", cue)
             if not self._obey(heard, turn, digest):
@@ -136,7 +150,11 @@ class Listener:
             return
         text = as_text("the reply", text)
         vector = memory.embed([text])[0]
-        seen = [heard.episode, *(each.id for each in heard.recalled), *(fact.id for fact in heard.notes)]
+        seen = [
+            heard.episode,
+            *(each.id for each in heard.recalled),
+            *(fact.id for fact in heard.notes),
+        ]
         with memory.database.transaction(user):
             if memory.database.era(user) is None:
                 return
@@ -146,7 +164,9 @@ class Listener:
                 memory.eraser.mark([digest], OUTDATED)
             elif not (heard.is_retry and memory.episodes.find(user, digest)):
                 reply = memory.store(user, text, vector, role="assistant")[0]
-                memory.database.run_many("INSERT OR IGNORE INTO sources VALUES (?, ?)", ((reply, each) for each in seen))
+                memory.database.run_many(
+                    "INSERT OR IGNORE INTO sources VALUES (?, ?)", ((reply, each) for each in seen)
+                )
 
     def _was_seen(self, user: str, turns: list[tuple[str, str]], seconds: float) -> bool:
         database, now = self.memory.database, time.time()
@@ -175,7 +195,7 @@ class Listener:
                 heard.messages[at] = {**heard.messages[at], "content": _REMOVED}
             elif not marks and not turn.to_forget:
                 unseen[digest] = (role, text, turn)
-        vectors = memory.embed([text for _, text, _ in unseen.values()]) if unseen else []
+        vectors = memory.embed([text for _, text, _ in unseen.values()])
         for (role, text, turn), vector in zip(unseen.values(), vectors, strict=True):
             said = memory.embed([each.text for each in turn.asserted])
             present.append(self._store(heard, role, text, turn, [vector, *said]))
@@ -189,11 +209,18 @@ class Listener:
             return True
         results = [eraser.erase_described(heard.user, each) for each in turn.to_forget]
         if done := [each for each in results if each is not None]:
-            heard.forgotten = Forgotten(*([id for each in done for id in getattr(each, kind)] for kind in ("facts", "episodes")))
+            heard.forgotten = Forgotten(
+                *(
+                    [id for each in done for id in getattr(each, kind)]
+                    for kind in ("facts", "episodes")
+                )
+            )
             eraser.mark([digest], FORGOTTEN)
         return bool(done)
 
-    def _take_turn(self, heard: Heard, at: int, turn: Turn, digest: bytes, vectors: list[Vector]) -> None:
+    def _take_turn(
+        self, heard: Heard, at: int, turn: Turn, digest: bytes, vectors: list[Vector]
+    ) -> None:
         memory = self.memory
         if not heard.is_retry:
             heard.episode = self._store(heard, "user", text_of(heard.messages[at]), turn, vectors)
@@ -208,8 +235,14 @@ class Listener:
     def _store(self, heard: Heard, role: str, text: str, turn: Turn, vectors: list[Vector]) -> int:
         memory, user = self.memory, heard.user
         episode, overridden = memory.store(user, text, vectors[0], turn.asserted, role=role)
-        counted = [pair for pair in zip(turn.asserted, vectors[1:], strict=True) if not self._is_fact(user, pair[0])]
-        heard.to_write += [(each, "repeated") for each in memory.trigger.hear(user, counted)] if counted else []
+        counted = [
+            pair
+            for pair in zip(turn.asserted, vectors[1:], strict=True)
+            if not self._is_fact(user, pair[0])
+        ]
+        heard.to_write += (
+            [(each, "repeated") for each in memory.trigger.hear(user, counted)] if counted else []
+        )
         heard.to_write += [(each, "requested") for each in turn.demanded]
         for statement, _ in overridden:
             if (claim := claim_of(statement)) and not claim.negated:
@@ -227,7 +260,11 @@ class Listener:
         own = [] if heard.episode is None else [heard.episode]
         found = memory.recall(user, cue, vector, 2 * memory.settings.recalled + len(present), own)
         # Shown the dog's name, a small model gives it as the cat's.
-        misleading = {claim_of(each.fact) for each in heard.verdicts if each.reason == SIBLING and not each.is_vague}
+        misleading = {
+            claim_of(each.fact)
+            for each in heard.verdicts
+            if each.reason == SIBLING and not each.is_vague
+        }
         relevant = [
             each
             for each in found
@@ -239,5 +276,9 @@ class Listener:
         heard.recalled = relevant[: memory.settings.recalled]
         hints = [*framing(cue)] if "framing" in memory.settings.heuristics else []
         tone = sum(each.tone or 0 for each in heard.recalled)
-        hints += ["about something painful"] * (tone < -0.5) + ["about something happy"] * (tone > 0.5)
-        heard.style = f"Suit your tone to the user's message, which is: {', '.join(hints)}." if hints else ""
+        hints += ["about something painful"] * (tone < -0.5) + ["about something happy"] * (
+            tone > 0.5
+        )
+        heard.style = (
+            f"Suit your tone to the user's message, which is: {', '.join(hints)}." if hints else ""
+        )

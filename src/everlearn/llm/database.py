@@ -72,7 +72,9 @@ class Database:
         if self.value("PRAGMA application_id") != _APPLICATION:
             raise ModelFileError(f"{self.path} is not an assistant's database")
         if self.value("PRAGMA user_version") > FORMAT:
-            raise ModelFileError(f"{self.path} was written by a newer everlearn; upgrade to open it")
+            raise ModelFileError(
+                f"{self.path} was written by a newer everlearn; upgrade to open it"
+            )
         return False
 
     def close(self) -> None:
@@ -158,7 +160,9 @@ class Database:
         self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)
 
     def new_id(self) -> int:
-        return self.value("UPDATE meta SET value = value + 1 WHERE name = 'last_id' RETURNING value")
+        return self.value(
+            "UPDATE meta SET value = value + 1 WHERE name = 'last_id' RETURNING value"
+        )
 
     def era(self, user: str) -> int | None:
         """A number that changes whenever something of the user's is erased."""

@@ -22,6 +22,7 @@ from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import TopK
 
 _MOST_LISTED = 5
+_NEAREST_ROLES = {"developer": "system", "tool": "user", "function": "user"}
 _LONGEST_TOKEN = 64
 """In characters. A longer text than this allows is refused before it is tokenised."""
 
@@ -68,7 +69,9 @@ class Engine:
         """The reply, with the adapter that is active now, and the facts that it will state."""
         memory, template = self._memory, self.backbone.template
         with memory.database.transaction(heard.user):
-            facts = [each for each in _answering(heard.verdicts) if memory.book.get(heard.user, each.id)]
+            facts = [
+                each for each in _answering(heard.verdicts) if memory.book.get(heard.user, each.id)
+            ]
             patches, neurons = self._patches(heard.user), self._neurons(facts)
         turns = [_plain(each) for each in heard.messages]
         reserved = min(sampling.max_tokens, self.backbone.context_length // 4)
@@ -81,17 +84,22 @@ class Engine:
         if len(tokens) >= self.backbone.context_length:
             raise self._too_long()
         sampling = replace(sampling, stop=(*sampling.stop, *template.stops))
-        return Generation(self.backbone, tokens, sampling, patches, neurons, only_neurons=True), facts
+        return Generation(
+            self.backbone, tokens, sampling, patches, neurons, only_neurons=True
+        ), facts
 
     def check_length(self, messages: Sequence[Message]) -> None:
         """Refuse, before anything is stored, what no dropping of old turns could fit."""
         *_, (shortest, _) = _cuts([_plain(each) for each in messages], 0)
-        if len(self._encoded(self.backbone.template.render(shortest))) >= self.backbone.context_length:
+        if (
+            len(self._encoded(self.backbone.template.render(shortest)))
+            >= self.backbone.context_length
+        ):
             raise self._too_long()
 
     def consolidate(self, user: str, check: Callable[[], object]) -> list[Round]:
         """Run rounds until nothing is left. One that is overtaken by a change starts again."""
-        rounds = []
+        rounds = list[Round]()
         with self._training:
             while True:
                 try:
@@ -105,17 +113,25 @@ class Engine:
         """Immutable, so a reply that holds them is untouched by a swap."""
         database, versions = self._memory.database, self._memory.versions
         deltas = database.cached(
-            user, TOP_K, lambda: top_k.as_patch(self.backbone, (each for _, each in self.deltas(user)))
+            user,
+            TOP_K,
+            lambda: top_k.as_patch(self.backbone, (each for _, each in self.deltas(user))),
         )
         loaded: dict[int | None, Patch] = database.cached(user, "adapter", dict)
         if (active := versions.active(user)) not in loaded:
             loaded.clear()
-            loaded[active] = shadow.as_patch(versions.files(active), self.backbone.device) if active else {}
+            loaded[active] = (
+                shadow.as_patch(versions.files(active), self.backbone.device) if active else {}
+            )
         return [patch for patch in (loaded[active], deltas) if patch]
 
     def _neurons(self, facts: Sequence[Fact]) -> Neurons | None:
         chains = [stored_neurons(self._memory.book.arrays(each), self.backbone) for each in facts]
-        return grower_for(self.backbone).listed(chains) if len(chains) > 1 else next(iter(chains), None)
+        return (
+            grower_for(self.backbone).listed(chains)
+            if len(chains) > 1
+            else next(iter(chains), None)
+        )
 
     def _encoded(self, text: str, start: bool = True) -> list[int]:
         limit = _LONGEST_TOKEN * self.backbone.context_length
@@ -123,7 +139,9 @@ class Engine:
 
     def _too_long(self) -> EverlearnError:
         limit = self.backbone.context_length
-        return ContextLengthError(f"the prompt does not fit the model's context of {limit:,} tokens")
+        return ContextLengthError(
+            f"the prompt does not fit the model's context of {limit:,} tokens"
+        )
 
 
 def _answering(verdicts: Sequence[Verdict]) -> list[Fact]:
@@ -133,13 +151,17 @@ def _answering(verdicts: Sequence[Verdict]) -> list[Fact]:
     best = claims[0] if claims else None
     if best is None or best.exclusive or not best.content:
         return opened[:1]
-    fellows = [fact for fact, claim in zip(opened, claims, strict=True) if claim and claim.about == best.about]
+    fellows = [
+        fact
+        for fact, claim in zip(opened, claims, strict=True)
+        if claim and claim.about == best.about
+    ]
     return [*sorted(fellows[1:], key=lambda fact: fact.id)[1 - _MOST_LISTED :], opened[0]]
 
 
 def _plain(message: Message) -> dict[str, str]:
-    role = {"developer": "system", "tool": "user", "function": "user"}.get(message["role"], message["role"])
-    return {"role": role, "content": text_of(message)}
+    role: str = message["role"]
+    return {"role": _NEAREST_ROLES.get(role, role), "content": text_of(message)}
 
 
 def _cuts(turns: list[dict[str, str]], memories: int) -> list[tuple[list[dict[str, str]], int]]:
@@ -151,4 +173,7 @@ def _cuts(turns: list[dict[str, str]], memories: int) -> list[tuple[list[dict[st
         starts = starts[len(starts) // 2 :]
         cuts.append(system + turns[starts[0] :])
         starts = starts[1:] if len(starts) == 1 else starts
-    return [*((cut, memories) for cut in cuts), *((cuts[-1], shown) for shown in range(memories - 1, -1, -1))]
+    return [
+        *((cut, memories) for cut in cuts),
+        *((cuts[-1], shown) for shown in range(memories - 1, -1, -1)),
+    ]

@@ -12,7 +12,7 @@ from everlearn.llm.english.statements import Statement, parse_statement
 from everlearn.llm.english.subjects import guess_subject, phrase_about, subject_key
 from everlearn.llm.english.words import forms, holds, terms
 from everlearn.llm.episodes.store import Episode, EpisodeStore
-from everlearn.llm.facts.book import Fact, FactBook
+from everlearn.llm.facts.book import NEGATIVE, Fact, FactBook
 from everlearn.llm.facts.trigger import Trigger
 
 FORGOTTEN, OUTDATED = "forgotten", "outdated"
@@ -44,10 +44,15 @@ class Eraser:
     versions: Versions
 
     def erase(
-        self, user: str, facts: Sequence[Fact], episodes: Sequence[int], said: Iterable[Statement] = ()
+        self,
+        user: str,
+        facts: Sequence[Fact],
+        episodes: Sequence[int],
+        said: Iterable[Statement] = (),
     ) -> Forgotten:
         """Erase these, whatever else states or quotes the same, and the replies that saw them."""
-        statements = [*facts, *self.episodes.statements(episodes), *said]
+        stated = [fact for fact in facts if fact.rule != NEGATIVE]
+        statements = [*stated, *self.episodes.statements(episodes), *said]
         claims = {claim.key: claim for claim in map(claim_of, statements) if claim}
         gone_facts, gone = {fact.id: fact for fact in facts}, set(episodes)
         for claim in claims.values():
@@ -56,10 +61,14 @@ class Eraser:
             gone |= {each.id for each in self._quoting(user, claim)}
             gone |= {id for id, other in self.episodes.on_topic(user, claim) if other.key in claims}
             self._unqueue(user, claim)
-        self.trigger.clear(user, lambda each: any(c.is_quoted_in(each.text, True) for c in claims.values()))
+        self.trigger.clear(
+            user, lambda each: any(c.is_quoted_in(each.text, True) for c in claims.values())
+        )
         gone |= self._replies([*gone, *gone_facts])
         self.mark([self.database.digest(user, key) for key in claims], FORGOTTEN)
-        self.mark(self.database.column("SELECT digest FROM episodes WHERE id IN {ids}", gone), FORGOTTEN)
+        self.mark(
+            self.database.column("SELECT digest FROM episodes WHERE id IN {ids}", gone), FORGOTTEN
+        )
         self.book.remove(user, list(gone_facts.values()))
         self.episodes.remove(user, gone)
         self.versions.unlearn(user, [*gone, *gone_facts])
@@ -69,7 +78,10 @@ class Eraser:
 
     def erase_user(self, user: str) -> Forgotten:
         database = self.database
-        facts, episodes = self.book.all(user), database.column("SELECT id FROM episodes WHERE user = ?", user)
+        facts, episodes = (
+            self.book.all(user),
+            database.column("SELECT id FROM episodes WHERE user = ?", user),
+        )
         claims = filter(None, map(claim_of, [*facts, *self.episodes.statements(episodes)]))
         self.mark([database.digest(user, claim.key) for claim in claims], FORGOTTEN)
         self.mark(database.column("SELECT digest FROM episodes WHERE user = ?", user), FORGOTTEN)
@@ -88,31 +100,47 @@ class Eraser:
         if " ".join(said) in _EVERYTHING:
             return self.erase_user(user)
         if " ".join(said) in _THE_LAST_TURN:
-            query = "SELECT id FROM episodes WHERE user = ? AND role = 'user' ORDER BY time DESC, id DESC LIMIT 1"
+            query = "SELECT id FROM episodes WHERE user = ? AND role = 'user'"
+            query += " ORDER BY time DESC, id DESC LIMIT 1"
             return self.erase(user, [], self.database.column(query, user))
         if statement := parse_statement(description):
             return self.erase(user, [], [], [statement])
         whole = subject_key(description)
         if whole and whole != ME and (self.book.about(user, whole) or description.istitle()):
-            named = [each.id for each in self._holding(user, description) if holds(forms(each.text), whole)]
+            named = [
+                each.id
+                for each in self._holding(user, description)
+                if holds(forms(each.text), whole)
+            ]
             return self.erase(user, self.book.about(user, whole), named)
-        question = f"{description}?" if said[:1] and said[0] in ASKING else f"What is {description}?"
+        question = (
+            f"{description}?" if said[:1] and said[0] in ASKING else f"What is {description}?"
+        )
         facts = [verdict.fact for verdict in self.book.judge(user, question) if verdict.is_open]
         subject = subject_key(guess_subject(description) or "")
         phrase = phrase_about(subject, question) if subject else None
         if not facts and not (phrase and (subject == ME or not description.islower())):
             return None
         topics = {relation.name for relation in known_relations(phrase)} if phrase else set()
-        rows = self.database.run("SELECT episode, subject, prompt, answer FROM statements WHERE user = ?", user)
+        rows = self.database.run(
+            "SELECT episode, subject, prompt, answer FROM statements WHERE user = ?", user
+        )
         stating = [
             episode
             for episode, *parts in rows.fetchall()
-            if phrase and (claim := claim_of(Statement(*parts))) and claim.subject == subject
-            and (claim.topic in topics or (claim.content == phrase.content and (claim.content or "name" in claim.topic)))
+            if phrase
+            and (claim := claim_of(Statement(*parts)))
+            and claim.subject == subject
+            and (
+                claim.topic in topics
+                or (claim.content == phrase.content and (claim.content or "name" in claim.topic))
+            )
         ]
         return self.erase(user, facts, stating)
 
-    def correct(self, user: str, claim: Claim, speaker: str = "", sparing: int | None = None) -> tuple[list[Fact], list[int]]:
+    def correct(
+        self, user: str, claim: Claim, speaker: str = "", sparing: int | None = None
+    ) -> tuple[list[Fact], list[int]]:
         """Let a claim override the facts and episodes that it contradicts, and return them.
 
         The user's own earlier turns are kept, but no longer recalled or replayed.
@@ -120,9 +148,13 @@ class Eraser:
         database, is_own = self.database, not speaker or claim.subject != ME
         facts = self.book.where(user, claim, claim.overrides) if is_own else []
         earlier = self.episodes.on_topic(user, claim, speaker if claim.subject == ME else None)
-        overridden = {id: other for id, other in earlier if id != sparing and claim.overrides(other)}
+        overridden = {
+            id: other for id, other in earlier if id != sparing and claim.overrides(other)
+        }
         if is_own:
-            self.trigger.clear(user, lambda each: bool((other := claim_of(each)) and claim.overrides(other)))
+            self.trigger.clear(
+                user, lambda each: bool((other := claim_of(each)) and claim.overrides(other))
+            )
         if facts or overridden:
             self.retire(user, facts, overridden)
         database.run("DELETE FROM marks WHERE digest = ?", database.digest(user, claim.key))
@@ -133,22 +165,37 @@ class Eraser:
         old = {each.key: each for each in [*map(claim_of, facts), *episodes.values()] if each}
         self.mark([self.database.digest(user, key) for key in old], OUTDATED)
         quoting = [each for claim in old.values() for each in self._quoting(user, claim)]
-        stating = [id for claim in old.values() for id, other in self.episodes.on_topic(user, claim) if claim.repeats(other)]
-        outdated = {*episodes, *(stating if facts else ()), *(each.id for each in quoting if each.role != "user")}
+        stating = [
+            id
+            for claim in old.values()
+            for id, other in self.episodes.on_topic(user, claim)
+            if claim.repeats(other)
+        ]
+        outdated = {
+            *episodes,
+            *(stating if facts else ()),
+            *(each.id for each in quoting if each.role != "user"),
+        }
         self.book.remove(user, facts)
         self.episodes.outdate(user, list(outdated))
         self.versions.unlearn(user, [*outdated, *(fact.id for fact in facts)])
         self.database.start_era(user)
 
     def mark(self, digests: Iterable[bytes], kind: str) -> None:
-        self.database.run_many("INSERT OR REPLACE INTO marks VALUES (?, ?)", ((each, kind) for each in digests))
-        self.database.run("DELETE FROM marks WHERE rowid <= (SELECT max(rowid) FROM marks) - ?", _MOST_MARKS)
+        self.database.run_many(
+            "INSERT OR REPLACE INTO marks VALUES (?, ?)", ((each, kind) for each in digests)
+        )
+        self.database.run(
+            "DELETE FROM marks WHERE rowid <= (SELECT max(rowid) FROM marks) - ?", _MOST_MARKS
+        )
 
     def marks(self, user: str, digest: bytes, said: Iterable[Statement]) -> set[str]:
         """What has befallen a turn, or anything that it states."""
         claims = filter(None, map(claim_of, said))
         digests = [digest, *(self.database.digest(user, claim.key) for claim in claims)]
-        return {self.database.value("SELECT kind FROM marks WHERE digest = ?", each) for each in digests} - {None}
+        return {
+            self.database.value("SELECT kind FROM marks WHERE digest = ?", each) for each in digests
+        } - {None}
 
     def _holding(self, user: str, text: str) -> list[Episode]:
         return self.episodes.get(user, self.episodes.index(user).holding_all(terms(text)))
@@ -161,6 +208,8 @@ class Eraser:
         return set(self.database.column("SELECT reply FROM sources WHERE item IN {ids}", items))
 
     def _unqueue(self, user: str, claim: Claim) -> None:
-        rows = self.database.run("SELECT id, prompt, answer FROM queue WHERE user = ?", user).fetchall()
+        rows = self.database.run(
+            "SELECT id, prompt, answer FROM queue WHERE user = ?", user
+        ).fetchall()
         gone = [id for id, prompt, answer in rows if claim.is_quoted_in(f"{prompt} {answer}", True)]
         self.database.run("DELETE FROM queue WHERE id IN {ids}", gone)

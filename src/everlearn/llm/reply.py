@@ -27,7 +27,11 @@ class Reply:
         self.stated = list(stated)
         """The facts whose neurons give the reply."""
         self.text = ""
-        self._generation, self._keep, self._pieces = generation, keep, generation or [heard.confirmation or ""]
+        self._generation, self._keep, self._pieces = (
+            generation,
+            keep,
+            generation or [heard.confirmation or ""],
+        )
 
     def __iter__(self) -> Iterator[str]:
         for piece in self._pieces:

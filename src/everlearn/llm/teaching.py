@@ -65,7 +65,9 @@ class Teacher:
     def weaken(self, user: str, said: Statement) -> Fact:
         write = self.engine().prepare(user, said, negative=True)
         with self.memory.changing(user):
-            return self.memory.book.add(user, said, "taught", write.rule, write.threshold, write.arrays)
+            return self.memory.book.add(
+                user, said, "taught", write.rule, write.threshold, write.arrays
+            )
 
     def write_heard(self, heard: Heard) -> list[Fact]:
         """Write what a turn made due. One that cannot be written is still an episode."""
@@ -77,7 +79,9 @@ class Teacher:
                 _log.warning("A fact was not written: %s", error)
                 continue
             with self.memory.changing(heard.user):
-                if not self.memory.eraser.marks(heard.user, b"", [said]):  # Not taken back meanwhile.
+                if not self.memory.eraser.marks(
+                    heard.user, b"", [said]
+                ):  # Not taken back meanwhile.
                     unchanged = self.memory.database.era(heard.user) == heard.era
                     written.append(self._commit(heard.user, said, source, write))
                     heard.era = self.memory.database.era(heard.user) if unchanged else heard.era
@@ -110,9 +114,15 @@ class Teacher:
         memory, claim = self.memory, claim_of(said)
         assert claim
         memory.eraser.correct(user, claim)
-        memory.trigger.clear(user, lambda each: bool((other := claim_of(each)) and claim.repeats(other)))
+        memory.trigger.clear(
+            user, lambda each: bool((other := claim_of(each)) and claim.repeats(other))
+        )
         # The paper's rule adds a little with each write, while a neuron needs growing only once.
         for fact in memory.book.where(user, claim, claim.repeats) if write.rule == NEURONS else ():
-            if (fact.prompt.lower(), fact.answer, fact.rule) == (said.prompt.lower(), said.answer, NEURONS):
+            if (fact.prompt.lower(), fact.answer, fact.rule) == (
+                said.prompt.lower(),
+                said.answer,
+                NEURONS,
+            ):
                 return fact
         return memory.book.add(user, said, source, write.rule, write.threshold, write.arrays)

@@ -44,7 +44,9 @@ class Access:
 
     def __post_init__(self) -> None:
         if not self.keys and not is_loopback(self.host):
-            raise EverlearnError(f"serving on {self.host or 'every address'} needs API keys; pass --keys FILE")
+            raise EverlearnError(
+                f"serving on {self.host or 'every address'} needs API keys; pass --keys FILE"
+            )
 
     def check_site(self, headers: Mapping[str, str]) -> None:
         """Keep out web pages, which a browser would let reach a loopback address."""
@@ -75,12 +77,24 @@ def read_keys(path: Path) -> dict[bytes, Caller]:
     except ValueError as error:
         raise EverlearnError(f"{path} is not TOML in UTF-8: {error}") from error
     users, proxies = given.pop("users", {}), given.pop("proxies", [])
-    if given or not isinstance(users, dict) or not isinstance(proxies, list) or not (users or proxies):
-        raise EverlearnError(f"{path} must hold only a list `proxies` and then a table [users], with a key in one")
+    if (
+        given
+        or not isinstance(users, dict)
+        or not isinstance(proxies, list)
+        or not (users or proxies)
+    ):
+        raise EverlearnError(
+            f"{path} must hold only a list `proxies` and then a table [users], with a key in one"
+        )
     pairs = [(key, Caller(as_user(user))) for user, key in users.items()]
     pairs += [(key, Caller(is_proxy=True)) for key in proxies]
-    if not all(isinstance(key, str) and key.isascii() and len(key.strip()) >= _SHORTEST_KEY for key, _ in pairs):
-        raise EverlearnError(f"{path}: each key must be ASCII text of {_SHORTEST_KEY} characters or more")
+    if not all(
+        isinstance(key, str) and key.isascii() and len(key.strip()) >= _SHORTEST_KEY
+        for key, _ in pairs
+    ):
+        raise EverlearnError(
+            f"{path}: each key must be ASCII text of {_SHORTEST_KEY} characters or more"
+        )
     keys = {_hashed(key.strip()): caller for key, caller in pairs}
     if len(keys) < len(pairs):
         raise EverlearnError(f"{path}: a key is given twice")

@@ -24,7 +24,11 @@ from everlearn.serve.local import LocalModel
 from everlearn.serve.protocol import records
 from everlearn.serve.upstream import Upstream
 
-_PAGES = {"/": ("page.html", "text/html"), "/page.js": ("page.js", "text/javascript"), "/page.css": ("page.css", "text/css")}
+_PAGES = {
+    "/": ("page.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
 _PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
     "x-content-type-options": "nosniff",
@@ -32,7 +36,10 @@ _PAGE_HEADERS = {
 
 
 def create_app(
-    assistant: Assistant, access: Access | None = None, upstream: Upstream | None = None, queue: int = 32
+    assistant: Assistant,
+    access: Access | None = None,
+    upstream: Upstream | None = None,
+    queue: int = 32,
 ) -> FastAPI:
     """`queue` is how many requests may be under way or waiting. One more gets status 429."""
     model = upstream or LocalModel(assistant)
@@ -57,7 +64,9 @@ def create_app(
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
         body = await protocol.read_body(request)
-        return await model.chat(request, body, _user(request, protocol.parse(protocol.Addressed, body).named))
+        return await model.chat(
+            request, body, _user(request, protocol.parse(protocol.Addressed, body).named)
+        )
 
     @app.api_route("/v1/{name:path}", methods=["GET", "POST"])
     async def other(request: Request, name: str) -> Response:
@@ -78,7 +87,9 @@ def _add_memory_routes(app: FastAPI, assistant: Assistant) -> None:
     ) -> Response:
         user = _user(request, user)
         facts = assistant.related_facts(query, user) if query else assistant.facts(user)[::-1]
-        episodes = assistant.recall(query, limit, user) if query else assistant.episodes(user, limit)
+        episodes = (
+            assistant.recall(query, limit, user) if query else assistant.episodes(user, limit)
+        )
         return JSONResponse({"facts": records(facts[:limit]), "episodes": records(episodes)})
 
     @app.post("/v1/memories")
@@ -90,7 +101,9 @@ def _add_memory_routes(app: FastAPI, assistant: Assistant) -> None:
     @app.post("/v1/facts")
     async def teach(request: Request) -> Response:
         new = protocol.parse(protocol.NewFact, await protocol.read_body(request))
-        fact = await asyncio.to_thread(assistant.teach, new.text, new.answer, new.subject, _user(request, new.named))
+        fact = await asyncio.to_thread(
+            assistant.teach, new.text, new.answer, new.subject, _user(request, new.named)
+        )
         return JSONResponse(records([fact])[0])
 
     @app.delete("/v1/memories/{id}")
@@ -151,4 +164,6 @@ async def _failed(_: Request, error: Exception) -> Response:
 
 
 def _response(refusal: RefusalError) -> Response:
-    return JSONResponse(refusal.body, refusal.status, {"retry-after": "1"} if refusal.status == 429 else None)
+    return JSONResponse(
+        refusal.body, refusal.status, {"retry-after": "1"} if refusal.status == 429 else None
+    )

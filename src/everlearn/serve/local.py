@@ -26,7 +26,12 @@ class LocalModel:
         await asyncio.to_thread(self._worker.shutdown, cancel_futures=True)
 
     async def other(self, request: Request, name: str) -> Response | None:
-        model = {"id": self._assistant.model, "object": "model", "created": 0, "owned_by": "everlearn"}
+        model = {
+            "id": self._assistant.model,
+            "object": "model",
+            "created": 0,
+            "owned_by": "everlearn",
+        }
         if name == "models":
             return JSONResponse({"object": "list", "data": [model]})
         return JSONResponse(model) if name == f"models/{model['id']}" else None
@@ -38,7 +43,9 @@ class LocalModel:
         def begin() -> Reply:
             # Time in the queue must not make a quick retry look like a new request.
             seconds = protocol.RETRY_SECONDS + time.monotonic() - arrived
-            return self._assistant.reply(chat.messages, user, sampling, retry=retry, retry_seconds=seconds)
+            return self._assistant.reply(
+                chat.messages, user, sampling, retry=retry, retry_seconds=seconds
+            )
 
         items, completion = self._produced(begin), Completion(self._assistant.model)
         reply = await anext(items)
@@ -52,7 +59,7 @@ class LocalModel:
         return JSONResponse(completion.whole(reply))
 
     async def _produced(self, begin: Callable[[], Reply]) -> Any:
-        """The reply, and then its pieces. A slow reader holds up nobody, and one who leaves ends it."""
+        """The reply, then its pieces. A slow reader holds up nobody; one who leaves ends it."""
         loop, queue, left = asyncio.get_running_loop(), asyncio.Queue[Any](), threading.Event()
 
         def produce() -> None:

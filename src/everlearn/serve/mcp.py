@@ -18,7 +18,10 @@ _MOST_RECALLED = 100
 
 
 def create_server(assistant: Assistant, user: str = "default") -> MCPServer[Any]:
-    user, server = as_user(user), MCPServer[Any]("everlearn", version=__version__, log_level="WARNING")
+    user, server = (
+        as_user(user),
+        MCPServer[Any]("everlearn", version=__version__, log_level="WARNING"),
+    )
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=False))
     def remember(text: str) -> dict[str, int]:
@@ -35,7 +38,8 @@ def create_server(assistant: Assistant, user: str = "default") -> MCPServer[Any]
         return {
             "facts": [{"id": each.id, "text": each.text} for each in facts],
             "episodes": [
-                {"id": each.id, "text": each.text, "time": each.time, "score": each.score} for each in episodes
+                {"id": each.id, "text": each.text, "time": each.time, "score": each.score}
+                for each in episodes
             ],
         }
 

@@ -62,16 +62,25 @@ class LocalChat(Chat):
 
     def sampling(self) -> Sampling:
         """Refuses what would change the meaning of the reply if it were ignored."""
-        parts = [p for each in self.messages if isinstance(each.get("content"), list) for p in each["content"]]
+        parts = [
+            p
+            for each in self.messages
+            if isinstance(each.get("content"), list)
+            for p in each["content"]
+        ]
         unsupported = {
             "n": self.n not in (None, 1),
             "logprobs": self.logprobs,
             "tool_choice": self.tool_choice not in (None, "auto", "none"),
             "response_format": (self.response_format or {}).get("type", "text") != "text",
-            "messages": any(not isinstance(part, dict) or part.get("type") != "text" for part in parts),
+            "messages": any(
+                not isinstance(part, dict) or part.get("type") != "text" for part in parts
+            ),
         }
         for name in filter(unsupported.get, unsupported):
-            message = f"this {name} needs --upstream: the local model writes one reply, from text to text"
+            message = (
+                f"this {name} needs --upstream: the local model writes one reply, from text to text"
+            )
             raise RefusalError(400, message, "unsupported_parameter", name)
         most = self.max_completion_tokens or self.max_tokens or _DEFAULT_TOKENS
         top_p = 1.0 if self.top_p is None else self.top_p
@@ -125,10 +134,17 @@ class Completion:
 
     def whole(self, reply: Reply) -> dict[str, Any]:
         message = {"role": "assistant", "content": reply.text, "refusal": None}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": reply.finish_reason}
+        choice = {
+            "index": 0,
+            "message": message,
+            "logprobs": None,
+            "finish_reason": reply.finish_reason,
+        }
         return self._object("chat.completion", [choice]) | _usage(reply) | explanation(reply)
 
-    async def events(self, reply: Reply, pieces: AsyncIterator[str], with_usage: bool) -> AsyncIterator[bytes]:
+    async def events(
+        self, reply: Reply, pieces: AsyncIterator[str], with_usage: bool
+    ) -> AsyncIterator[bytes]:
         yield event(self._chunk({"role": "assistant", "content": ""}))
         async for piece in pieces:
             yield event(self._chunk({"content": piece}))
@@ -147,9 +163,20 @@ class Completion:
 
 def _usage(reply: Reply) -> dict[str, Any]:
     read, written = reply.usage
-    return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
+    return {
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        }
+    }
 
 
 def explanation(reply: Reply) -> dict[str, Any]:
-    shown = {name: records(getattr(reply, name)) for name in ("recalled", "notes", "stated", "written")}
-    return {"everlearn": shown | {"forgotten": None if reply.forgotten is None else asdict(reply.forgotten)}}
+    shown = {
+        name: records(getattr(reply, name)) for name in ("recalled", "notes", "stated", "written")
+    }
+    return {
+        "everlearn": shown
+        | {"forgotten": None if reply.forgotten is None else asdict(reply.forgotten)}
+    }

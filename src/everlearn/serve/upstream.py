@@ -31,13 +31,18 @@ class Upstream:
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError
         except ValueError:
-            raise EverlearnError("the upstream must be a URL such as http://localhost:11434/v1") from None
+            raise EverlearnError(
+                "the upstream must be a URL such as http://localhost:11434/v1"
+            ) from None
         self._assistant = assistant
         self._client = httpx2.AsyncClient(
             base_url=url if parts.path.strip("/") else url.rstrip("/") + "/v1",
-            headers={"content-type": "application/json"} | ({"authorization": f"Bearer {key}"} if key else {}),
+            headers={"content-type": "application/json"}
+            | ({"authorization": f"Bearer {key}"} if key else {}),
             timeout=_TIMEOUT,
-            trust_env=not is_loopback(parts.hostname),  # A proxy has no business with local memories.
+            trust_env=not is_loopback(
+                parts.hostname
+            ),  # A proxy has no business with local memories.
         )
 
     async def close(self) -> None:
@@ -49,9 +54,17 @@ class Upstream:
         return await self._relay(request.method, name, await protocol.read_body(request), None)
 
     async def chat(self, request: Request, body: bytes, user: str) -> Response:
-        chat, sent, assistant = protocol.parse(protocol.Chat, body), orjson.loads(body), self._assistant
+        chat, sent, assistant = (
+            protocol.parse(protocol.Chat, body),
+            orjson.loads(body),
+            self._assistant,
+        )
         heard = await asyncio.to_thread(
-            assistant.hear, chat.messages, user, retry=protocol.is_retry(request), retry_seconds=protocol.RETRY_SECONDS
+            assistant.hear,
+            chat.messages,
+            user,
+            retry=protocol.is_retry(request),
+            retry_seconds=protocol.RETRY_SECONDS,
         )
         if heard.confirmation:
             return _confirmation(Reply(heard, ()), sent)
@@ -60,14 +73,24 @@ class Upstream:
         answer = await self._relay("POST", "chat/completions", orjson.dumps(sent), keep)
         if answer.status_code == 200 and not isinstance(answer, StreamingResponse):
             with contextlib.suppress(ValueError, TypeError):
-                return JSONResponse(orjson.loads(answer.body) | protocol.explanation(Reply(heard, ())))
+                return JSONResponse(
+                    orjson.loads(answer.body) | protocol.explanation(Reply(heard, ()))
+                )
         return answer
 
-    async def _relay(self, method: str, name: str, body: bytes, keep: Callable[[str], None] | None) -> Response:
+    async def _relay(
+        self, method: str, name: str, body: bytes, keep: Callable[[str], None] | None
+    ) -> Response:
         """Answer as the upstream does. The caller's own headers and key never reach it."""
         try:
-            answer = await self._client.send(self._client.build_request(method, name, content=body), stream=True)
-            headers = {name: answer.headers[name] for name in ("content-type", "retry-after") if name in answer.headers}
+            answer = await self._client.send(
+                self._client.build_request(method, name, content=body), stream=True
+            )
+            headers = {
+                name: answer.headers[name]
+                for name in ("content-type", "retry-after")
+                if name in answer.headers
+            }
             if "text/event-stream" in headers.get("content-type", ""):
                 return StreamingResponse(_events(answer, keep), answer.status_code, headers)
             content = await answer.aread()
@@ -78,7 +101,9 @@ class Upstream:
         return Response(content, answer.status_code, headers)
 
 
-async def _events(answer: httpx2.Response, keep: Callable[[str], None] | None) -> AsyncIterator[bytes]:
+async def _events(
+    answer: httpx2.Response, keep: Callable[[str], None] | None
+) -> AsyncIterator[bytes]:
     text, rest = "", b""
     try:
         async for piece in answer.aiter_bytes():
@@ -116,4 +141,6 @@ def _confirmation(reply: Reply, sent: dict[str, object]) -> Response:
 
 
 def _unreachable(error: Exception) -> RefusalError:
-    return RefusalError(502, f"the upstream server failed: {type(error).__name__}", "upstream_failed")
+    return RefusalError(
+        502, f"the upstream server failed: {type(error).__name__}", "upstream_failed"
+    )

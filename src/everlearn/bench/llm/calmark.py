@@ -3,8 +3,8 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,6 +16,7 @@ from transformers import AutoModelForCausalLM
 
 from everlearn.bench import domains
 from everlearn.bench.llm.edits import SPLITS, Edit, Row, percent, read_edits
+from everlearn.bench.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.core.finding import find_inputs
 from everlearn.core.records import open_records
 from everlearn.llm import Assistant, Settings
@@ -35,13 +36,18 @@ _EWC_STRENGTH, _PASSAGE_TOKENS = 100.0, 128
 
 
 def _edits(folder: Path, split: str, count: int) -> list[Edit]:
-    return [each for name in SPLITS for each in read_edits(folder / "facts", name, split)[: count // 2]]
+    return [
+        each for name in SPLITS for each in read_edits(folder / "facts", name, split)[: count // 2]
+    ]
 
 
 def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
     """Teach, consolidate and export, then question the adapter in plain transformers and PEFT."""
     edits, backbone = _edits(folder, split, count), load_backbone(model, None)
-    texts = [domain.training[-5000:].decode(errors="ignore") for domain in domains.load(folder / "domains")]
+    texts = [
+        domain.training[-5000:].decode(errors="ignore")
+        for domain in domains.load(folder / "domains")
+    ]
     pieces = [text[at:] for text in texts for at in (0, 2500)]
     passages = [torch.tensor([backbone.encode(each)[:_PASSAGE_TOKENS]]) for each in pieces]
     with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
@@ -58,7 +64,9 @@ def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
     def gives(prompt: str, target: str) -> bool:
         """One pass tells whether each token of the answer is the greedy choice."""
         sentence = example(backbone, prompt, f" {target}")
-        logits = adapted(torch.tensor([sentence.tokens[:-1]]), logits_to_keep=sentence.scored).logits
+        logits = adapted(
+            torch.tensor([sentence.tokens[:-1]]), logits_to_keep=sentence.scored
+        ).logits
         return tuple(logits[0].argmax(1).tolist()) == sentence.tokens[-sentence.scored :]
 
     with torch.inference_mode():
@@ -80,10 +88,29 @@ class _Task:
 
 
 _TASKS = (
-    _Task("sst2", ("sentence", "label"), ("Review: {}\nSentiment:", "A review says: {}\nThe sentiment:"), ("negative", "positive")),
-    _Task("mrpc", ("sentence1", "sentence2", "label"), ("A: {}\nB: {}\nMeaning:", "First: {}\nSecond: {}\nTheir meaning:"), ("different", "same")),
-    _Task("rte", ("sentence1", "sentence2", "label"), ("{}\nClaim: {}\nFollows:", "Text: {}\nA claim: {}\nIt follows:"), ("yes", "no")),
-    _Task("squad", ("context", "question", "answers"), ("{}\nQuestion: {}\nAnswer:", "Passage: {}\nQ: {}\nA:")),
+    _Task(
+        "sst2",
+        ("sentence", "label"),
+        ("Review: {}\nSentiment:", "A review says: {}\nThe sentiment:"),
+        ("negative", "positive"),
+    ),
+    _Task(
+        "mrpc",
+        ("sentence1", "sentence2", "label"),
+        ("A: {}\nB: {}\nMeaning:", "First: {}\nSecond: {}\nTheir meaning:"),
+        ("different", "same"),
+    ),
+    _Task(
+        "rte",
+        ("sentence1", "sentence2", "label"),
+        ("{}\nClaim: {}\nFollows:", "Text: {}\nA claim: {}\nIt follows:"),
+        ("yes", "no"),
+    ),
+    _Task(
+        "squad",
+        ("context", "question", "answers"),
+        ("{}\nQuestion: {}\nAnswer:", "Passage: {}\nQ: {}\nA:"),
+    ),
 )
 
 
@@ -94,16 +121,29 @@ def _lessons(backbone: Backbone, folder: Path, task: _Task, part: str, count: in
     for *texts, label in rows[:: max(1, len(rows) // count)][:count]:
         answer = task.labels[int(label)] if task.labels else label[0]
         if not task.labels:  # Only the sentence with the answer, which a CPU can afford.
-            texts[0] = next((each for each in re.split(r"(?<=\.) ", texts[0]) if answer in each), texts[0])
-        training, held_out = (example(backbone, each.format(*texts), f" {answer}") for each in task.wordings)
+            texts[0] = next(
+                (each for each in re.split(r"(?<=\.) ", texts[0]) if answer in each), texts[0]
+            )
+        training, held_out = (
+            example(backbone, each.format(*texts), f" {answer}") for each in task.wordings
+        )
         lessons.append(Lesson([training], [held_out]))
     return lessons
 
 
-def sequence(folder: Path, split: str, model: str, count: int, method: str, seed: int) -> dict[str, Any]:
+def sequence(
+    folder: Path, split: str, model: str, count: int, method: str, seed: int
+) -> dict[str, Any]:
     """`matrix[i][j]` is the share of task i's rewordings that are answered after task j."""
-    backbone, gate, chance = load_backbone(model, None), gate_for(ENCODER, None), np.random.default_rng(seed)
-    statements = [as_statement(each.prompt, each.target, each.subject) for each in _edits(folder, split, count)]
+    backbone, gate, chance = (
+        load_backbone(model, None),
+        gate_for(ENCODER, None),
+        np.random.default_rng(seed),
+    )
+    statements = [
+        as_statement(each.prompt, each.target, each.subject)
+        for each in _edits(folder, split, count)
+    ]
     tasks = {"facts": lessons_for(backbone, gate, statements)}
     tasks |= {task.name: _lessons(backbone, folder, task, "train", count) for task in _TASKS}
     shadow, ewc = Shadow(TopBlocks(backbone), seed=seed), _Ewc()
@@ -120,13 +160,49 @@ def sequence(folder: Path, split: str, model: str, count: int, method: str, seed
         if not (swapped := result.passes(Settings())):
             shadow.restore(active)
         change = {"loss before": result.loss_before, "loss after": result.loss_after}
-        swaps.append({"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped})
+        swaps.append(
+            {"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped}
+        )
         if method == "EWC" and swapped:
             ewc.anchor(shadow, [each.training[0] for each in lessons])
         memory, days = memory + lessons, days + [86400.0 * day] * len(lessons)
-        columns.append([_accuracy(shadow, each) if at <= day else None for at, each in enumerate(tasks.values())])
-    unseen = fmean(_accuracy(shadow, _lessons(backbone, folder, task, "dev", count)) for task in _TASKS)
-    return {"tasks": list(tasks), "matrix": list(zip(*columns, strict=True)), "swaps": swaps, "unseen": unseen}
+        columns.append(
+            [
+                _accuracy(shadow, each) if at <= day else None
+                for at, each in enumerate(tasks.values())
+            ]
+        )
+    unseen = fmean(
+        _accuracy(shadow, _lessons(backbone, folder, task, "dev", count)) for task in _TASKS
+    )
+    return {
+        "tasks": list(tasks),
+        "matrix": list(zip(*columns, strict=True)),
+        "swaps": swaps,
+        "unseen": unseen,
+    }
+
+
+def summarise(finished: list[Finished]) -> Iterator[View]:
+    yield from table_each(run for run in finished if run.name not in METHODS)
+    runs, retention = [run for run in finished if run.name in METHODS], []
+    for run in runs:
+        matrix, tasks = run.value["matrix"], run.value["tasks"]
+        kept = {
+            "when new": fmean(row[at] for at, row in enumerate(matrix)),
+            "at the end": fmean(row[-1] for row in matrix),
+            "forgetting": fmean(row[at] - row[-1] for at, row in enumerate(matrix[:-1])),
+            "unseen examples": run.value["unseen"],
+        }
+        retention.append(replace(run, value=kept))
+        yield HeatMap(
+            f"{run.name}, seed {run.seed}", matrix, tasks, tasks, "after", "task", "% right"
+        )
+    if runs:
+        yield Table("Retention, in percent", mean_rows(retention))
+        yield Table(
+            "Swaps", [{"method": run.name} | each for run in runs for each in run.value["swaps"]]
+        )
 
 
 def _accuracy(shadow: Shadow, lessons: Sequence[Lesson]) -> float:
@@ -150,6 +226,10 @@ class _Ewc:
     def penalty(self, shadow: Shadow) -> Callable[[], torch.Tensor] | None:
         def pull() -> torch.Tensor:
             parts = zip(self._fisher, shadow.weights, self._anchors, strict=True)
-            return _EWC_STRENGTH / 2 * torch.stack([(f * (w - a) ** 2).sum() for f, w, a in parts]).sum()
+            return (
+                _EWC_STRENGTH
+                / 2
+                * torch.stack([(f * (w - a) ** 2).sum() for f, w, a in parts]).sum()
+            )
 
         return pull if self._anchors else None

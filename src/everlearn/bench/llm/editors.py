@@ -56,7 +56,9 @@ class Grace(InPrompt):
         super().__init__(blocks)
         self._keys, self._values = list[torch.Tensor](), list[torch.Tensor]()
         self._start, self._is_new = 0, False
-        blocks.model.get_submodule(blocks.linears[len(blocks.linears) // 2][-1]).register_forward_hook(self._replace)
+        blocks.model.get_submodule(
+            blocks.linears[len(blocks.linears) // 2][-1]
+        ).register_forward_hook(self._replace)
 
     def edit(self, sentence: Example) -> None:
         self._is_new = True
@@ -69,7 +71,9 @@ class Grace(InPrompt):
         self._start = len(sentence.tokens) - sentence.scored - 1
         return super().gives(sentence)
 
-    def _replace(self, _: object, inputs: tuple[torch.Tensor], outputs: torch.Tensor) -> torch.Tensor:
+    def _replace(
+        self, _: object, inputs: tuple[torch.Tensor], outputs: torch.Tensor
+    ) -> torch.Tensor:
         key = inputs[0][0, self._start].float()
         if self._is_new:
             self._keys.append(key)
@@ -84,7 +88,11 @@ class Grace(InPrompt):
         return torch.cat([outputs[:, : self._start], value], 1)
 
 
-EDITORS = {"the fact in the prompt": InPrompt, "sequential LoRA": SequentialLora, "GRACE-style": Grace}
+EDITORS = {
+    "the fact in the prompt": InPrompt,
+    "sequential LoRA": SequentialLora,
+    "GRACE-style": Grace,
+}
 
 
 def peer(folder: Path, name: str, split: str, model: str, edits: int, editor: str) -> list[Row]:
@@ -92,7 +100,11 @@ def peer(folder: Path, name: str, split: str, model: str, edits: int, editor: st
     blocks = TopBlocks(backbone)
     fields = {"locality": "locality_prompt", "other relation": "other_relation_prompt"}
     in_prompt = EDITORS[editor] is InPrompt
-    before = {} if in_prompt else {k: _greedy(blocks, [getattr(e, f) for e in taught]) for k, f in fields.items()}
+    before = (
+        {}
+        if in_prompt
+        else {k: _greedy(blocks, [getattr(e, f) for e in taught]) for k, f in fields.items()}
+    )
     method, start = EDITORS[editor](blocks), time.perf_counter()
     for each in taught:
         method.edit(example(backbone, each.prompt, f" {each.target}"))

@@ -25,7 +25,11 @@ from everlearn.llm.model.backbone import load_backbone
 Row = dict[str, Any]
 
 SPLITS = {
-    "counterfact": {"test": slice(1000), "calibration": slice(1000, 1600), "tuning": slice(1600, None)},
+    "counterfact": {
+        "test": slice(1000),
+        "calibration": slice(1000, 1600),
+        "tuning": slice(1600, None),
+    },
     "zsre": {"test": slice(998), "calibration": slice(998, 1140), "tuning": slice(1140, None)},
 }
 COMPARED_TOKENS = 3
@@ -67,9 +71,13 @@ class _Examiner:
 
     def is_unchanged(self, prompt: str) -> bool:
         # Behind closed gates the computation is the base model's, so there is nothing to compare.
-        if not self.assistant.settings.rule and not any(v.is_open for v in self.assistant.explain(prompt)):
+        if not self.assistant.settings.rule and not any(
+            v.is_open for v in self.assistant.explain(prompt)
+        ):
             return True
-        taught, untaught = (self.assistant.complete(prompt, COMPARED_TOKENS, user) for user in ("default", "nobody"))
+        taught, untaught = (
+            self.assistant.complete(prompt, COMPARED_TOKENS, user) for user in ("default", "nobody")
+        )
         return taught == untaught
 
     def scores(self, name: str, edits: Sequence[Edit]) -> Row:
@@ -79,7 +87,9 @@ class _Examiner:
             "efficacy": self.efficacy(edits),
             "paraphrase": percent(self.gives(each.paraphrase, each.target) for each in edits),
             "locality": percent(self.is_unchanged(each.locality_prompt) for each in edits),
-            "other relation": percent(self.is_unchanged(each.other_relation_prompt) for each in edits),
+            "other relation": percent(
+                self.is_unchanged(each.other_relation_prompt) for each in edits
+            ),
         }
 
 
@@ -99,7 +109,9 @@ def _teach_all(assistant: Assistant, edits: Sequence[Edit], with_subject: bool =
     return {"refused": refused, "ms an edit": 1000 * fmean(seconds)}
 
 
-def sequential(folder: Path, name: str, split: str, model: str, edits: int, sample: int) -> list[Row]:
+def sequential(
+    folder: Path, name: str, split: str, model: str, edits: int, sample: int
+) -> list[Row]:
     """The paper's P0 to P2. The variants are scored on an evenly spaced sample of the edits."""
     taught = read_edits(folder, name, split)[:edits]
     some = taught[:: max(1, len(taught) // sample)]
@@ -107,14 +119,20 @@ def sequential(folder: Path, name: str, split: str, model: str, edits: int, samp
         with Assistant(scratch, model) as assistant:
             assistant.teach("Warming up takes a", "moment", user="another")
             cost = _teach_all(assistant, taught)
-            passes = bare_forward_seconds(model, [f"{each.prompt} {each.target}" for each in some[:30]])
+            passes = bare_forward_seconds(
+                model, [f"{each.prompt} {each.target}" for each in some[:30]]
+            )
             cost["forward passes"] = cost["ms an edit"] / 1000 / passes
             rows = [_Examiner(assistant).scores("all edits", taught) | cost]
-        with Assistant(scratch, model, settings=Settings(relations=_calibration(folder))) as assistant:
+        with Assistant(
+            scratch, model, settings=Settings(relations=_calibration(folder))
+        ) as assistant:
             rows.append(_Examiner(assistant).scores("benchmark's calibration", some))
         with Assistant(scratch, model) as assistant:
             rows.append(_Examiner(assistant).scores("after a restart", some))
-            rows.append(_Examiner(assistant).scores("another letter case", list(map(_recased, some))))
+            rows.append(
+                _Examiner(assistant).scores("another letter case", list(map(_recased, some)))
+            )
             rows.append(_Examiner(assistant, True).scores("through chat", some))
     with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
         cost = _teach_all(assistant, taught, with_subject=False)
@@ -124,15 +142,27 @@ def sequential(folder: Path, name: str, split: str, model: str, edits: int, samp
 def top_k(folder: Path, name: str, split: str, model: str, edits: int, rate: float) -> list[Row]:
     taught = read_edits(folder, name, split)[:edits]
     settings = Settings(rule=TopK(rate=rate, longest_step=1e3, furthest=1e3))
-    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model, settings=settings) as assistant:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Assistant(scratch, model, settings=settings) as assistant,
+    ):
         cost = _teach_all(assistant, taught)
         return [_Examiner(assistant).scores(f"the paper's rule, rate {rate:g}", taught) | cost]
 
 
 def near_misses(model: str) -> list[Row]:
-    """Everyday facts, all taught to one user, and how often each kind of question gets the answer."""
-    facts = tomllib.loads(files(__package__).joinpath("probes.toml").read_text(encoding="utf-8"))["facts"]
-    kinds = ("as taught", "reworded", "sibling relation", "negated", "near-miss name", "someone else")
+    """How often each kind of question gets the answer of an everyday fact."""
+    facts = tomllib.loads(files(__package__).joinpath("probes.toml").read_text(encoding="utf-8"))[
+        "facts"
+    ]
+    kinds = (
+        "as taught",
+        "reworded",
+        "sibling relation",
+        "negated",
+        "near-miss name",
+        "someone else",
+    )
     forced: dict[str, list[bool]] = {kind: [] for kind in kinds}
     with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
         for subject, prompt, answer, *_ in facts:
@@ -143,8 +173,13 @@ def near_misses(model: str) -> list[Row]:
                     if kind in kinds[:2]:
                         forced[kind].append(_Examiner(assistant).gives(question, answer))
                     else:
-                        forced[kind].append(any(each.is_open for each in assistant.explain(question)))
-    return [{"question": kind, "probes": len(each), "taught answer given": percent(each)} for kind, each in forced.items()]
+                        forced[kind].append(
+                            any(each.is_open for each in assistant.explain(question))
+                        )
+    return [
+        {"question": kind, "probes": len(each), "taught answer given": percent(each)}
+        for kind, each in forced.items()
+    ]
 
 
 def capacity(model: str, count: int, sample: int) -> list[Row]:
@@ -152,7 +187,10 @@ def capacity(model: str, count: int, sample: int) -> list[Row]:
     edits, pooled = invented_edits(count), min(100, count // 2)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        with Assistant(scratch / "other", model) as other, (scratch / "pool.jsonl").open("wb") as file:
+        with (
+            Assistant(scratch / "other", model) as other,
+            (scratch / "pool.jsonl").open("wb") as file,
+        ):
             _teach_all(other, edits[:pooled])
             write_facts(other.facts(), file)
         with Assistant(scratch / "main", model) as assistant:
@@ -163,8 +201,14 @@ def capacity(model: str, count: int, sample: int) -> list[Row]:
             prompts = [each.other_relation_prompt for each in edits[-6:]]
             ours, bare = seconds_a_token(assistant, prompts)
             untaught = seconds_a_token(assistant, prompts, "nobody")[0]
-            scores = {"efficacy": efficacy(edits[:: max(1, count // sample)]), "pooled efficacy": efficacy(edits[:pooled])}
-            speed = {"time against transformers": ours / bare, "time against no facts": ours / untaught}
+            scores = {
+                "efficacy": efficacy(edits[:: max(1, count // sample)]),
+                "pooled efficacy": efficacy(edits[:pooled]),
+            }
+            speed = {
+                "time against transformers": ours / bare,
+                "time against no facts": ours / untaught,
+            }
             return [{"facts": len(assistant.facts())} | scores | speed | cost]
 
 
@@ -173,7 +217,9 @@ def invented_edits(count: int) -> list[Edit]:
     chance, edits = random.Random(0), list[Edit]()
 
     def word() -> str:
-        return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(3)).title()
+        return "".join(
+            chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(3)
+        ).title()
 
     while len(edits) < count:
         person = f"{word()} {word()}"
@@ -186,7 +232,9 @@ def invented_edits(count: int) -> list[Edit]:
 def _recased(edit: Edit) -> Edit:
     other = edit.subject.upper() if edit.subject.islower() else edit.subject.lower()
     fields = ("prompt", "paraphrase", "other_relation_prompt")
-    return replace(edit, **{name: getattr(edit, name).replace(edit.subject, other) for name in fields})
+    return replace(
+        edit, **{name: getattr(edit, name).replace(edit.subject, other) for name in fields}
+    )
 
 
 def _calibration(folder: Path) -> tuple[Relation, ...]:
@@ -194,7 +242,10 @@ def _calibration(folder: Path) -> tuple[Relation, ...]:
     groups, answers = DisjointSet(), dict[str, str]()
     for edit in (each for name in SPLITS for each in read_edits(folder, name, "calibration")):
         first, second = (each.replace(edit.subject, "X") for each in (edit.prompt, edit.paraphrase))
-        if all("X" in each.replace("'", " ").replace(",", " ").replace("?", " ").split() for each in (first, second)):
+        if all(
+            "X" in each.replace("'", " ").replace(",", " ").replace("?", " ").split()
+            for each in (first, second)
+        ):
             groups.add(first)
             groups.add(second)
             groups.merge(first, second)

@@ -38,7 +38,9 @@ def read_conversations(folder: Path) -> list[Conversation]:
     path = folder / "locomo10.json"
     try:
         with explaining(f"read {path}"):
-            return [_conversation(each) for each in orjson.loads(path.read_text(encoding="utf-8-sig"))]
+            return [
+                _conversation(each) for each in orjson.loads(path.read_text(encoding="utf-8-sig"))
+            ]
     except (ValueError, LookupError, TypeError) as error:
         raise EverlearnError(f"{path} is not in LoCoMo's format: {error!r}") from error
 
@@ -47,13 +49,22 @@ def _conversation(item: dict[str, Any]) -> Conversation:
     turns, positions = list[tuple[str, str, float]](), {}
     for name, session in item["conversation"].items():
         if isinstance(session, list):
-            when = datetime.strptime(item["conversation"][f"{name}_date_time"], "%I:%M %p on %d %B, %Y")
+            when = datetime.strptime(
+                item["conversation"][f"{name}_date_time"], "%I:%M %p on %d %B, %Y"
+            )
             for turn in session:
                 positions[turn["dia_id"]] = len(turns)
                 photo = f" [photo: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
                 turns.append((turn["speaker"], turn["text"] + photo, when.timestamp()))
     questions = [
-        (each["question"], {positions[name] for name in re.findall(r"D\d+:\d+", " ".join(each["evidence"])) if name in positions})
+        (
+            each["question"],
+            {
+                positions[name]
+                for name in re.findall(r"D\d+:\d+", " ".join(each["evidence"]))
+                if name in positions
+            },
+        )
         for each in item["qa"]
         if each["category"] != _UNANSWERABLE
     ]
@@ -64,30 +75,53 @@ def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
     conversations, encoder = read_conversations(folder), SentenceEncoder(ENCODER)
     found, confidences = dict[str, list[float]](), list[float]()
     for each in conversations[:_TUNING] if validation else conversations[_TUNING:]:
-        texts, questions = [f"{who}: {text}" for who, text, _ in each.turns], [q for q, _ in each.questions]
-        scores = {"BM25": _bm25(texts, questions), "float MiniLM": encoder.encode(questions) @ encoder.encode(texts).T}
+        texts, questions = (
+            [f"{who}: {text}" for who, text, _ in each.turns],
+            [q for q, _ in each.questions],
+        )
+        scores = {
+            "BM25": _bm25(texts, questions),
+            "float MiniLM": encoder.encode(questions) @ encoder.encode(texts).T,
+        }
         best = {name: np.argsort(-table)[:, :_RECALLED].tolist() for name, table in scores.items()}
         with tempfile.TemporaryDirectory() as scratch:
             with Assistant(scratch, lazy=True) as assistant:
-                at = {assistant.remember(text, speaker=who, time=when).id: i for i, (who, text, when) in enumerate(each.turns)}
+                at = {
+                    assistant.remember(text, speaker=who, time=when).id: i
+                    for i, (who, text, when) in enumerate(each.turns)
+                }
             for extra in (None, *HEURISTICS[1:3]):
-                with Assistant(scratch, settings=Settings(heuristics=("ease", extra or "ease")), lazy=True) as assistant:
+                with Assistant(
+                    scratch, settings=Settings(heuristics=("ease", extra or "ease")), lazy=True
+                ) as assistant:
                     recalled = [assistant.recall(question, _RECALLED) for question in questions]
-                best[f"with {extra}" if extra else "everlearn"] = [[at[e.id] for e in row] for row in recalled]
+                best[f"with {extra}" if extra else "everlearn"] = [
+                    [at[e.id] for e in row] for row in recalled
+                ]
                 confidences += [] if extra else [row[0].confidence or 0 for row in recalled]
         for name, rows in best.items():
-            shares = (len(wanted & set(row)) / len(wanted) for row, (_, wanted) in zip(rows, each.questions, strict=True))
+            shares = (
+                len(wanted & set(row)) / len(wanted)
+                for row, (_, wanted) in zip(rows, each.questions, strict=True)
+            )
             found.setdefault(name, []).extend(shares)
     ease = {"everlearn": roc_auc_score(np.array(found["everlearn"]) > 0, confidences)}
     return [
-        {"method": name, "questions": len(shares), "recall at 10": 100 * fmean(shares), "AUROC of ease": ease.get(name)}
+        {
+            "method": name,
+            "questions": len(shares),
+            "recall at 10": 100 * fmean(shares),
+            "AUROC of ease": ease.get(name),
+        }
         for name, shares in found.items()
     ]
 
 
 def _bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.75) -> Any:
     """With our stems, synonyms and stop words, which make it stronger."""
-    counter = CountVectorizer(analyzer=lambda text: [term for word in text.split() for term in terms(word)])
+    counter = CountVectorizer(
+        analyzer=lambda text: [term for word in text.split() for term in terms(word)]
+    )
     counts = counter.fit_transform(texts).toarray()
     holders, lengths = (counts > 0).sum(0), counts.sum(1, keepdims=True)
     rarity = np.log1p((len(texts) - holders + 0.5) / (holders + 0.5))
@@ -96,19 +130,39 @@ def _bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.
 
 
 def speed(folder: Path, episodes: int) -> list[dict[str, Any]]:
-    """The memory is filled with numbered copies of one conversation's turns, and timed on another's."""
+    """Filled with numbered copies of one conversation's turns, and timed on another's."""
     first, *_, last = read_conversations(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        memory, texts = Memory(Path(scratch), Settings(), None, True), [text for _, text, _ in first.turns]
-        turns = zip(texts, memory.embed(texts), (read_turn(each).asserted for each in texts), strict=True)
+        memory, texts = (
+            Memory(Path(scratch), Settings(), None, True),
+            [text for _, text, _ in first.turns],
+        )
+        turns = zip(
+            texts, memory.embed(texts), (read_turn(each).asserted for each in texts), strict=True
+        )
         with memory.changing("default"):
             for number, (text, vector, said) in enumerate(islice(cycle(turns), episodes)):
                 memory.store("default", f"{text} ({number})", vector, said)
         memory.database.close()
         with Assistant(scratch, lazy=True) as assistant:
-            rows = [{"call": "the first recall, which loads the index", "ms": 1000 * timed(assistant.recall, "Hello")}]
-            for call, given in ((assistant.remember, [t for _, t, _ in last.turns]), (assistant.recall, [q for q, _ in last.questions])):
+            rows = [
+                {
+                    "call": "the first recall, which loads the index",
+                    "ms": 1000 * timed(assistant.recall, "Hello"),
+                }
+            ]
+            for call, given in (
+                (assistant.remember, [t for _, t, _ in last.turns]),
+                (assistant.recall, [q for q, _ in last.questions]),
+            ):
                 pairs = [(timed(memory.embed, [each]), timed(call, each)) for each in given[:300]]
                 embedding, whole = map(median, zip(*pairs, strict=True))
-                rows.append({"call": call.__name__, "ms": 1000 * whole, "ms to embed": 1000 * embedding, "ratio": whole / embedding})
+                rows.append(
+                    {
+                        "call": call.__name__,
+                        "ms": 1000 * whole,
+                        "ms to embed": 1000 * embedding,
+                        "ratio": whole / embedding,
+                    }
+                )
     return rows

@@ -31,13 +31,16 @@ def token_speed(model: str) -> list[Row]:
         for each in invented_edits(4):
             assistant.teach(each.prompt, each.target)
         with ThreadPoolExecutor(1) as pool:
-            training, busy = pool.submit(assistant.consolidate), []
+            training, busy = pool.submit(assistant.consolidate), list[float]()
             while not training.done():
                 busy.append(our_seconds_a_token(assistant, _PROMPTS[len(busy) % len(_PROMPTS)])[0])
         idle, bare = seconds_a_token(assistant, _PROMPTS * 2)
         state = f"idle, with {len(assistant.versions())} adapter"
     timings = {"transformers": bare, state: idle, "while the shadow trains": fmean(busy)}
-    return [{"state": name, "ms a token": 1000 * each, "ratio": each / bare} for name, each in timings.items()]
+    return [
+        {"state": name, "ms a token": 1000 * each, "ratio": each / bare}
+        for name, each in timings.items()
+    ]
 
 
 @contextmanager
@@ -79,13 +82,18 @@ class _Client:
             while not stop.is_set():
                 self.own.add(secret := next(self.secrets))
                 is_fact = sum(self.acknowledged.values()) < _FACTS_EACH
-                told = f"Remember that I visited {secret}." if is_fact else f"What a day at {secret}!"
+                told = (
+                    f"Remember that I visited {secret}." if is_fact else f"What a day at {secret}!"
+                )
                 if self._say(http, told):
                     self.acknowledged[secret] = is_fact
                 self._say(http, f"Which places have I mentioned? ({len(self.own)})")
 
     def _say(self, http: httpx2.Client, text: str) -> bool:
-        body, start = {"messages": [{"role": "user", "content": text}], "max_tokens": 4, "user": self.name}, time.perf_counter()
+        body, start = (
+            {"messages": [{"role": "user", "content": text}], "max_tokens": 4, "user": self.name},
+            time.perf_counter(),
+        )
         try:
             answer = http.post("chat/completions", json=body).raise_for_status()
         except httpx2.HTTPError:
@@ -118,12 +126,26 @@ def _audit(folder: str, clients: list[_Client]) -> Row:
     lost = crossed = swaps = 0
     with Assistant(folder, lazy=True) as assistant:
         for client in clients:
-            said = set(_CODE.findall(" ".join(each.text for each in assistant.episodes(client.name))))
+            said = set(
+                _CODE.findall(" ".join(each.text for each in assistant.episodes(client.name)))
+            )
             facts = {fact.answer for fact in assistant.facts(client.name)}
-            lost += sum(s not in said or (is_fact and s not in facts) for s, is_fact in client.acknowledged.items())
-            crossed += sum(len((client.seen | said | facts) & other.own) for other in clients if other is not client)
+            lost += sum(
+                s not in said or (is_fact and s not in facts)
+                for s, is_fact in client.acknowledged.items()
+            )
+            crossed += sum(
+                len((client.seen | said | facts) & other.own)
+                for other in clients
+                if other is not client
+            )
             swaps += len(assistant.versions(client.name))
-    return {"acknowledged": sum(len(each.acknowledged) for each in clients), "lost": lost, "crossed users": crossed, "swaps": swaps}
+    return {
+        "acknowledged": sum(len(each.acknowledged) for each in clients),
+        "lost": lost,
+        "crossed users": crossed,
+        "swaps": swaps,
+    }
 
 
 def load(model: str, seconds: float) -> list[Row]:
@@ -131,15 +153,25 @@ def load(model: str, seconds: float) -> list[Row]:
     clients, rollbacks = _clients(), 0
     with tempfile.TemporaryDirectory() as scratch:
         options = ("--model", model, "--consolidate-every", "2")
-        with running_server(scratch, *options) as (_, url), _talking(clients, url), Assistant(scratch, lazy=True) as other:
+        with (
+            running_server(scratch, *options) as (_, url),
+            _talking(clients, url),
+            Assistant(scratch, lazy=True) as other,
+        ):
             end = time.monotonic() + seconds
             while time.monotonic() < end:
                 time.sleep(1)
-                for user, versions in [(user, found) for user in other.users() if (found := other.versions(user))][:1]:
+                for user, versions in [
+                    (user, found) for user in other.users() if (found := other.versions(user))
+                ][:1]:
                     other.rollback(0 if versions[-1].active else versions[-1].id, user)
                     rollbacks += 1
         waits = [each for client in clients for each in client.seconds]
-        served = {"requests": len(waits), "failed": sum(each.failures for each in clients), "median s": median(waits)}
+        served = {
+            "requests": len(waits),
+            "failed": sum(each.failures for each in clients),
+            "median s": median(waits),
+        }
         return [served | _audit(scratch, clients) | {"rollbacks": rollbacks}]
 
 
@@ -147,7 +179,10 @@ def crashes(model: str, kills: int, seed: int) -> list[Row]:
     clients, chance = _clients(), random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
         for _ in range(kills):
-            with running_server(scratch, "--model", model) as (process, url), _talking(clients, url) as stop:
+            with (
+                running_server(scratch, "--model", model) as (process, url),
+                _talking(clients, url) as stop,
+            ):
                 time.sleep(chance.uniform(1, 4))
                 process.kill()
                 stop.set()

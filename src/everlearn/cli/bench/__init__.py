@@ -2,7 +2,7 @@
 
 import click
 
-from everlearn.cli.bench import classes, continual, graph, jobs, sdm, stream
+from everlearn.cli.bench import classes, continual, graph, jobs, llm, sdm, stream
 
 _FAMILIES = [
     stream,
@@ -10,6 +10,7 @@ _FAMILIES = [
     continual,
     classes,
     sdm,
+    llm,
     graph,
 ]
 

@@ -10,19 +10,12 @@ from everlearn.cli.bench.stream import kenlm_option, validation_option
 from everlearn.cli.terminal import parse_size
 
 if TYPE_CHECKING:
-    from everlearn.bench.results import Finished, Table
     from everlearn.bench.runner import Suite
 
 preset_option = click.option("--preset", type=click.Choice(["default", "fast"]), default="default")
 size_option = click.option(
     "--size", type=parse_size, default="100MB", metavar="SIZE", help="How much text."
 )
-
-
-def _table_each(finished: list["Finished"]) -> list["Table"]:
-    from everlearn.bench.results import Table
-
-    return [Table(run.name, run.value) for run in finished]
 
 
 @suite_command("filter")
@@ -34,11 +27,12 @@ def _table_each(finished: list["Finished"]) -> list["Table"]:
 def filter_suite(threads: int, memory: bool, **settings: object) -> "Suite":
     """Time `filter` on JSON Lines beside `score_many`, with text from FOLDER."""
     from everlearn.bench.jobs import filtering
+    from everlearn.bench.results import table_each
     from everlearn.bench.runner import Run, Suite
 
     speed = Run("Speed", filtering.speed, settings | {"threads": threads})
     run = Run("Memory", filtering.memory, settings) if memory else speed
-    return Suite("filter", [run], _table_each, timed=True)
+    return Suite("filter", [run], table_each, timed=True)
 
 
 @suite_command()
@@ -62,13 +56,14 @@ def select(kenlm: Path | None, **data: object) -> "Suite":
 def logs(folder: Path, validation: bool) -> "Suite":
     """Rank, watch and time the Loghub samples in FOLDER, beside Drain3."""
     from everlearn.bench.jobs import logs
+    from everlearn.bench.results import table_each
     from everlearn.bench.runner import Run, Suite
 
     runs = [Run("AUROC", logs.ranking, {"folder": folder, "validation": validation})]
     if not validation:
         runs.append(Run("The loop, with no labels", logs.loop, {"folder": folder}))
         runs.append(Run("Speed", logs.speed, {"folder": folder}))
-    return Suite("logs", runs, _table_each, timed=True)
+    return Suite("logs", runs, table_each, timed=True)
 
 
 @suite_command()
@@ -78,9 +73,10 @@ def logs(folder: Path, validation: bool) -> "Suite":
 def merge(**settings: object) -> "Suite":
     """Learn FOLDER's files as four shards and merge them, beside one model that learned all."""
     from everlearn.bench.jobs.shards import merging
+    from everlearn.bench.results import table_each
     from everlearn.bench.runner import Run, Suite
 
-    return Suite("merge", [Run("Merging", merging, settings)], _table_each)
+    return Suite("merge", [Run("Merging", merging, settings)], table_each)
 
 
 @suite_command()

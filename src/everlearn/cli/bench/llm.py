@@ -1,26 +1,27 @@
 """The assistant's suites."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.bench.options import folder_argument, seeds_option, suite_command
+from everlearn.cli.bench.options import Decorator, folder_argument, seeds_option, suite_command
 from everlearn.cli.bench.stream import validation_option
 from everlearn.core.errors import needing_extra
 
 if TYPE_CHECKING:
-    from everlearn.bench.results import Finished, View
     from everlearn.bench.runner import Run, Suite
 
-model_option = click.option("--model", metavar="NAME", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A causal model.")
+model_option = click.option(
+    "--model", metavar="NAME", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A causal model."
+)
 
 
-def _count(name: str, default: int, help: str) -> Any:
+def _count(name: str, default: int, help: str) -> Decorator:
     return click.option(name, type=click.IntRange(min=2), default=default, help=help)
 
 
-def _parts(*names: str) -> Any:
+def _parts(*names: str) -> Decorator:
     return click.option("--part", "parts", type=click.Choice(names), multiple=True, default=names)
 
 
@@ -40,7 +41,16 @@ def _suite(name: str, runs: dict[str, list["Run"]], parts: tuple[str, ...]) -> "
 @_count("--sample", 250, "How many edits each variant is scored on.")
 @_count("--facts", 10_000, "For the test of capacity.")
 @validation_option
-def edits(folder: Path, model: str, parts: tuple[str, ...], edits: int, peer_edits: int, sample: int, facts: int, validation: bool) -> "Suite":
+def edits(
+    folder: Path,
+    model: str,
+    parts: tuple[str, ...],
+    edits: int,
+    peer_edits: int,
+    sample: int,
+    facts: int,
+    validation: bool,
+) -> "Suite":
     """Write the edits of FOLDER's counterfact.jsonl and zsre.jsonl, beside other editors."""
     from everlearn.bench.runner import Run
 
@@ -52,14 +62,29 @@ def edits(folder: Path, model: str, parts: tuple[str, ...], edits: int, peer_edi
         "sequential": [],
         "peers": [],
         "near-misses": [Run("Everyday facts", ours.near_misses, {"model": model})],
-        "capacity": [Run("Capacity", ours.capacity, {"model": model, "count": facts, "sample": sample})],
+        "capacity": [
+            Run("Capacity", ours.capacity, {"model": model, "count": facts, "sample": sample})
+        ],
     }
     for name in ours.SPLITS:
-        data = {"folder": folder, "name": name, "split": "tuning" if validation else "test", "model": model}
+        data = {
+            "folder": folder,
+            "name": name,
+            "split": "tuning" if validation else "test",
+            "model": model,
+        }
         few = data | {"edits": peer_edits}
-        runs["sequential"].append(Run(name, ours.sequential, data | {"edits": edits, "sample": sample}))
-        runs["peers"] += [Run(name, editors.peer, few | {"editor": each}) for each in editors.EDITORS]
-        runs["peers"] += [Run(name, ours.top_k, few | {"rate": rate}) for rate in (1e-5, 1e-2) if name == "counterfact"]
+        runs["sequential"].append(
+            Run(name, ours.sequential, data | {"edits": edits, "sample": sample})
+        )
+        runs["peers"] += [
+            Run(name, editors.peer, few | {"editor": each}) for each in editors.EDITORS
+        ]
+        runs["peers"] += [
+            Run(name, ours.top_k, few | {"rate": rate})
+            for rate in (1e-5, 1e-2)
+            if name == "counterfact"
+        ]
     return _suite("edits", runs, parts)
 
 
@@ -90,7 +115,15 @@ def recall(folder: Path, parts: tuple[str, ...], episodes: int, validation: bool
 @_count("--examples", 24, "For each task of the sequence, and for replay.")
 @validation_option
 @seeds_option(1)
-def calmark(folder: Path, model: str, parts: tuple[str, ...], facts: int, examples: int, validation: bool, seeds: range) -> "Suite":
+def calmark(
+    folder: Path,
+    model: str,
+    parts: tuple[str, ...],
+    facts: int,
+    examples: int,
+    validation: bool,
+    seeds: range,
+) -> "Suite":
     """Consolidate facts, and then five tasks in turn. FOLDER holds facts, reasoning and domains."""
     from everlearn.bench.runner import Run, Suite
 
@@ -100,7 +133,11 @@ def calmark(folder: Path, model: str, parts: tuple[str, ...], facts: int, exampl
     data = {"folder": folder, "split": "tuning" if validation else "test", "model": model}
     runs = {
         "export": [Run("The exported adapter", exported, data | {"count": facts})],
-        "sequence": [Run(m, sequence, data | {"count": examples, "method": m}, seed) for m in METHODS for seed in seeds],
+        "sequence": [
+            Run(m, sequence, data | {"count": examples, "method": m}, seed)
+            for m in METHODS
+            for seed in seeds
+        ],
     }
     return Suite("calmark", [run for part in parts for run in runs[part]], summarise)
 

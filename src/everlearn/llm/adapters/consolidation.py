@@ -53,7 +53,10 @@ class _Item:
 
 
 def attempt(
-    shadow: Shadow, new: list[Lesson], replayed: list[Lesson], penalty: Callable[[], Any] | None = None
+    shadow: Shadow,
+    new: list[Lesson],
+    replayed: list[Lesson],
+    penalty: Callable[[], Any] | None = None,
 ) -> Round:
     held_out = [each for lesson in (*new, *replayed) for each in lesson.held_out]
     before = shadow.blocks.evaluate(held_out)[0]
@@ -62,7 +65,9 @@ def attempt(
     return Round(len(new), len(replayed), before, after, shadow.general_change())
 
 
-def run_round(memory: Memory, backbone: Backbone, user: str, check: Callable[[], object]) -> Round | None:
+def run_round(
+    memory: Memory, backbone: Backbone, user: str, check: Callable[[], object]
+) -> Round | None:
     """Learn the next of a user's statements. None means that there were none left."""
     database, versions = memory.database, memory.versions
     with database.transaction(user):
@@ -78,7 +83,9 @@ def run_round(memory: Memory, backbone: Backbone, user: str, check: Callable[[],
     if old and new:
         codes, times = np.stack([item.code for item in old]), [item.time for item in old]
         count = max(len(new), _FEWEST_REPLAYED)
-        old = [old[at] for at in choose_replay(codes, times, count, np.random.default_rng(considered))]
+        old = [
+            old[at] for at in choose_replay(codes, times, count, np.random.default_rng(considered))
+        ]
     learned = known.union(*(item.ids for item in new))
 
     def still_wanted() -> None:
@@ -86,24 +93,34 @@ def run_round(memory: Memory, backbone: Backbone, user: str, check: Callable[[],
         check()
         with database.transaction(user):
             changed, era = database.era(user) != era, database.era(user)
-            gone = changed and not learned <= {id for item in _items(memory, user) for id in item.ids}
+            gone = changed and not learned <= {
+                id for item in _items(memory, user) for id in item.ids
+            }
             if gone or era is None or versions.active(user) != parent:
                 raise InterruptedRoundError
 
     result = None
     if new:
         shadow = Shadow(TopBlocks(backbone, still_wanted), start)
-        result = attempt(shadow, *(lessons_for(backbone, memory.gate, [item.statement for item in each]) for each in (new, old)))
+        lessons = lessons_for(backbone, memory.gate, [item.statement for item in (*new, *old)])
+        result = attempt(shadow, lessons[: len(new)], lessons[len(new) :])
     with memory.changing(user):
         era = None  # So that everything is checked once more.
         still_wanted()
         if result and result.passes(memory.settings):
             losses = (result.loss_before, result.loss_after, result.general_change)
-            version = versions.publish(user, shadow.files(), losses, learned, memory.settings.max_versions)
+            version = versions.publish(
+                user, shadow.files(), losses, learned, memory.settings.max_versions
+            )
             result = Round(**vars(result) | {"version": version})
         is_last = len(waiting) == len(new)
         reached = newest if is_last else max(new[-1].ids)
-        database.run("UPDATE users SET considered = ?, rebuild = rebuild AND ? WHERE user = ?", reached, not is_last, user)
+        database.run(
+            "UPDATE users SET considered = ?, rebuild = rebuild AND ? WHERE user = ?",
+            reached,
+            not is_last,
+            user,
+        )
     memory.tidy()
     return result
 
@@ -116,10 +133,15 @@ def _items(memory: Memory, user: str) -> list[_Item]:
         " ON id = episode WHERE statements.user = ? AND NOT outdated AND speaker = ''",
         user,
     )
-    sources = [(id, Statement(*said), np.frombuffer(code, np.uint8), time) for id, *said, code, time in rows]
+    sources = [
+        (id, Statement(*said), np.frombuffer(code, np.uint8), time)
+        for id, *said, code, time in rows
+    ]
     for fact in memory.book.all(user):
         if fact.rule == NEURONS:
-            sources.append((fact.id, fact, code_of(memory.book.arrays(fact)["embeddings"][2]), fact.time))
+            sources.append(
+                (fact.id, fact, code_of(memory.book.arrays(fact)["embeddings"][2]), fact.time)
+            )
     for id, statement, code, time in sources:
         if (claim := claim_of(statement)) and not claim.negated:
             found.setdefault(claim.key, _Item(statement, code, time)).ids.add(id)
@@ -131,6 +153,10 @@ def lessons_for(backbone: Backbone, gate: Gate, statements: list[Statement]) -> 
     relations = gate.encoder.encode([each.text for each in phrases])
     answers = gate.encoder.encode([each.answer for each in statements])
     return [
-        lesson_for(backbone, said, space.nearest(space.read_fact(phrase, relation, said.answer, answer)))
-        for said, phrase, relation, answer in zip(statements, phrases, relations, answers, strict=True)
+        lesson_for(
+            backbone, said, space.nearest(space.read_fact(phrase, relation, said.answer, answer))
+        )
+        for said, phrase, relation, answer in zip(
+            statements, phrases, relations, answers, strict=True
+        )
     ]

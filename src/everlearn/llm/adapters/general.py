@@ -17,7 +17,9 @@ _SAMPLE_TOKENS = 48
 def passages(backbone: Backbone) -> list[Example]:
     """Model-written prose, news, dialogue and code, which nothing is trained on."""
     lines = files(__package__).joinpath("general.txt").read_text(encoding="utf-8").splitlines()
-    encoded = (backbone.encode(line.replace("\\n", "\n"))[: backbone.context_length] for line in lines)
+    encoded = (
+        backbone.encode(line.replace("\\n", "\n"))[: backbone.context_length] for line in lines
+    )
     return [Example(tuple(tokens), len(tokens) - 1) for tokens in encoded]
 
 
@@ -30,7 +32,9 @@ def samples(backbone: Backbone, seed: int) -> list[Example]:
     chance = random.Random(seed)
     vocabulary = chance.choices(range(len(backbone.tokenizer)), k=16 * SAMPLES_AT_ONCE)
     named = [token for token in vocabulary if backbone.decode([token]).strip().istitle()]
-    firsts = chance.sample([*named[: SAMPLES_AT_ONCE * 3 // 4], *vocabulary][:SAMPLES_AT_ONCE], SAMPLES_AT_ONCE)
+    firsts = chance.sample(
+        [*named[: SAMPLES_AT_ONCE * 3 // 4], *vocabulary][:SAMPLES_AT_ONCE], SAMPLES_AT_ONCE
+    )
     tokens, cache = torch.tensor(firsts, device=backbone.device)[:, None], None
     for _ in range(_SAMPLE_TOKENS):
         with backbone.floor.background():

@@ -13,7 +13,13 @@ from everlearn.llm.english.statements import Statement
 from everlearn.llm.model.backbone import Backbone
 from everlearn.sdm import HammingIndex
 
-_FRAMES = ("It is known that {}", "Here is a fact. {}", "Notes\n\n{}", "As I recall, {}", "Indeed. {}")
+_FRAMES = (
+    "It is known that {}",
+    "Here is a fact. {}",
+    "Notes\n\n{}",
+    "As I recall, {}",
+    "Indeed. {}",
+)
 _STRANGERS = ("Alex Morgan", "Riverside", "Chen Wei", "Northwind", "Sara Haddad", "Model 300")
 _REWORDINGS = 4
 _HALF_LIFE = 30 * 86400.0

@@ -22,7 +22,7 @@ RANK, EPOCHS = 16, 7
 _RATE, _WARM_UP, _FEWEST_STEPS = 1.5e-3, 8, 40
 _SURE_ENOUGH = 0.4
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
-_ANCHORS, _ANCHOR_WEIGHT, _SAMPLE_BATCHES = 2, 6.0, 4
+_ANCHORS, _ANCHOR_WEIGHT, _SAMPLE_BATCHES = 2, 8.0, 4
 _STRANGERS = 4
 _PREFIX = "base_model.model."
 
@@ -30,12 +30,18 @@ _PREFIX = "base_model.model."
 class Shadow:
     """Goes on from the adapter whose files are `start`, or from none."""
 
-    def __init__(self, blocks: TopBlocks, start: Mapping[str, bytes] | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, blocks: TopBlocks, start: Mapping[str, bytes] | None = None, seed: int = 0
+    ) -> None:
         self.blocks, self._chance = blocks, random.Random(seed)
         targets = [name for block in blocks.linears for name in block]
         transposed = isinstance(blocks.model.get_submodule(targets[0]), Conv1D)
         self._config = peft.LoraConfig(
-            task_type="CAUSAL_LM", r=RANK, lora_alpha=RANK, target_modules=targets, fan_in_fan_out=transposed
+            task_type="CAUSAL_LM",
+            r=RANK,
+            lora_alpha=RANK,
+            target_modules=targets,
+            fan_in_fan_out=transposed,
         )
         self._adapted = peft.get_peft_model(blocks.model, self._config)
         self._config.base_model_name_or_path = blocks.backbone.name
@@ -43,17 +49,23 @@ class Shadow:
         self._unadapted: dict[Example, torch.Tensor] = {}
         generator = torch.Generator().manual_seed(seed)
         for down in filter(torch.any, self.weights):
-            down.data.copy_(torch.randn(down.shape, generator=generator) / (3 * down.shape[1]) ** 0.5)
+            down.data.copy_(
+                torch.randn(down.shape, generator=generator) / (3 * down.shape[1]) ** 0.5
+            )
         if start:
             self.restore(start)
 
-    def train(self, lessons: Sequence[Lesson], penalty: Callable[[], torch.Tensor] | None = None) -> None:
+    def train(
+        self, lessons: Sequence[Lesson], penalty: Callable[[], torch.Tensor] | None = None
+    ) -> None:
         """Learn the answers, while staying close to the base model on text of its own making."""
         examples = [each for lesson in lessons for each in lesson.training]
         batches = [batch for _ in range(EPOCHS) for batch in self._shuffled(examples)]
         while len(batches) < _FEWEST_STEPS:
             batches += self._shuffled(examples)
-        seeds = range(min(_SAMPLE_BATCHES, max(1, len(batches) * _ANCHORS // general.SAMPLES_AT_ONCE)))
+        seeds = range(
+            min(_SAMPLE_BATCHES, max(1, len(batches) * _ANCHORS // general.SAMPLES_AT_ONCE))
+        )
         samples = [each for seed in seeds for each in general.samples(self.blocks.backbone, seed)]
         unchanged = [each for lesson in lessons for each in lesson.unchanged]
         self.blocks.prepare([*examples, *samples, *unchanged])
@@ -61,7 +73,9 @@ class Shadow:
         optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0, fused=True)
         anchors = itertools.cycle(self._chance.sample(samples, len(samples)))
         for step, batch in enumerate(batches):
-            optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / _WARM_UP, 1, 2 - 2 * step / len(batches))
+            optimiser.param_groups[0]["lr"] = _RATE * min(
+                (step + 1) / _WARM_UP, 1, 2 - 2 * step / len(batches)
+            )
             with self.blocks.step(), torch.enable_grad():
                 loss = self.blocks.losses(batch).clamp(min=_SURE_ENOUGH).mean()
                 loss += _ANCHOR_WEIGHT * self._drift(list(itertools.islice(anchors, _ANCHORS)))
@@ -85,7 +99,9 @@ class Shadow:
         weights = peft.get_peft_model_state_dict(self._adapted, save_embedding_layers=False)
         return {
             CONFIG: json.dumps(config, default=sorted, indent=2).encode(),
-            WEIGHTS: safetensors.torch.save({name: each.cpu() for name, each in weights.items()}, {"format": "pt"}),
+            WEIGHTS: safetensors.torch.save(
+                {name: each.cpu() for name, each in weights.items()}, {"format": "pt"}
+            ),
         }
 
     def restore(self, files: Mapping[str, bytes]) -> None:
@@ -103,11 +119,17 @@ class Shadow:
         """The KL divergence from the base model."""
         wanted = self.blocks.logits(torch.cat([self._unadapted[each] for each in anchors]))
         given = self.blocks.logits(self.blocks.states(anchors))
-        return functional.kl_div(given.log_softmax(1), wanted.log_softmax(1), log_target=True, reduction="batchmean")
+        return functional.kl_div(
+            given.log_softmax(1), wanted.log_softmax(1), log_target=True, reduction="batchmean"
+        )
 
     def _shuffled(self, examples: Sequence[Example]) -> list[list[Example]]:
         """Batches of like length, so that little is padding."""
-        batches = list(batched(sorted(examples, key=lambda each: len(each.tokens) * self._chance.uniform(1, 1.3))))
+        batches = list(
+            batched(
+                sorted(examples, key=lambda each: len(each.tokens) * self._chance.uniform(1, 1.3))
+            )
+        )
         return self._chance.sample(batches, len(batches))
 
 

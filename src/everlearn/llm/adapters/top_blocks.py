@@ -46,7 +46,9 @@ class TopBlocks:
                 self._below[each] = rows[: len(each.tokens) - 1].clone()
             raise _FarEnoughError
 
-        new = sorted({*examples} - self._below.keys(), key=lambda each: (len(each.tokens), each.tokens))
+        new = sorted(
+            {*examples} - self._below.keys(), key=lambda each: (len(each.tokens), each.tokens)
+        )
         for batch in batched(new):
             hook = self._first.register_forward_pre_hook(functools.partial(keep, batch))
             with self.step(), hook, suppress(_FarEnoughError):
@@ -54,7 +56,7 @@ class TopBlocks:
 
     @torch.no_grad()
     def evaluate(self, examples: Sequence[Example]) -> tuple[float, float]:
-        """The mean loss of an answer's token, and the share of answers that greedy decoding gives."""
+        """The mean loss of an answer's token, and the share of answers given greedily."""
         self.prepare(examples)
         losses, right = [], list[bool]()
         for batch in batched(sorted(examples, key=lambda each: len(each.tokens))):
@@ -81,7 +83,12 @@ class TopBlocks:
             for block in self._lower:
                 del block.forward
         ends = (len(each.tokens) - 1 for each in batch)
-        return torch.cat([rows[end - each.scored : end] for rows, each, end in zip(states, batch, ends, strict=True)])
+        return torch.cat(
+            [
+                rows[end - each.scored : end]
+                for rows, each, end in zip(states, batch, ends, strict=True)
+            ]
+        )
 
     def logits(self, states: torch.Tensor) -> torch.Tensor:
         return self.model.get_output_embeddings()(states).float()
@@ -89,7 +96,9 @@ class TopBlocks:
     def _run(self, batch: Sequence[Example]) -> torch.Tensor:
         # Padding goes last, where causal attention never looks.
         tokens = pad_sequence([torch.tensor(each.tokens[:-1]) for each in batch], batch_first=True)
-        return self.model.base_model(tokens.to(self.backbone.device), use_cache=False).last_hidden_state
+        return self.model.base_model(
+            tokens.to(self.backbone.device), use_cache=False
+        ).last_hidden_state
 
     def _answers(self, batch: Sequence[Example]) -> torch.Tensor:
         tokens = [token for each in batch for token in each.tokens[-each.scored :]]

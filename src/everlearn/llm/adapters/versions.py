@@ -40,7 +40,8 @@ class Versions:
         active = self.active(user)
         rows = self._database.run(
             "SELECT id, time, loss_before, loss_after, general_change,"
-            " (SELECT count(*) FROM learned WHERE version = id) FROM versions WHERE user = ? ORDER BY id",
+            " (SELECT count(*) FROM learned WHERE version = id)"
+            " FROM versions WHERE user = ? ORDER BY id",
             user,
         )
         return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
@@ -70,8 +71,12 @@ class Versions:
 
     def files(self, version: int) -> dict[str, bytes]:
         with explaining(f"read adapter version {version}", ModelFileError):
-            found = {name: (self._folder(version) / name).read_bytes() for name in (CONFIG, WEIGHTS)}
-        if _checksum(found) != self._database.value("SELECT checksum FROM versions WHERE id = ?", version):
+            found = {
+                name: (self._folder(version) / name).read_bytes() for name in (CONFIG, WEIGHTS)
+            }
+        if _checksum(found) != self._database.value(
+            "SELECT checksum FROM versions WHERE id = ?", version
+        ):
             raise ModelFileError(f"adapter version {version} is damaged; roll back to another")
         return found
 
@@ -89,14 +94,18 @@ class Versions:
             "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(user, time.time(), *losses, _checksum(files)),
         )
-        database.run_many("INSERT INTO learned VALUES (?, ?)", ((version, item) for item in learned))
+        database.run_many(
+            "INSERT INTO learned VALUES (?, ?)", ((version, item) for item in learned)
+        )
         with explaining(f"write {self._root}", ModelFileError):
             self._folder(version).mkdir(parents=True, exist_ok=True)
             for name, content in files.items():
                 with replacing(self._folder(version) / name) as temporary:
                     temporary.write_bytes(content)
         self.activate(user, version)
-        database.run("DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]])
+        database.run(
+            "DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]]
+        )
         return version
 
     def unlearn(self, user: str, items: Collection[int]) -> None:
@@ -105,8 +114,14 @@ class Versions:
         query = "DELETE FROM versions WHERE id IN (SELECT version FROM learned WHERE item IN {ids})"
         deleted = database.column(f"{query} RETURNING id", list(items))
         if active in deleted:
-            older = database.value("SELECT max(id) FROM versions WHERE user = ? AND id < ?", user, active)
-            database.run("UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?", older, user)
+            older = database.value(
+                "SELECT max(id) FROM versions WHERE user = ? AND id < ?", user, active
+            )
+            database.run(
+                "UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?",
+                older,
+                user,
+            )
         if deleted:
             database.owe_scrub()
 

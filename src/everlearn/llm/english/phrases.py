@@ -93,7 +93,9 @@ def find_own_phrase(words: Sequence[Word]) -> Phrase | None:
         request = _without_politeness(sentence)[0]
         starts = {word.start for word in request if word.form in lexicon.FIRST_PERSON}
         if starts:
-            return find_phrase(words, [(i, i + 1) for i, w in enumerate(words) if w.start in starts])
+            return find_phrase(
+                words, [(i, i + 1) for i, w in enumerate(words) if w.start in starts]
+            )
     return None
 
 

@@ -108,13 +108,21 @@ def _answer_start(words: Sequence[Word], verb: int) -> int:
     main, at = plain[at], at + 1
     # Take in what says which relation it is: "is allergic to", "keeps the ladder in".
     lead = at + (plain[at] in ARTICLES)
-    stop = next((i for i in range(lead, len(words)) if plain[i] in PREPOSITIONS or not plain[i]), lead)
+    stop = next(
+        (i for i in range(lead, len(words)) if plain[i] in PREPOSITIONS or not plain[i]), lead
+    )
     if lead < stop <= lead + 3 and all(map(str.isalpha, plain[lead:stop])):
         is_adjective = lead == at and stop == lead + 1
         if main in _COPULAS | {"has", "have"}:
             joins = plain[stop] in ("of", "to") or (is_adjective and plain[stop] in PREPOSITIONS)
         else:
-            joins = stem(main) not in _ADDITIVE and plain[stop] in ("in", "at", "on", "with", "from")
+            joins = stem(main) not in _ADDITIVE and plain[stop] in (
+                "in",
+                "at",
+                "on",
+                "with",
+                "from",
+            )
         at = stop if joins and plain[at] not in PREPOSITIONS else at
     while plain[at] in PREPOSITIONS | {"after"}:
         at += 1
@@ -129,4 +137,8 @@ def _continues_verb(plain: Sequence[str], at: int) -> bool:
     participle = form.endswith(("ed", "ing")) or form in lexicon.IRREGULAR
     after_do = not {"do", "does", "did", "will", "can"}.isdisjoint(plain[max(at - 3, 0) : at])
     is_last = at + 2 >= len(plain)
-    return bool(form) and not is_last and (participle or after_do or plain[at - 1] in _ADVERBS and stem(form) in _VERBS)
+    return (
+        bool(form)
+        and not is_last
+        and (participle or after_do or (plain[at - 1] in _ADVERBS and stem(form) in _VERBS))
+    )

@@ -52,7 +52,9 @@ def guess_subject(prompt: str) -> str | None:
         if not names:
             return "I"
     runs = names or _runs(words, [not word.is_mark and not is_common(word) for word in words])
-    runs = runs or _runs(words, [not word.is_mark and word.form not in GRAMMAR for word in words])[:1]
+    runs = (
+        runs or _runs(words, [not word.is_mark and word.form not in GRAMMAR for word in words])[:1]
+    )
     if not runs:
         return None
     best = max(runs, key=lambda run: len(forms_of(run)))
@@ -62,7 +64,9 @@ def guess_subject(prompt: str) -> str | None:
 def _names(sentence: Sequence[Word]) -> list[Sequence[Word]]:
     marked = [word.is_capital or any(map(str.isdigit, word.form)) for word in sentence]
     first, second = sentence[0], sentence[min(1, len(sentence) - 1)]
-    if first.form in GRAMMAR or (is_common(first) and not (marked[1:2] == [True] or second.form == "'s")):
+    if first.form in GRAMMAR or (
+        is_common(first) and not (marked[1:2] == [True] or second.form == "'s")
+    ):
         marked[0] = False
     return [
         run
@@ -117,7 +121,9 @@ class Subjects:
             keys = (plain[at : at + length] for length in lengths)
             key = next((key for key in keys if self._counts[key] and key != ME), None)
             if key:
-                found.setdefault(key, []).append(_widened(words, places[at], places[at + len(key) - 1] + 1))
+                found.setdefault(key, []).append(
+                    _widened(words, places[at], places[at + len(key) - 1] + 1)
+                )
             at += len(key) if key else 1
         return found
 

@@ -12,14 +12,15 @@ READ_CHARACTERS = 2_000
 """Past this, a turn is a pasted document."""
 
 _QUOTED = re.compile(
-    r'```.*?(?:```|\Z)|^[ \t]*>[^\n]*|"[^"]*"|\u201c[^\u201d]*\u201d|\u00ab[^\u00bb]*\u00bb|`[^`\n]*`'
+    r'```.*?(?:```|\Z)|^[ \t]*>[^\n]*|"[^"]*"|\u201c[^\u201d]*\u201d'
+    r"|\u00ab[^\u00bb]*\u00bb|`[^`\n]*`"
     r"|(?<!\w)['\u2018](?:[^'\u2019\n]|(?<=\w)['\u2019](?=\w))*['\u2019](?!\w)|<(\w+)>.*?</\1>",
     re.DOTALL | re.MULTILINE,
 )
 _CUT = "\ufffc"
 _OPENING = re.compile(
-    r"(?:(?:actually|no|nope|yes|well|oh|ok|okay|so|and|but|also|hi|hey|hello|sorry|anyway|again|btw"
-    r"|fyi|now|correction|update|by the way|as i said|like i said|i told you|once more|please"
+    r"(?:(?:actually|no|nope|yes|well|oh|ok|okay|so|and|but|also|hi|hey|hello|sorry|anyway|again"
+    r"|btw|fyi|now|correction|update|by the way|as i said|like i said|i told you|once more|please"
     r"|just so you know|for the record|these days)\b[\s,:!-]*)*",
     re.IGNORECASE,
 )
@@ -75,7 +76,9 @@ def _own_sentences(text: str) -> Iterator[str]:
         sentence = text[words[0].start : words[-1].stop].strip()
         sentence = _OPENING.sub("", sentence, count=1)
         request = _REMEMBER.match(sentence) or _FORGET.match(sentence)
-        supposes = re.match(r"(?i)(let['\u2019]s |let us )?(suppose|imagine|pretend|assume)\b", sentence)
+        supposes = re.match(
+            r"(?i)(let['\u2019]s |let us )?(suppose|imagine|pretend|assume)\b", sentence
+        )
         if supposes or _INTRODUCES.search(sentence, request.end() if request else 0):
             return  # What follows "Translate this:" or "Imagine ..." is not the user's own claim.
         if _CUT not in sentence:

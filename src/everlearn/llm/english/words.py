@@ -104,7 +104,9 @@ def stem(form: str) -> str:
 
 
 _MEANINGS = {stem(word): stem(line[0]) for line in SYNONYMS for word in line if "_" not in word}
-_TERMS = {tuple(word.split("_")): stem(line[0]) for line in SYNONYMS for word in line if "_" in word}
+_TERMS = {
+    tuple(word.split("_")): stem(line[0]) for line in SYNONYMS for word in line if "_" in word
+}
 _EMPTY = GRAMMAR | LIGHT | NEGATIONS
 
 
@@ -116,7 +118,9 @@ def meanings(words: Sequence[Word]) -> list[str]:
     """For each word its meaning, or "" if it says nothing of a relation or ends a longer term."""
     plain = [word.form for word in words]
     found = [
-        "" if word.is_mark or word.form in _EMPTY or stem(word.form) in LIGHT else meaning(word.form)
+        ""
+        if word.is_mark or word.form in _EMPTY or stem(word.form) in LIGHT
+        else meaning(word.form)
         for word in words
     ]
     for at in range(len(words) - 1):

@@ -35,7 +35,11 @@ def ease(scores: Floats) -> float:
 
 def substitute(cue: str, index: EpisodeIndex) -> str:
     """An easier cue: the two rarest of its words that the memory has."""
-    counts = {word.text: len(index.holding(meaning(word.form))) for word in split_words(cue) if terms(word.text)}
+    counts = {
+        word.text: len(index.holding(meaning(word.form)))
+        for word in split_words(cue)
+        if terms(word.text)
+    }
     return " ".join(sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)[:2])
 
 
@@ -46,7 +50,9 @@ def framing(text: str) -> tuple[str, ...]:
 
 def halo(texts: Sequence[str], directions: Floats) -> list[float]:
     """The tone of each recalled text from -1 to 1, tinted by its close neighbours alone."""
-    own = np.array([np.sign(len(said & _PLEASANT) - len(said & _UNPLEASANT)) for said in map(terms, texts)])
+    own = np.array(
+        [np.sign(len(said & _PLEASANT) - len(said & _UNPLEASANT)) for said in map(terms, texts)]
+    )
     reach = ((directions @ directions.T - 0.4) / 0.6).clip(0)
     return (reach @ own / reach.sum(1)).tolist()
 
@@ -70,7 +76,12 @@ class Anchor:
             return ranking
         scores = ranking.scores * (1 + self.strength * (directions @ self.direction).clip(0))
         order = np.argsort(-scores, kind="stable")
-        return Ranking(*(each[order] for each in (ranking.positions, scores, ranking.similarities, ranking.overlaps)))
+        return Ranking(
+            ranking.positions[order],
+            scores[order],
+            ranking.similarities[order],
+            ranking.overlaps[order],
+        )
 
     def reset(self) -> None:
         self.direction = None
@@ -91,7 +102,9 @@ class Controller:
     anchor: Anchor = field(default_factory=Anchor)
     _recent: deque[_Outcome] = field(default_factory=lambda: deque(maxlen=20))
 
-    def observe(self, cue: str, best: int, confidence: float, held: int) -> tuple[float, tuple[str, ...]]:
+    def observe(
+        self, cue: str, best: int, confidence: float, held: int
+    ) -> tuple[float, tuple[str, ...]]:
         """Return the confidence that the record warrants, and the biases in sight."""
         self._recent.append(_Outcome(hash(cue), best, confidence))
         sure = [each for each in self._recent if each.confidence >= 0.5]

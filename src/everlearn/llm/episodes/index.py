@@ -13,7 +13,9 @@ from everlearn.llm.english.turns import only_asks
 from everlearn.llm.english.words import terms
 from everlearn.sdm import HammingIndex
 
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    "january february march april may june july august september october november december".split()
+)
 _ROW = np.dtype(
     [
         ("id", np.int64),
@@ -62,9 +64,21 @@ class EpisodeIndex:
                 self._postings[term].append(at)
             speaker = self.speakers.setdefault(each.speaker, len(self.speakers))
             by_user = each.role == "user"
-            rows.append((each.id, each.time, each.repeats, speaker, by_user, each.outdated, only_asks(each.text)))
+            rows.append(
+                (
+                    each.id,
+                    each.time,
+                    each.repeats,
+                    speaker,
+                    by_user,
+                    each.outdated,
+                    only_asks(each.text),
+                )
+            )
         self._rows[start:stop] = rows
-        self._vectors[start:stop] = _table((each.vector for each in episodes), np.int8, len(episodes))
+        self._vectors[start:stop] = _table(
+            (each.vector for each in episodes), np.int8, len(episodes)
+        )
         self.codes.add(_table((each.code for each in episodes), np.uint8, len(episodes)))
 
     def position(self, wanted: int) -> int:

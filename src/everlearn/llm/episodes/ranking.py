@@ -36,7 +36,12 @@ class Ranking:
 
 
 def rank(
-    index: EpisodeIndex, cue: str, vector: NDArray[np.float32], code: NDArray[np.uint8], count: int, skipped: list[int]
+    index: EpisodeIndex,
+    cue: str,
+    vector: NDArray[np.float32],
+    code: NDArray[np.uint8],
+    count: int,
+    skipped: list[int],
 ) -> Ranking:
     """The best `count` and the other candidates, in order, as if `skipped` had not been said."""
     rows, said = index.rows, forms(cue)
@@ -73,7 +78,9 @@ def rank(
 
 def _overlaps(index: EpisodeIndex, wanted: set[str]) -> Floats:
     size = len(index.codes)
-    postings = sorted((each for term in sorted(wanted) if len(each := index.holding(term))), key=len)
+    postings = sorted(
+        (each for term in sorted(wanted) if len(each := index.holding(term))), key=len
+    )
     # A word that was never said counts against every episode, as half of the rarest would.
     total = 0.5 * np.log1p(size) * min(len(wanted) - len(postings), _MOST_TERMS)
     overlap = np.zeros(size, np.float32)

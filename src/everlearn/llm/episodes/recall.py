@@ -53,7 +53,11 @@ def recall(
     skipped = list(map(index.position, without))
     ranking, guess = rank(index, cue, vector, code_of(vector), count, skipped), False
     confidence = heuristics.ease(ranking.scores)
-    if "substitution" in using and confidence < heuristics.UNEASY and (easier := heuristics.substitute(cue, index)):
+    if (
+        "substitution" in using
+        and confidence < heuristics.UNEASY
+        and (easier := heuristics.substitute(cue, index))
+    ):
         vector = embed(easier)
         ranking, guess = rank(index, easier, vector, code_of(vector), count, skipped), True
     if "anchoring" in using:

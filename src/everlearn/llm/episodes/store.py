@@ -56,10 +56,18 @@ class EpisodeStore:
         return self._database.digest(user, role, speaker, " ".join(text.split()))
 
     def find(self, user: str, digest: bytes) -> int | None:
-        return self._database.value("SELECT id FROM episodes WHERE user = ? AND digest = ?", user, digest)
+        return self._database.value(
+            "SELECT id FROM episodes WHERE user = ? AND digest = ?", user, digest
+        )
 
     def add(
-        self, user: str, text: str, time: float, role: str, speaker: str, vector: NDArray[np.float32]
+        self,
+        user: str,
+        text: str,
+        time: float,
+        role: str,
+        speaker: str,
+        vector: NDArray[np.float32],
     ) -> tuple[int, bool]:
         """Return the episode's id, and whether it is new. The same words again are a repeat."""
         database, digest = self._database, self.digest(user, role, text, speaker)
@@ -103,15 +111,21 @@ class EpisodeStore:
         query = "SELECT subject, prompt, answer FROM statements WHERE episode IN {ids}"
         return [Statement(*row) for row in self._database.run(query, list(episodes))]
 
-    def on_topic(self, user: str, claim: Claim, speaker: str | None = None) -> list[tuple[int, Claim]]:
+    def on_topic(
+        self, user: str, claim: Claim, speaker: str | None = None
+    ) -> list[tuple[int, Claim]]:
         """The claims of current episodes that this one could repeat or override."""
-        low, high = (claim.about + "|", claim.about + "}") if claim.exclusive else (claim.key, claim.key)
+        low, high = (
+            (claim.about + "|", claim.about + "}") if claim.exclusive else (claim.key, claim.key)
+        )
         rows = self._database.run(
             "SELECT episode, speaker, subject, prompt, answer FROM statements CROSS JOIN episodes"
             " ON id = episode WHERE statements.user = ? AND claim BETWEEN ? AND ? AND NOT outdated",
             *(user, low, high),
         )
-        claims = ((id, claim_of(Statement(*said))) for id, by, *said in rows if speaker in (None, by))
+        claims = (
+            (id, claim_of(Statement(*said))) for id, by, *said in rows if speaker in (None, by)
+        )
         return [(id, claim) for id, claim in claims if claim]
 
     def outdate(self, user: str, ids: list[int]) -> None:

@@ -108,7 +108,16 @@ class FactBook:
         self, user: str, said: Statement, source: str, rule: str, threshold: float, arrays: Any
     ) -> Fact:
         database, shelf = self._database, self._shelf(user)
-        row = (said.subject, said.prompt, said.answer, database.new_id(), user, source, time.time(), rule)
+        row = (
+            said.subject,
+            said.prompt,
+            said.answer,
+            database.new_id(),
+            user,
+            source,
+            time.time(),
+            rule,
+        )
         database.run(
             f"INSERT INTO facts ({_COLUMNS}, arrays) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(*row, threshold, safetensors.numpy.save(arrays)),
@@ -172,7 +181,7 @@ class FactBook:
         return list(dict.fromkeys(found))[:_MOST_NOTES]
 
     def path_confidence(self, user: str, said: Statement) -> float | None:
-        """How surely stored facts lead to a statement's subject or on from its answer, if any do."""
+        """How surely facts lead to a statement's subject or on from its answer, if any do."""
         onward = self.about(user, subject_key(said.answer))
         links = len(list(self._path(user, onward[-1]))) if onward else 0
         links = links or int(subject_key(said.subject) in self._shelf(user).answers)

@@ -62,14 +62,18 @@ class Gate:
 
 
 @functools.lru_cache(maxsize=2)
-def gate_for(encoder_name: str, device: str | None, relations: tuple[Relation, ...] = RELATIONS) -> Gate:
+def gate_for(
+    encoder_name: str, device: str | None, relations: tuple[Relation, ...] = RELATIONS
+) -> Gate:
     return Gate(SentenceEncoder(encoder_name, device), relations)
 
 
 def _about_belongings(relations: Sequence[Relation]) -> list[Relation]:
     """The same relations said of "X's sister" and so on, which makes them all look alike."""
     return [
-        replace(r, wordings=tuple(w.replace("X", _OWNERS[at % len(_OWNERS)]) for w in r.wordings[::2]))
+        replace(
+            r, wordings=tuple(w.replace("X", _OWNERS[at % len(_OWNERS)]) for w in r.wordings[::2])
+        )
         for at, r in enumerate(relations)
     ]
 

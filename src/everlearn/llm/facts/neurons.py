@@ -14,12 +14,17 @@ LONGEST_ANSWER = 64
 
 # In units of the residual stream's length.
 _LONGEST_STEP, _LONGEST_VALUE = 10.0, 30.0
-_REPAIRS = 40
+_UNCLIPPED = 1e6
+"""A step is as long as lock 1 allows."""
+_MOST_STEPS = 20
 _ROWS_AT_ONCE = 8192
 
 
 class Grower:
-    """Finds the residual direction that makes a token the likeliest, from the unembedding alone."""
+    """Finds what to add to the residual stream to make a token the likeliest, whatever it held.
+
+    That depends on the final norm and the unembedding alone, so a write runs no block.
+    """
 
     def __init__(self, backbone: Backbone) -> None:
         self._backbone = backbone
@@ -29,44 +34,72 @@ class Grower:
         signs[::2] = -1
         with torch.no_grad():
             self._scale = ((norm(signs) - norm(-signs)) * signs / 2).float()
+            self._offsets = self._logits(norm(0 * signs)[None])
+            self._logits_of_nothing = self._logits(0 * signs[None])
             self._centres = torch.allclose(norm(signs + 1), norm(signs), atol=0.05)
-        mean, moment = torch.zeros_like(self._scale), torch.zeros_like(self._scale).diag()
+        mean, moment, squares = 0 * self._scale, 0 * self._scale.diag(), []
         for rows in map(self._features, head.split(_ROWS_AT_ONCE)):
             mean += rows.sum(0) / len(head)
             moment += rows.T @ rows / len(head)
+            squares.append(rows.square().sum(1))
         scatter = (moment - torch.outer(mean, mean)).double()
         ridge = scatter.diagonal().mean() * torch.ones_like(mean).diag()
         self._mean, self._inverse = mean, torch.linalg.inv(scatter + ridge).float()
+        self._squares, self._known = torch.cat(squares), dict[int, torch.Tensor]()
 
     def grow(self, prompt: str, answer: str) -> Neurons:
-        """One pass over the sentence checks the neurons. The last writes a closing full stop."""
-        backbone = self._backbone
-        known = backbone.encode(prompt)
-        tokens = backbone.continuation(prompt, f" {answer}") + backbone.encode(".", start=False)[-1:]
-        if len(tokens) > LONGEST_ANSWER + 1:
-            raise EverlearnError(f"the answer has {len(tokens) - 1} tokens; the limit is {LONGEST_ANSWER}")
-        known = known[len(tokens) - backbone.context_length :]
-        wanted, values = torch.tensor(tokens, device=backbone.device), self.values(tokens)
-        logits = list[torch.Tensor]()
-        streams = backbone.watch(
-            backbone.structure.final_norm,
-            lambda: logits.append(backbone.forward(known + tokens[:-1], last=len(tokens), firing=values)[0]),
-        )[-len(tokens) :]
-        winners = logits[0].argmax(1)
-        for _ in range(_REPAIRS):
-            if not (wrong := winners != wanted).any():
-                return Neurons(tokens, values)
-            # Rarely, a token has a near twin that wins. Step away from the twin.
-            apart = self._features(backbone.head[wanted]) - self._features(backbone.head[winners])
-            step = torch.nn.functional.normalize(apart @ self._inverse) * _LONGEST_STEP / 2
-            values = within(values + within(step, _LONGEST_STEP) * wrong[:, None], _LONGEST_VALUE)
-            fired = streams + streams.norm(dim=1, keepdim=True) * values
-            winners = (backbone.final_norm(fired.to(backbone.head.dtype)) @ backbone.head.T).argmax(1)
-        raise EverlearnError(f"this model cannot be made to write {answer!r}")
+        """A neuron for each token. One more writes a full stop, or "17" could go on as "170"."""
+        tokens = self._backbone.continuation(prompt, f" {answer}")
+        if len(tokens) > LONGEST_ANSWER:
+            raise EverlearnError(
+                f"the answer has {len(tokens)} tokens; the limit is {LONGEST_ANSWER}"
+            )
+        if self._backbone.tokenizer.unk_token_id in tokens:
+            raise EverlearnError(f"the model's tokenizer cannot spell {answer!r:.80}")
+        tokens += self._backbone.encode(".", start=False)[-1:]
+        return Neurons(tokens, self.values(tokens))
 
     def values(self, tokens: list[int]) -> torch.Tensor:
-        directions = (self._features(self._backbone.head[tokens]) - self._mean) @ self._inverse
-        return torch.nn.functional.normalize(directions) * _LONGEST_STEP
+        if new := sorted(set(tokens) - self._known.keys()):
+            self._known.update(zip(new, self._solved(new), strict=True))
+        return torch.stack([self._known[token] for token in tokens])
+
+    def _solved(self, tokens: list[int]) -> torch.Tensor:
+        head = self._backbone.head
+        wanted, away = self._features(head[tokens]), self._mean
+        values, unsure = torch.zeros_like(wanted), torch.ones_like(wanted[:, :1])
+        for _ in range(_MOST_STEPS):
+            step = within((wanted - away) @ self._inverse * _UNCLIPPED, _LONGEST_STEP)
+            values = within(values + step * unsure, _LONGEST_VALUE)
+            margins, rivals = self._worst_margins(tokens, wanted, values)
+            if not (unsure := (margins <= 0)[:, None]).any():
+                return values
+            away = self._features(head[rivals])  # Rarely, a token has a near twin.
+        spelled = self._backbone.decode([tokens[int(margins.argmin())]])
+        raise EverlearnError(f"this model cannot be made to write {spelled!r}")
+
+    def _worst_margins(
+        self, tokens: list[int], wanted: torch.Tensor, values: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each token's least lead over any rival, if the stream points straight at that rival."""
+        products = self._logits(torch.cat([values, wanted]) * self._scale) - self._logits_of_nothing
+        pushes, overlaps = products.split(len(tokens))
+        own = torch.arange(len(tokens)), tokens
+        distances = (self._squares[tokens, None] + self._squares - 2 * overlaps).clamp(min=0).sqrt()
+        unit = values.shape[1] ** 0.5 / (values.norm(dim=1, keepdim=True) + 1)
+        margins = (
+            unit * (pushes[own][:, None] - pushes - distances)
+            + self._offsets.T[tokens]
+            - self._offsets
+        )
+        margins[own] = torch.inf
+        least = margins.min(1)
+        return least.values, least.indices
+
+    def _logits(self, rows: torch.Tensor) -> torch.Tensor:
+        return self._backbone.model.get_output_embeddings()(
+            rows.to(self._backbone.head.dtype)
+        ).float()
 
     def listed(self, chains: list[Neurons]) -> Neurons:
         """Several answers as one, with commas between them."""

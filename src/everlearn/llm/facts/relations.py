@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +58,10 @@ class RelationSpace:
         whitening = whitener(within.T @ within / len(within), 1.0)
         spread = (everything - self._centre) @ whitening
         self._projection = whitening @ np.linalg.eigh(spread.T @ spread)[1][:, -_DIRECTIONS:]
-        self._phrases, self._raw = phrases, groups
+        fullest = (
+            max(group, key=lambda each: (each.is_question, len(each.content))) for group in phrases
+        )
+        self._questions = [(each, vectors[each.text]) for each in fullest]
         self._wordings = self._whitened(everything)
         self._wording_starts = _starts(groups)
         answers = [[vectors[answer] for answer in relation.answers] for relation in relations]
@@ -83,11 +87,16 @@ class RelationSpace:
         return self.relations[best] if sure and not fact.phrase.negated else None
 
     def near_misses(self, fact: Reading, count: int) -> list[Reading]:
-        """Wordings of the nearest relations that the fact clearly does not state."""
+        """Questions for the nearest relations that the fact clearly does not state."""
         assert fact.fit is not None
         stated = fact.profile + _ANSWER_WEIGHT * fact.fit
-        rivals = [at for at in np.argsort(-stated) if stated[at] < stated.max() - _CLEAR_GAP]
-        return [self.read(self._phrases[at][0], self._raw[at][0]) for at in rivals[:count]]
+        # "X is in" can state a country or a county, so neither is a near miss of the other.
+        likely = np.flatnonzero(stated >= stated.max() - _CLEAR_GAP)
+        shared = {wording for at in likely for wording in self.relations[at].wordings}
+        rivals = (
+            at for at in np.argsort(-stated) if shared.isdisjoint(self.relations[at].wordings)
+        )
+        return [self.read(*self._questions[at]) for at in islice(rivals, count)]
 
     def compare(self, fact: Reading, question: Reading) -> Comparison:
         assert fact.fit is not None

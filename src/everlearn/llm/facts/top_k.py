@@ -40,7 +40,9 @@ def write_top_k(
     after = as_patch(backbone, [*earlier, delta])
     for probe in map(backbone.encode, [*GENERAL_PROBES, *probes]):
         if trips(*(backbone.forward(probe, patches=[patch])[0] for patch in (before, after))):
-            raise EverlearnError("the write was rolled back: it changed what the model says elsewhere")
+            raise EverlearnError(
+                "the write was rolled back: it changed what the model says elsewhere"
+            )
     return delta
 
 
@@ -69,6 +71,11 @@ def write_statistics(writes: Iterable[tuple[str, Delta]]) -> list[dict[str, Any]
         for row in delta["rows"].tolist():
             topics.setdefault((int(delta["layer"][0]), row // TopK.CLUSTER), Counter())[topic] += 1
     return [
-        {"layer": layer, "cluster": cluster, "writes": seen.total(), "topics": dict(seen.most_common())}
+        {
+            "layer": layer,
+            "cluster": cluster,
+            "writes": seen.total(),
+            "topics": dict(seen.most_common()),
+        }
         for (layer, cluster), seen in sorted(topics.items())
     ]

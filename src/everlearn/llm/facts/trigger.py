@@ -35,7 +35,8 @@ def level(new: Claim, old: Claim) -> Level | None:
     if new.subject != old.subject or new.negated != old.negated:
         return None
     ours, theirs = (
-        [meaning(form) for form in claim.answer if form not in GRAMMAR] or [""] for claim in (new, old)
+        [meaning(form) for form in claim.answer if form not in GRAMMAR] or [""]
+        for claim in (new, old)
     )
     if new.topic == old.topic and ours == theirs:
         return Level.EXACT
@@ -91,13 +92,23 @@ class Trigger:
             if not any(found is Level.EXACT for _, found in related):
                 counted.add(self._insert(user, statement, vector))
         kept = "SELECT id FROM pending WHERE user = ? ORDER BY time DESC LIMIT ?"
-        database.run(f"DELETE FROM pending WHERE user = ? AND id NOT IN ({kept})", user, user, CAPACITY)
+        database.run(
+            f"DELETE FROM pending WHERE user = ? AND id NOT IN ({kept})", user, user, CAPACITY
+        )
         return due
 
     def records(self, user: str) -> list[Record]:
-        query = "SELECT id, subject, prompt, answer, count, said, vector FROM pending WHERE user = ?"
+        query = (
+            "SELECT id, subject, prompt, answer, count, said, vector FROM pending WHERE user = ?"
+        )
         return [
-            Record(id, Statement(subject, prompt, answer), count, said, np.frombuffer(vector, np.float32))
+            Record(
+                id,
+                Statement(subject, prompt, answer),
+                count,
+                said,
+                np.frombuffer(vector, np.float32),
+            )
             for id, subject, prompt, answer, count, said, vector in self._database.run(query, user)
         ]
 
@@ -118,10 +129,13 @@ class Trigger:
             association = max([association, *(float(each @ record.vector) for each in sentences)])
         inference = self._book.path_confidence(user, record.statement)
         frequency = min(record.count / LEAST_COUNT, 1.0)
-        return association >= LEAST_ASSOCIATION and score(frequency, association, inference) > THRESHOLD
+        return (
+            association >= LEAST_ASSOCIATION
+            and score(frequency, association, inference) > THRESHOLD
+        )
 
     def _warmed(self, user: str, written: Record) -> list[Statement]:
-        """Pass heat from a derivative to its stems, and return those that it takes past the count."""
+        """Pass heat from a derivative to its stems, and return those that are then due."""
         claim, due = claim_of(written.statement), []
         for stem in self.records(user) if self._stem_heat and claim else ():
             other = claim_of(stem.statement)

@@ -44,7 +44,9 @@ class Writer:
         chances = [(self._gate.judge(fact, probe)[0], probe) for probe in probes]
         threshold = OPEN
         for chance, probe in sorted(chances, key=lambda each: each[0], reverse=True):
-            if chance >= threshold and self._trips(worded(probe.phrase.text, said.subject), neurons):
+            if chance >= threshold and self._trips(
+                worded(probe.phrase.text, said.subject), neurons
+            ):
                 threshold = chance + _TIGHTENING
         if threshold > 1:
             raise EverlearnError("the write was rolled back: other questions would get its answer")
@@ -61,16 +63,24 @@ class Writer:
     def _embedded(self, said: Statement) -> tuple[Any, Reading]:
         phrase = phrase_of(said)
         embeddings = self._gate.encoder.encode([phrase.text, said.answer, said.text])
-        return embeddings, self._gate.space.read_fact(phrase, embeddings[0], said.answer, embeddings[1])
+        return embeddings, self._gate.space.read_fact(
+            phrase, embeddings[0], said.answer, embeddings[1]
+        )
 
     def _trips(self, probe: str, neurons: Neurons) -> bool:
-        tokens = self._backbone.encode(probe)
-        before = self._backbone.forward(tokens)[0]
-        return trips(before, self._backbone.forward(tokens, firing=neurons.values[:1])[0])
+        """One pass gives the logits with the neuron and without, as it fires after all blocks."""
+        backbone, tokens = self._backbone, self._backbone.encode(probe)
+        stream = backbone.watch(backbone.structure.final_norm, lambda: backbone.forward(tokens))[-1]
+        both = torch.stack([stream, stream + stream.norm() * neurons.values[0]])
+        head = backbone.model.get_output_embeddings()
+        return trips(*head(backbone.final_norm(both.to(backbone.head.dtype))).float())
 
 
 def stored_neurons(arrays: dict[str, Any], backbone: Backbone) -> Neurons:
-    tokens, values = arrays["tokens"].tolist(), torch.tensor(arrays["values"], device=backbone.device)
+    tokens, values = (
+        arrays["tokens"].tolist(),
+        torch.tensor(arrays["values"], device=backbone.device),
+    )
     fits = values.shape == (len(tokens), backbone.head.shape[1]) and values.isfinite().all()
     if not fits or not 0 <= min(tokens) <= max(tokens) < len(backbone.head):
         raise ModelFileError("a stored fact is damaged; forget it and teach it again")

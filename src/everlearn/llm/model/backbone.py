@@ -66,7 +66,7 @@ class Backbone:
         return digest.hexdigest()
 
     def plain_copy(self, dtype: torch.dtype | None = None) -> Any:
-        """An ordinary transformers model. In their own type, it shares these weights: leave them."""
+        """An ordinary transformers model. Unless `dtype` differs, it shares these weights."""
         return _sharing_weights(self._plain, dtype)
 
     def encode(self, text: str, *, start: bool = True) -> list[int]:

@@ -19,7 +19,9 @@ class Template:
         added = (each.content for each in tokenizer.added_tokens_decoder.values() if each.special)
         controls = sorted({*added, *tokenizer.all_special_tokens}, key=len, reverse=True)
         self._controls = re.compile("|".join(map(re.escape, controls)) or "(?!)")
-        before, _, self._after_user = self.render([{"role": "user", "content": _MARK}]).partition(_MARK)
+        before, _, self._after_user = self.render([{"role": "user", "content": _MARK}]).partition(
+            _MARK
+        )
         self._before_user = before[before.rstrip().rfind("\n") + 1 :]
 
     def render(self, messages: Sequence[Mapping[str, str]]) -> str:

@@ -1,0 +1,141 @@
+import time
+
+import numpy as np
+import peft
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from everlearn import EverlearnError, ModelFileError
+from everlearn.llm import Sampling
+from everlearn.llm.adapters.lessons import choose_replay
+from everlearn.llm.adapters.shadow import Shadow
+
+OTHER = "Once upon a time"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("model", ["llama", "gpt2"])
+def test_an_exported_adapter_alone_is_what_was_served(opened, tmp_path, model):
+    assistant = opened(model)
+    base = assistant.complete(OTHER)
+    assistant.remember("Orla Finch lives in Lima.")
+    (result,) = assistant.consolidate()
+    assert result.loss_after < result.loss_before - 1
+    assert assistant.consolidate() == []
+    assert assistant.complete(OTHER, user="another") == base
+    assistant.export(tmp_path / "adapter")
+    assistant.export(tmp_path / "merged", merged=True)
+    with pytest.raises(EverlearnError, match="already exists"):
+        assistant.export(tmp_path / "adapter")
+    tokenizer, served = (
+        AutoTokenizer.from_pretrained(tmp_path / "merged"),
+        assistant.complete("Orla Finch lives in", 4),
+    )
+    assert served != assistant.complete("Orla Finch lives in", 4, "another")
+    prompt = tokenizer("Orla Finch lives in", return_tensors="pt")
+    for loaded in (
+        peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter"),
+        AutoModelForCausalLM.from_pretrained(tmp_path / "merged"),
+    ):
+        with torch.no_grad():
+            tokens = loaded.generate(**prompt, max_new_tokens=4, do_sample=False, pad_token_id=1)[0]
+        assert tokenizer.decode(tokens, skip_special_tokens=True) == "Orla Finch lives in" + served
+    assert assistant.complete(OTHER, user="another") == base
+
+
+@pytest.mark.parametrize("settings", [{"epsilon": 100}, {"general_tolerance": 0.02}])
+def test_a_shadow_that_is_no_better_or_harms_general_text_is_not_swapped_in(
+    opened, monkeypatch, settings
+):
+    monkeypatch.setattr(Shadow, "general_change", lambda _: 0.03)
+    assistant = opened(**settings)
+    assistant.teach("I live in Lima.")
+    assert [each.version for each in assistant.consolidate()] == [None]
+    assert assistant.versions() == []
+
+
+def test_versions_are_bounded_rolled_back_and_never_mixed(opened, folder):
+    assistant, outputs = opened(max_versions=2), []
+    for sentence in ("I live in Lima.", "I like tea.", "I drive a Volvo."):
+        assistant.teach(sentence)
+        replayed = assistant.consolidate()[0].replayed
+        outputs.append(assistant.complete(OTHER, 32))
+    assert replayed == 2
+    assert [(each.id, each.learned, each.active) for each in assistant.versions()] == [
+        (2, 2, False),
+        (3, 3, True),
+    ]
+    assert sorted(each.name for each in (folder / "adapters").iterdir()) == ["2", "3"]
+    whole = assistant.chat("Hello", max_tokens=24)
+    pieces = iter(assistant.reply("Hello", sampling=Sampling(24)))
+    first = next(pieces)
+    assert assistant.rollback() == 2
+    assert first + "".join(pieces) == whole
+    assert assistant.complete(OTHER, 32) == outputs[1] != outputs[2]
+    with pytest.raises(EverlearnError, match="no adapter version 3"):
+        assistant.rollback(3, "another")
+    (folder / "adapters/3/adapter_config.json").write_text("{}")
+    assistant.rollback(3)
+    with pytest.raises(ModelFileError, match="damaged"):
+        assistant.complete(OTHER)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda a, fact: a.forget(fact.id), lambda a, fact: a.remember("I moved to Oslo.")]
+)
+def test_versions_that_learned_something_go_with_it_and_are_rebuilt(opened, folder, change):
+    assistant = opened()
+    assistant.teach("I like tea.")
+    assistant.consolidate()
+    fact = assistant.teach("I live in Lima.")
+    assistant.teach("I drive a Volvo.")
+    assistant.consolidate()
+    change(assistant, fact)
+    assert [(each.id, each.active) for each in assistant.versions()] == [(1, True)]
+    assert not (folder / "adapters/2").exists()
+    assistant.close()
+    restarted = opened(lazy=False)
+    wait_for(lambda: len(restarted.versions()) == 2)
+    assert restarted.versions()[-1].learned == len(restarted.facts()) + len(restarted.episodes())
+
+
+def test_training_in_progress_starts_again_without_what_is_forgotten(opened, monkeypatch):
+    assistant, elsewhere, train, sizes = opened(), opened(), Shadow.train, []
+    doomed = [assistant.teach("I live in Lima.")]
+    assistant.teach("I like tea.")
+
+    def forgetting_meanwhile(shadow, lessons, penalty):
+        sizes.append(len(lessons))
+        if doomed:
+            elsewhere.forget(doomed.pop().id)
+        train(shadow, lessons, penalty)
+
+    monkeypatch.setattr(Shadow, "train", forgetting_meanwhile)
+    assistant.consolidate()
+    assert sizes == [2, 1]
+    assert [each.learned for each in assistant.versions()] == [1]
+
+
+def test_the_background_writes_the_queue_and_consolidates(opened):
+    assistant = opened(lazy=False, consolidate_every=2)
+    assistant.queue(["I like tea.", ("Orla Finch works as a", "glassblower")])
+    wait_for(assistant.versions)
+    assert [fact.source for fact in assistant.facts()] == ["imported"] * 2
+
+
+def test_replay_favours_the_novel_and_the_recent():
+    chance = np.random.default_rng(0)
+    codes = chance.integers(256, size=(40, 48), dtype=np.uint8)
+    codes[:10] = codes[0]
+    times = [1e9] * 25 + [0.0] * 15
+    drawn = np.bincount(
+        [at for _ in range(200) for at in choose_replay(codes, times, 5, chance)], minlength=40
+    )
+    assert 10 * drawn[:10].mean() < drawn[25:].mean() < drawn[10:25].mean() / 1.5
