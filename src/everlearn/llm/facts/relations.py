@@ -19,7 +19,7 @@ SIBLING = "one word is put for another"
 
 _DIRECTIONS = 96
 _ANSWER_WEIGHT = 0.6
-_CLEAR_GAP = 0.25
+_CLEAR_GAP = 0.35
 _DISTINGUISHING = frozenset(map(meaning, DISTINGUISHING))
 _VAGUE = frozenset(map(meaning, VAGUE))
 
