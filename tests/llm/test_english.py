@@ -79,6 +79,15 @@ def test_requests_are_told_from_statements():
         ("Orla works as a baker.", "Orla's job is glassblower.", True),
         ("My dog is called Rex.", "My dog's name is Biscuit.", True),
         ("My locker code is 4417.", "My locker code is 77.", True),
+        ("I take my coffee with milk.", "I take my coffee with sugar.", True),
+        ("I live in Paris.", "i live in berlin", True),
+        ("I live in Paris.", "I live in fear.", False),
+        ("I live in Paris.", "I live in a flat.", False),
+        ("I live in Paris.", "I live in Paris with my cat.", False),
+        ("I feel great.", "I feel tired.", False),
+        ("I work as a nurse.", "I'm living my dream.", False),
+        ("I'm passionate about dance.", "I'm passionate about fashion.", False),
+        ("I painted a barn.", "I painted a lake.", False),
         ("I like tea.", "I like jazz.", False),
         ("I like tea.", "I dont like tea anymore.", True),
         ("I was born in Cork.", "I was born in 1980.", False),
@@ -90,7 +99,7 @@ def test_requests_are_told_from_statements():
     ],
 )
 def test_a_later_statement_overrides_only_what_it_contradicts(earlier, later, overrides):
-    assert claim(later).overrides(claim(earlier)) == overrides
+    assert claim(later).clearly_overrides(claim(earlier)) == overrides
 
 
 @pytest.mark.parametrize(

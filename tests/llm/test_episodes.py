@@ -145,7 +145,8 @@ def test_a_change_by_another_connection_shows_at_once(opened):
     assert other.chat("Where do I live?") == "Lima."
 
 
-def test_each_heuristic_acts_only_when_it_is_on(told, opened):
+def test_each_heuristic_acts_only_when_it_is_on(told, opened, monkeypatch):
+    monkeypatch.setattr("everlearn.llm.episodes.heuristics.UNEASY", 0.6)
     for number in range(10):
         told.remember(f"Note {number}", time=1e7 * (number + 1))
     told.remember("I am so sad, the violin broke. Please hurry!")

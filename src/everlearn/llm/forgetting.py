@@ -139,21 +139,22 @@ class Eraser:
         return self.erase(user, facts, stating)
 
     def correct(
-        self, user: str, claim: Claim, speaker: str = "", sparing: int | None = None
+        self, user: str, claim: Claim, speaker: str = "", episode: int | None = None
     ) -> tuple[list[Fact], list[int]]:
         """Let a claim override the facts and episodes that it contradicts, and return them.
 
-        The user's own earlier turns are kept, but no longer recalled or replayed.
+        It was taught, or else made in `episode`. Earlier turns are kept, but no longer recalled.
         """
         database, is_own = self.database, not speaker or claim.subject != ME
-        facts = self.book.where(user, claim, claim.overrides) if is_own else []
+        overrides = claim.overrides if episode is None else claim.clearly_overrides
+        facts = self.book.where(user, claim, overrides) if is_own else []
         earlier = self.episodes.on_topic(user, claim, speaker if claim.subject == ME else None)
         overridden = {
-            id: other for id, other in earlier if id != sparing and claim.overrides(other)
+            id: other for id, other in earlier if id != episode and claim.clearly_overrides(other)
         }
         if is_own:
             self.trigger.clear(
-                user, lambda each: bool((other := claim_of(each)) and claim.overrides(other))
+                user, lambda each: bool((other := claim_of(each)) and overrides(other))
             )
         if facts or overridden:
             self.retire(user, facts, overridden)

@@ -83,7 +83,7 @@ class Memory:
         overridden = []
         for statement in said:
             if claim := claim_of(statement):
-                facts, episodes = self.eraser.correct(user, claim, speaker, sparing=episode)
+                facts, episodes = self.eraser.correct(user, claim, speaker, episode)
                 overridden += [(statement, fact) for fact in facts]
                 self.controller(user).corrected(episodes)
                 if is_new:

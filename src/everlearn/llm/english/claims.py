@@ -13,9 +13,10 @@ from everlearn.llm.english.words import forms, holds, meaning, meanings, split_w
 _ADDITIVE = frozenset(map(meaning, lexicon.ADDITIVE))
 _ATTRIBUTES = frozenset(map(meaning, lexicon.ATTRIBUTES))
 _NAMING = frozenset(("name", "named", "called"))
+_NAMES, _SHORT = frozenset(relation.name for relation in RELATIONS), 4
 _MANY_AT_ONCE = frozenset(
     """likes dislikes language allergy fear illness eats drinks instrument sport genre membership
-    school award war border product ingredient cast twin_town teaches fame""".split()
+    school award war border product ingredient cast twin_town teaches fame speciality""".split()
 )
 
 
@@ -28,7 +29,15 @@ class Claim:
     negated: bool
     exclusive: bool
     """Whether the relation has one answer at a time."""
-    content: frozenset[str] = frozenset()
+    content: frozenset[str]
+    definite: bool
+    """Whether it is exclusive beyond doubt, so that passing talk may be judged by it."""
+    is_value: bool | None
+    """Whether the answer is a name or a number. None if the writer uses no capitals."""
+
+    @property
+    def is_attribute(self) -> bool:
+        return not _ATTRIBUTES.isdisjoint(self.content)
 
     @property
     def about(self) -> str:
@@ -47,6 +56,14 @@ class Claim:
         if self.answer == earlier.answer:
             return self.negated != earlier.negated
         return self.exclusive and earlier.exclusive and not self.negated and not earlier.negated
+
+    def clearly_overrides(self, earlier: "Claim") -> bool:
+        """The stricter test for passing talk: "I live in fear" leaves "I live in Paris" alone."""
+        if self.answer == earlier.answer:
+            return self.overrides(earlier)
+        refines = holds(self.answer, earlier.answer) or holds(earlier.answer, self.answer)
+        alike = len({self.is_value, earlier.is_value} - {None}) < 2 or self.is_attribute
+        return self.overrides(earlier) and self.definite and alike and not refines
 
     def is_quoted_in(self, text: str, by_user: bool) -> bool:
         """Whether a text gives the answer away. A user's other mention of "tea" does not."""
@@ -71,20 +88,39 @@ def claim_of(statement: Statement) -> Claim | None:
         return None
     topic, exclusive = _topic(phrase, statement.answer)
     answer = forms(statement.answer) or (statement.answer,)
-    return Claim(subject, topic, answer, phrase.negated, exclusive, phrase.content)
+    is_value, is_plain = _is_value(statement.answer), topic in _NAMES or bool(phrase.owned)
+    is_short = len(answer) <= _SHORT * (1 + is_plain)
+    # "I work as a" and "My job is" are plain. "I feel" and "I am thinking about" are not.
+    has_object = _ending(phrase) or topic == "name" or len(phrase.content) > 1 or is_value
+    definite = (is_plain and (is_value or is_short)) or bool(
+        has_object and is_short and not _is_passing(phrase)
+    )
+    shape = None if statement.text.islower() and not is_value else is_value
+    return Claim(subject, topic, answer, phrase.negated, exclusive, phrase.content, definite, shape)
+
+
+def _is_passing(phrase: Phrase) -> bool:
+    return "ing " in phrase.text + " " or (
+        phrase.text.startswith(("X am", "X'm")) and bool(phrase.content)
+    )
+
+
+def _is_value(answer: str) -> bool:
+    """Whether an answer starts as a name or a number does."""
+    return answer[:1].isupper() or any(map(str.isdigit, answer.partition(" ")[0]))
 
 
 def known_relations(phrase: Phrase) -> list[Relation]:
     """The relations that have a wording with just these words and this ending."""
     wordings = _catalogue().get(phrase.content, []) if phrase.content else []
-    found = (relation for relation, each in wordings if _ending(each) == _ending(phrase))
+    found = (relation for relation, each in wordings if _form(each) == _form(phrase))
     return list(dict.fromkeys(found))
 
 
 def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
     said, ending, label = forms(phrase.text), _ending(phrase), " ".join(sorted(phrase.content))
     is_time = answer_kind(answer) == "time"
-    is_value = answer[:1].isupper() or any(map(str.isdigit, answer))
+    is_value = _is_value(answer)
     additive = not _ADDITIVE.isdisjoint(phrase.content - (phrase.owned - {"friend"}))
     is_copula = phrase.content <= phrase.owned and not ending
     if _ATTRIBUTES.isdisjoint(phrase.content):
@@ -96,12 +132,18 @@ def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
     found = known_relations(phrase)
     if len(found) > 1:
         found = [each for each in found if (answer_kind(each.answers[0]) == "time") == is_time]
-    if len(found) == 1:
+    # One can live in Paris and in a flat.
+    if len(found) == 1 and not (ending in ("in", "at") and said[-1] in ("a", "an")):
         return found[0].name, found[0].name not in _MANY_AT_ONCE
     # What happened once can happen again.
     lasting = bool(found) or not phrase.past or is_copula or phrase.is_question
     when = " time" if is_time and ending in ("in", "on", "at", "from") else ""
     return f"{label} {ending}{when}", lasting and (bool(label) or is_value) and not additive
+
+
+def _form(phrase: Phrase) -> tuple[str, bool, bool]:
+    """Tells "X painted" from "X is painted", and "X is living" from "a living"."""
+    return _ending(phrase), bool(phrase.does), phrase.is_question and not phrase.owned
 
 
 def _ending(phrase: Phrase) -> str:

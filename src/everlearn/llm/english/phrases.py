@@ -175,6 +175,7 @@ def _read(sentence: Sequence[Word], rest: Sequence[Word]) -> Phrase:
     shouting = all(word.is_capital for word in words if word.text.isalpha()) and len(words) > 3
     capitals = [word.is_capital and at > 0 and not shouting for at, word in enumerate(words)]
     spaced = " ".join(plain) + " "
+    verb = next((at for at in range(x + 1, len(plain)) if plain[at] not in _BEFORE_VERB), x)
     return Phrase(
         text=_joined(words) + "?" * (is_question and "?" not in plain),
         content=content,
@@ -190,7 +191,7 @@ def _read(sentence: Sequence[Word], rest: Sequence[Word]) -> Phrase:
             for form, before in zip(plain, ["", *plain], strict=False)
             if form in _ASIDES and not before.endswith("ed")  # Not "named after".
         ),
-        does=frozenset(meant[x + 1 : x + 2] if x == 0 and plain[-1] != "by" else ()) - {""},
+        does=frozenset(meant[verb : verb + 1] if x == 0 and plain[-1] != "by" else ()) - {""},
         undergoes=frozenset(meant[1:2] if opening == "who" and x in (2, 3) else ()) - {""},
         past=any(form in _PAST or form.endswith("ed") for form in plain),
         bygone=" used to " in spaced and not re.search(r"\b(is|are|was|were)\b", spaced),
@@ -243,6 +244,7 @@ def _owned(plain: list[str], meant: list[str], x: int) -> frozenset[str]:
 
 _PAST = frozenset("was were did had took found got went made spent grew wrote".split())
 _DO = frozenset(("do", "does", "did"))
+_BEFORE_VERB = _DO | lexicon.NEGATIONS | lexicon.FILLERS
 _WITHIN_OWNED = lexicon.LIGHT | {"'s", "-"}
 
 

@@ -89,12 +89,11 @@ def _find_verb(words: Sequence[Word]) -> int | None:
 
 def _is_subject(words: Sequence[Word]) -> bool:
     """A pronoun's referent is unknown, and an order or a question has no subject in front."""
-    first = words[0]
-    if first.form in ("i", "my", "the", "our"):
-        return ASKING.isdisjoint(word.form for word in words)
-    second = words[1].form if len(words) > 1 else ""
-    is_order = first.form in lexicon.ORDERS or (first.form in lexicon.VERBS and second in GRAMMAR)
-    return first.form not in GRAMMAR and not is_order and ASKING.isdisjoint(w.form for w in words)
+    first, *rest = [word.form for word in words]
+    if not (ASKING | {"you", "it"}).isdisjoint(word.text for word in words):
+        return False
+    is_order = first in lexicon.ORDERS or (first in lexicon.VERBS and "".join(rest[:1]) in GRAMMAR)
+    return first in ("i", "my", "the", "our") or (first not in GRAMMAR and not is_order)
 
 
 def _answer_start(words: Sequence[Word], verb: int) -> int:
@@ -107,7 +106,7 @@ def _answer_start(words: Sequence[Word], verb: int) -> int:
         at += 1
     main, at = plain[at], at + 1
     # Take in what says which relation it is: "is allergic to", "keeps the ladder in".
-    lead = at + (plain[at] in ARTICLES)
+    lead = at + (plain[at] in ARTICLES | {"my", "his", "her", "their"})
     stop = next(
         (i for i in range(lead, len(words)) if plain[i] in PREPOSITIONS or not plain[i]), lead
     )

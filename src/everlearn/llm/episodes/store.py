@@ -116,7 +116,9 @@ class EpisodeStore:
     ) -> list[tuple[int, Claim]]:
         """The claims of current episodes that this one could repeat or override."""
         low, high = (
-            (claim.about + "|", claim.about + "}") if claim.exclusive else (claim.key, claim.key)
+            (claim.about + "|", claim.about + "}")
+            if claim.exclusive and claim.definite
+            else (claim.key, claim.key)
         )
         rows = self._database.run(
             "SELECT episode, speaker, subject, prompt, answer FROM statements CROSS JOIN episodes"
