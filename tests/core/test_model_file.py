@@ -123,4 +123,30 @@ def test_a_killed_save_leaves_the_last_finished_one(path, delay):
     assert snapshot.settings["turn"] in (finished, finished + 1)
     assert (snapshot.arrays["all"] == snapshot.settings["turn"]).all()
     model_file.write(path, "toy", SNAPSHOT)
-    assert not list(path.parent.glob("*.tmp"))
+    assert list(path.parent.iterdir()) == [path]
+
+
+COUNTING = """
+import pathlib, sys
+from everlearn import ConflictError
+from everlearn.core.model_file import locked
+path = pathlib.Path(sys.argv[1])
+for _ in range(400):
+    while True:
+        try:
+            with locked(path, wait=False):
+                with locked(path):
+                    count = int(path.read_text())
+                path.write_text(str(count + 1))
+            break
+        except ConflictError:
+            pass
+"""
+
+
+def test_a_lock_that_is_removed_after_use_still_keeps_writers_apart(tmp_path):
+    (path := tmp_path / "count").write_text("0")
+    writers = [subprocess.Popen([sys.executable, "-c", COUNTING, path]) for _ in range(3)]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    assert path.read_text() == "1200"
+    assert list(tmp_path.iterdir()) == [path]

@@ -14,7 +14,7 @@ import click
 
 from everlearn.cli import inputs as given
 from everlearn.cli.learn import max_size_option, open_model
-from everlearn.cli.terminal import json_option, print_json, printable
+from everlearn.cli.terminal import ending_signals, json_option, print_json, printable
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
@@ -114,12 +114,7 @@ def _print(as_json: bool, event: "Event") -> None:
 def _stopping_on_signals() -> Iterator[threading.Event]:
     """Let a signal end the watch between two batches, where it can save."""
     stop = threading.Event()
-    names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # A signal that is ignored stays so, or nohup would have no effect.
-    numbers = [
-        n for n in map(signal.Signals.__getitem__, names) if signal.getsignal(n) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in ending_signals()}
     try:
         yield stop
     finally:

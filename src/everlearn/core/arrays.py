@@ -21,7 +21,10 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any
     """
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     if size >= _MAPPED_FROM:
-        pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        try:
+            pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        except OSError as error:
+            raise MemoryError(f"cannot allocate {size:,} bytes") from error
         if size >= _HUGE_PAGE:
             with contextlib.suppress(AttributeError, OSError):  # Only Linux takes this advice.
                 pages.madvise(mmap.MADV_HUGEPAGE)

@@ -10,7 +10,7 @@ import mmap
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,10 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
     try:
         yield
     finally:
+        # Removed while held: filelock starts again if the file that it has locked is gone.
+        if lock.lock_counter == 1 and os.name == "posix":
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
         lock.release()
 
 

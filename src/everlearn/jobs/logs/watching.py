@@ -65,7 +65,10 @@ class Watch:
             leftovers = [lines for follower in everyone for lines in follower.stop()]
         for lines in leftovers:
             self._take(lines)
+        self._take_accepted()
         self._save()
+        with suppress(OSError):
+            _inbox(self.path).rmdir()
 
     def _wait(self, follower: object) -> None:
         if isinstance(follower, FollowedStream):
@@ -125,11 +128,11 @@ def accept(path: Path, ids: list[str]) -> bool:
             model.save(path)
         return True
     except ConflictError:
+        if wrong := [id for id in ids if not id.isalnum()]:
+            raise EverlearnError(f"no event has the id {wrong[0]!r}") from None
         with explaining(f"write {_inbox(path)}"):
             _inbox(path).mkdir(exist_ok=True)
             for id in ids:
-                if not id.isalnum():
-                    raise EverlearnError(f"no event has the id {id!r}") from None
                 (_inbox(path) / id).touch()
         return False
 
