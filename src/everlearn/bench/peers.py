@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.bench.domains import PASSAGE, Domain, timed
-from everlearn.core.errors import EverlearnError
+from everlearn.core.errors import EverlearnError, needing_extra
 
 ORDER = 8
 
@@ -93,10 +93,8 @@ def ppmd(domains: list[Domain]) -> tuple[float, float]:
 
     It has an easier task: a model for each domain, which goes on learning through the test text.
     """
-    try:
+    with needing_extra("bench", "PPMd"):
         import pyppmd
-    except ImportError as error:
-        raise EverlearnError('PPMd needs an extra: pip install "everlearn[bench]"') from error
 
     def compressed(text: bytes) -> int:
         return len(pyppmd.compress(text, max_order=ORDER, mem_size=_PPMD_MEMORY))

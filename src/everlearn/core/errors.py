@@ -1,5 +1,7 @@
 """Errors that name a user's mistake. Anything else that escapes is a bug."""
 
+import shlex
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -36,9 +38,10 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{purpose} needs {error.name}; install it with: pip install 'everlearn[{extra}]'"
-        ) from error
+        # Another environment's pip would not find everlearn installed, and would search an index.
+        command = f"{shlex.quote(sys.executable)} -m pip install 'everlearn[{extra}]'"
+        package = (error.name or "a package").partition(".")[0]
+        raise MissingExtraError(f"{purpose} needs {package}; install it with: {command}") from error
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
