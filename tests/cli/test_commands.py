@@ -33,7 +33,7 @@ def test_learn_creates_and_continues(command, model, texts):
     assert info["regimes"] == [len(texts["log"]), len(texts["json"])]
     assert [source["name"] for source in info["sources"]] == ["log", "-"]
     assert info["size"] == model.stat().st_size
-    assert "Regimes:  2" in command("info", model).out
+    assert "Regimes: 2" in " ".join(command("info", model).out.split())
 
 
 def test_a_file_already_learned_is_skipped(command, model):

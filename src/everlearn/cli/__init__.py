@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 import click
@@ -14,6 +15,7 @@ from everlearn.cli import (
     graph,
     learn,
     llm,
+    models,
     report,
     score,
     serve,
@@ -21,7 +23,7 @@ from everlearn.cli import (
     watch,
 )
 from everlearn.cli.filter import filter_command
-from everlearn.cli.terminal import log_to_standard_error, printable
+from everlearn.cli.terminal import ending_signals, log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells report them
@@ -31,10 +33,10 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
     commands=[
         demo.demo,
         learn.learn,
-        learn.merge,
+        models.merge,
         score.score,
         stream.complete,
-        stream.info,
+        models.info,
         filter_command,
         watch.watch,
         classify.classify,
@@ -83,9 +85,18 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # Numba's import makes many lasting objects, which frequent and final collections only revisit.
     gc.set_threshold(100_000)
+    for number in ending_signals():
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _unwind)
     status = run()
     gc.freeze()
     sys.exit(status)
+
+
+def _unwind(number: int, _frame: object) -> None:
+    """End as on Ctrl-C, which removes temporary files. A second signal ends the process at once."""
+    signal.signal(number, signal.SIG_DFL)
+    sys.exit(128 + number)
 
 
 def _fail(message: str, status: int = 1) -> int:

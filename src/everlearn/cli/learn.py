@@ -1,4 +1,4 @@
-"""The commands that make text models: learn and merge."""
+"""The `learn` command."""
 
 import logging
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import everlearn
 from everlearn.cli import inputs as given
 from everlearn.cli.paper import learn_domains
 from everlearn.cli.terminal import human_size, parse_size
@@ -108,27 +107,6 @@ def learn(
             model.save(target)
         job.clear()
     _log.info("Learned %s. %s takes %s.", human_size(learned), target, human_size(model.size))
-
-
-@click.command()
-@click.argument("output", type=Path)
-@click.argument("models", metavar="MODEL...", type=Path, nargs=-1, required=True)
-def merge(output: Path, models: tuple[Path, ...]) -> None:
-    """Combine models that were learned apart into the new file OUTPUT."""
-    from everlearn.core.model_file import locked
-
-    with locked(output):
-        if output.exists():
-            raise EverlearnError(f"{output} already exists; the first path names the new model")
-        merged = everlearn.StreamModel.load(models[0])
-        for path in models[1:]:
-            model = everlearn.StreamModel.load(path)
-            known = {source.digest for source in merged.sources}
-            if twice := [source.name for source in model.sources if source.digest in known]:
-                _log.warning("%s will count twice: more than one model learned it", twice[0])
-            merged.absorb(model)
-        merged.save(output)
-    _log.info("%s has %d regimes, in %s.", output, len(merged.regimes), human_size(merged.size))
 
 
 def open_model(path: Path | None, preset: str | None, max_size: int | None) -> Any:

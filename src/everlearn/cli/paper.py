@@ -1,12 +1,10 @@
-"""What `learn` and `info` do with the paper preset, which is CMP as published."""
+"""What `learn` does with the paper preset, which is CMP as published."""
 
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
-from everlearn.cli.terminal import human_size, print_json, progress_bar
+from everlearn.cli.terminal import human_size, progress_bar
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
@@ -35,18 +33,6 @@ def learn_domains(
     if not target.exists():
         model.save(target)
     _log.info("%s has learned %s in all.", target, human_size(sum(model.domains)))
-
-
-def describe(model: "CMP", as_json: bool) -> None:
-    if as_json:
-        identity = {"kind": model.kind, "preset": model.preset, "parameters": model.parameter_count}
-        learned = {"bytes_learned": sum(model.domains), "domains": model.domains}
-        print_json(identity | learned | {"settings": model.settings, "throttles": model.throttles})
-        return
-    click.echo(f"Preset:      {model.preset} (CMP, r = {model.settings['r']})")
-    click.echo(f"Parameters:  {model.parameter_count:,}")
-    click.echo(f"Learned:     {human_size(sum(model.domains))}")
-    click.echo(f"Domains:     {len(model.domains)}")
 
 
 def _read(inputs: list["Documents"], bad: "BadRecords") -> list[bytearray]:

@@ -45,6 +45,11 @@ class Committee(Learner):
         super().__init__()
         self._modules = _modules(widths, data_bits=data_bits, **settings)
 
+    @property
+    def modules(self) -> tuple[SDM, ...]:
+        """The memory of each input, to be looked at and not written to."""
+        return tuple(self._modules)
+
     def write(self, inputs: Inputs, data: ArrayLike) -> None:
         """Store the data under each input that is present."""
         rows = _checked(self._modules, inputs)
@@ -112,6 +117,11 @@ class Hierarchy(Learner):
             raise EverlearnError("a hierarchy stores its inputs, so it takes no data_bits")
         self._modules = _modules(widths, **settings)
         self._top = SDM(_joined_bits(self._modules), **settings)
+
+    @property
+    def modules(self) -> tuple[SDM, ...]:
+        """The memory of each input, without the higher layer. Not to be written to."""
+        return tuple(self._modules)
 
     def write(self, inputs: Inputs) -> None:
         """Store episodes, each with all of its parts."""

@@ -47,6 +47,18 @@ class SequenceMemory(Learner):
         settings.setdefault("locations", None)
         self._memory = SDM(bits, data_bits=8 + whole_number("bits", bits, 1), **settings)
 
+    @property
+    def bits(self) -> int:
+        return self._memory.bits
+
+    @property
+    def order(self) -> int:
+        return self._order
+
+    @property
+    def locations(self) -> int:
+        return self._memory.locations
+
     def write(self, sequence: ArrayLike) -> None:
         """Store a sequence: a row for each item."""
         items = as_packed("sequence", sequence, self._memory.bits)
