@@ -88,6 +88,12 @@ def test_a_near_miss_leaves_the_model_as_it_was(assistant, logits, question):
     assert torch.equal(logits(assistant, question), before)
 
 
+def test_another_verb_or_preposition_asks_for_another_fact(assistant):
+    assistant.teach("Orla Finch travels by", "tram")
+    questions = ("How does Orla Finch travel?", "Orla Finch travels to", "Orla Finch pays by")
+    assert [assistant.explain(each)[0].is_open for each in questions] == [True, False, False]
+
+
 def test_a_prompt_in_the_chat_format_is_completed(assistant):
     assistant.teach("My dog is called Biscuit.")
     prompt = "<s>[user]\nCan you tell me what my dog is called?</s>\n[assistant]\n"

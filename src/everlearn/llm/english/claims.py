@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from everlearn.llm.english import lexicon
-from everlearn.llm.english.lexicon import PREPOSITIONS, RELATIONS, Relation
+from everlearn.llm.english.lexicon import RELATIONS, Relation
 from everlearn.llm.english.phrases import ME, Phrase, answer_kind, read_wording
 from everlearn.llm.english.statements import Statement
 from everlearn.llm.english.subjects import Key, phrase_about, subject_key
@@ -91,7 +91,7 @@ def claim_of(statement: Statement) -> Claim | None:
     is_value, is_plain = _is_value(statement.answer), topic in _NAMES or bool(phrase.owned)
     is_short = len(answer) <= _SHORT * (1 + is_plain)
     # "I work as a" and "My job is" are plain. "I feel" and "I am thinking about" are not.
-    has_object = _ending(phrase) or topic == "name" or len(phrase.content) > 1 or is_value
+    has_object = phrase.ending or topic == "name" or len(phrase.content) > 1 or is_value
     definite = (is_plain and (is_value or is_short)) or bool(
         has_object and is_short and not _is_passing(phrase)
     )
@@ -118,7 +118,7 @@ def known_relations(phrase: Phrase) -> list[Relation]:
 
 
 def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
-    said, ending, label = forms(phrase.text), _ending(phrase), " ".join(sorted(phrase.content))
+    said, ending, label = forms(phrase.text), phrase.ending, " ".join(sorted(phrase.content))
     is_time = answer_kind(answer) == "time"
     is_value = _is_value(answer)
     additive = not _ADDITIVE.isdisjoint(phrase.content - (phrase.owned - {"friend"}))
@@ -143,17 +143,7 @@ def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
 
 def _form(phrase: Phrase) -> tuple[str, bool, bool]:
     """Tells "X painted" from "X is painted", and "X is living" from "a living"."""
-    return _ending(phrase), bool(phrase.does), phrase.is_question and not phrase.owned
-
-
-def _ending(phrase: Phrase) -> str:
-    """The small word that tells "made by" from "made in", and "when" from "where"."""
-    said = forms(phrase.text)
-    if phrase.is_question:
-        return next((form for form in said if form in lexicon.ASKING - {"what", "which"}), "")
-    while said and said[-1] in lexicon.ARTICLES:
-        said = said[:-1]
-    return said[-1] if said and said[-1] in PREPOSITIONS else ""
+    return phrase.ending, bool(phrase.does), phrase.is_question and not phrase.owned
 
 
 @functools.cache

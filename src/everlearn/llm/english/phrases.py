@@ -72,6 +72,8 @@ class Phrase:
     """The word "wife" or "husband", which mean the same until one is put for the other."""
     last: str
     """The meaning of an unfinished sentence's last word, unless that directly follows X."""
+    ending: str
+    """The small word that tells "made by" from "made in", and "when" from "where"."""
     kind: Kind
     negated: bool
     asks: bool
@@ -197,6 +199,7 @@ def _read(sentence: Sequence[Word], rest: Sequence[Word]) -> Phrase:
         bygone=" used to " in spaced and not re.search(r"\b(is|are|was|were)\b", spaced),
         spouse=next((form for form in plain if form in ("wife", "husband")), ""),
         last="" if is_question or x >= len(words) - 2 else meant[-1],
+        ending=_ending(plain, is_question),
         kind=next((kind for kind, pattern in _KINDS if pattern.search(spaced)), ""),
         negated=any(word.form in lexicon.NEGATIONS for word in [*words, *rest]),
         asks=not (yes_or_no or finished or goes_on),
@@ -220,6 +223,13 @@ def _plain(words: list[Word]) -> list[Word]:
     if plain[x + 1] == ",":
         return [words[x], words[x + 1]._replace(text="is", form="is"), *words[x + 2 :]]
     return words
+
+
+def _ending(plain: list[str], is_question: bool) -> str:
+    if is_question:
+        return next((form for form in plain if form in ASKING - {"what", "which"}), "")
+    last = next(form for form in reversed(plain) if form not in lexicon.ARTICLES)
+    return last if last in PREPOSITIONS else ""
 
 
 def _joined(words: Sequence[Word]) -> str:

@@ -1,5 +1,6 @@
 """How alike two wordings of a relation are, judged against a catalogue of known relations."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.encoders.hashing import unit_rows
-from everlearn.llm.english.lexicon import DISTINGUISHING, VAGUE, Relation
+from everlearn.llm.english.lexicon import DISTINGUISHING, VAGUE, VERBS, Relation
 from everlearn.llm.english.phrases import Kind, Phrase, answer_kind, read_wording
 from everlearn.llm.english.words import meaning
 from everlearn.llm.facts.whitening import whitener
@@ -21,6 +22,7 @@ _DIRECTIONS = 96
 _ANSWER_WEIGHT = 0.6
 _CLEAR_GAP = 0.35
 _DISTINGUISHING = frozenset(map(meaning, DISTINGUISHING))
+_VERBS = frozenset(map(meaning, VERBS))
 _VAGUE = frozenset(map(meaning, VAGUE))
 
 
@@ -67,6 +69,7 @@ class RelationSpace:
         answers = [[vectors[answer] for answer in relation.answers] for relation in relations]
         self._answers, self._answer_starts = np.vstack(answers), _starts(answers)
         self._words = [frozenset[str]().union(*(each.content for each in g)) for g in phrases]
+        self._endings = [set(map(_ending, group)) for group in phrases]
         self._known = frozenset[str]().union(*self._words)
 
     def read(self, phrase: Phrase, vector: Vector) -> Reading:
@@ -128,7 +131,12 @@ class RelationSpace:
             not taught or not asked,
             _kinds_differ(fact, question.phrase),
         ]
-        return Comparison(features, _veto(fact, question.phrase, missing, extra))
+        veto = _veto(fact, question.phrase, missing, extra)
+        endings = {_ending(fact.phrase), _ending(question.phrase)}
+        are_alternatives = near and endings <= self._endings[shared]
+        if taught and taught == asked and len(endings - {None}) > 1 and not are_alternatives:
+            veto = veto or "it asks for another part in the event"
+        return Comparison(features, veto)
 
     def _whitened(self, vectors: Vector) -> Vector:
         return unit_rows((vectors - self._centre) @ self._projection).astype(np.float32)
@@ -161,7 +169,12 @@ def _veto(fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozense
     if owned or (extra | missing) & _DISTINGUISHING:
         return SIBLING if extra and missing else "it is about something else of the subject's"
     telling = extra - _VAGUE
-    swapped = missing and telling and taught.content & asked.content
+    # An unknown word may be a synonym, which the embeddings can tell. A known verb is not.
+    swapped = (
+        missing and telling
+        if taught.content & asked.content
+        else taught.content and telling & _VERBS
+    )
     if swapped or len({taught.spouse, asked.spouse} - {""}) > 1:
         return SIBLING
     if taught.content and taught.content <= asked.content and telling:
@@ -190,6 +203,13 @@ def _kinds_differ(fact: Reading, asked: Phrase) -> bool:
         return "person" in kinds
     # "1999" and "nine" can each be a time or an amount, so only the wording tells those apart.
     return len(kinds) > 1 and (bool(given) or kinds != {"time", "amount"})
+
+
+def _ending(phrase: Phrase) -> str | None:
+    """What tells "travels by" from "travels to". After a noun, it tells nothing."""
+    if phrase.is_question or re.search(r"(?i)\b(the|an?) \w|'s|after$", phrase.text):
+        return None
+    return "in" if phrase.ending == "at" else phrase.ending
 
 
 def _starts(groups: Sequence[Sequence[object] | Vector]) -> NDArray[np.intp]:
