@@ -90,7 +90,7 @@ def speed(folder: Path) -> list[dict[str, Any]]:
         with tempfile.TemporaryDirectory() as scratch, one_processor():
             (log := Path(scratch, "log")).write_bytes(b"\n".join(lines))
             ours = len(lines) / run_command("watch", Path(scratch, "model"), log, "--once")[0]
-            peer = _TIMED_PEER_LINES / timed(partial(_drain, lines[:_TIMED_PEER_LINES], True))
+            peer = _TIMED_PEER_LINES / timed(partial(drain, lines[:_TIMED_PEER_LINES], True))
         rows.append(
             {"log": name, "lines/s": round(ours), "Drain3": round(peer), "ratio": ours / peer}
         )
@@ -125,11 +125,11 @@ def _ours(normal: list[bytes], lines: list[bytes]) -> Any:
 
 
 def _unseen_template(normal: list[bytes], lines: list[bytes], masked: bool) -> Any:
-    miner = _drain(normal, masked)
+    miner = drain(normal, masked)
     return [miner.match(line.decode(errors="replace"), "always") is None for line in lines]
 
 
-def _drain(lines: list[bytes], masked: bool) -> Any:
+def drain(lines: list[bytes], masked: bool) -> Any:
     """Drain3 as it comes, or with a mask for numbers and ids, as its users are told to write."""
     with needing_extra("bench", "This benchmark"):
         from drain3 import TemplateMiner

@@ -53,7 +53,7 @@ def search(bits: int, count: int, seed: int) -> dict[str, Any]:
     ours = HammingIndex(bits, threads=1)
     ours.add(codes)
     indexes: dict[str, Any] = {"ours": ours}
-    if faiss := _peer("faiss"):
+    if faiss := optional_peer("faiss"):
         faiss.omp_set_num_threads(1)
         indexes["faiss"] = faiss.IndexBinaryFlat(bits)
         indexes["faiss"].add(codes)
@@ -78,10 +78,10 @@ def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
     cues = noisy(stored, bits, _NOISE, chance)
     ours, blank = SDM(bits, locations, threads=1), SDM(bits, locations, threads=1)
     ours.write(stored)
-    peers = _torchhd(stored, locations, (ours.design.active or 1) / locations)
+    peers = torchhd_memories(stored, locations, (ours.design.active or 1) / locations)
     rows = []
     for mode, calls in {"single": cues[:_SINGLE_CUES, None], "batch": cues[None]}.items():
-        signs = [_signs(call) for call in calls] if peers else []
+        signs = [as_signs(call) for call in calls] if peers else []
         actions = {
             "read, one pass": each_call(ours.read, calls, 1),
             "read, iterated": each_call(ours.read, calls),
@@ -114,7 +114,7 @@ def each_call(function: Callable[..., object], calls: Any, *more: object) -> Act
     return lambda: [function(call, *more) for call in calls]
 
 
-def _peer(name: str) -> Any:
+def optional_peer(name: str) -> Any:
     try:
         with needing_extra("peers", "the comparison"):
             return import_module(name)
@@ -123,11 +123,11 @@ def _peer(name: str) -> Any:
         return None
 
 
-def _torchhd(stored: Packed, locations: int, share: float) -> dict[str, Any]:
-    if not (torchhd := _peer("torchhd")):
+def torchhd_memories(stored: Packed, locations: int, share: float) -> dict[str, Any]:
+    if not (torchhd := optional_peer("torchhd")):
         return {}
     import_module("torch").set_num_threads(1)
-    signs = _signs(stored)
+    signs = as_signs(stored)
     shape = locations, signs.shape[1], signs.shape[1]
     peers = {
         "torchhd": torchhd.memory.SparseDistributed(*shape, p=share),
@@ -138,5 +138,5 @@ def _torchhd(stored: Packed, locations: int, share: float) -> dict[str, Any]:
     return peers
 
 
-def _signs(rows: Packed) -> Any:
+def as_signs(rows: Packed) -> Any:
     return import_module("torch").from_numpy(np.unpackbits(rows, axis=1) * np.float32(2) - 1)

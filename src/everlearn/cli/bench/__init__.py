@@ -2,7 +2,7 @@
 
 import click
 
-from everlearn.cli.bench import classes, continual, graph, jobs, llm, sdm, stream
+from everlearn.cli.bench import classes, continual, graph, interfaces, jobs, llm, sdm, stream
 
 _FAMILIES = [
     stream,
@@ -12,6 +12,7 @@ _FAMILIES = [
     sdm,
     llm,
     graph,
+    interfaces,
 ]
 
 

@@ -1,0 +1,1 @@
+"""Each feature timed through each interface that it has, on three sizes of input."""
