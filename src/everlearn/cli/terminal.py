@@ -77,6 +77,9 @@ def progress_bar(
     label: str, total: int | None, in_bytes: bool = True
 ) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar by some bytes or steps. Only a terminal gets it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
     from rich import progress
     from rich.console import Console
 
@@ -86,7 +89,6 @@ def progress_bar(
         *(sizes if in_bytes else [progress.MofNCompleteColumn()]),
         console=Console(stderr=True),
         transient=True,
-        disable=not sys.stderr.isatty(),
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda count: bar.advance(task, count)

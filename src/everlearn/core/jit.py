@@ -16,7 +16,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +34,7 @@ def kernel(function: Function) -> Function:
     try:
         # With no writable folder anywhere, compiling on every run is the only way to work.
         with contextlib.suppress(RuntimeError):
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)
     finally:
         numba.config.CACHE_DIR = configured
     _kernels.add(compiled)
@@ -44,6 +45,16 @@ def part(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it into them."""
     compile_part = numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
     return cast(Function, compile_part(function))
+
+
+class _Cache(caching.FunctionCache):
+    """Loads machine code without first importing all that Numba could compile, SciPy included."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 @functools.cache
