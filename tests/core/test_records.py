@@ -89,7 +89,8 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
 
 
 def test_rows_span_batches(save, monkeypatch):
-    monkeypatch.setattr(delimited, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(reading, "_BLOCK", 1)
+    monkeypatch.setattr(delimited, "_LINES_SEARCHED", 1)
     assert texts_of(save("rows.csv", CSV)) == TEXTS
 
 
@@ -140,7 +141,7 @@ def test_a_row_of_many_lines_is_limited_too(save, monkeypatch):
 def test_several_fields_with_their_own_types(save):
     fields = {"stars": as_number, "text": as_text}
     (batch,) = open_records(save("a.csv", "text,stars\ngood,4.5\n"), fields)
-    assert (batch.columns, batch.lines) == ([[4.5], [b"good"]], [2])
+    assert (batch.columns, [*batch.lines]) == ([[4.5], [b"good"]], [2])
     with pytest.raises(EverlearnError, match="line 2: the field 'stars' is 'nan'"):
         list(open_records(save("a.csv", "text,stars\ngood,nan\n"), fields))
 
@@ -191,3 +192,13 @@ def test_a_folder_gives_only_the_files_that_can_have_the_field(save, tmp_path, c
     assert formats(tmp_path, format="text") == ["text"] * 3
     with pytest.raises(EverlearnError, match=r"it has x, y.*--field"):
         formats(tmp_path / "b.csv")
+
+
+def test_lines_are_counted_alike_in_regular_and_irregular_blocks(save, monkeypatch):
+    monkeypatch.setattr(reading, "_BLOCK", 20)
+    rows = "1,one\n" * 60 + '2,"' + "long\n" * 9 + '"\n , \n' + "3,three\n" * 20 + "4\n"
+    records = open_records(save("rows.csv", f"id,text\n{rows}".encode()), {"text": as_text})
+    lines = []
+    with pytest.raises(EverlearnError, match="line 93: the header has 2 cells"):
+        lines += (line for batch in records for line in batch.lines)
+    assert lines[:75] == [*range(2, 63), *range(73, 87)]

@@ -1,10 +1,12 @@
 """The graph commands."""
 
+import json
 import logging
 import os
 import shlex
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from everlearn.graph.tables import TruthTable
 
 _QUIET_SECONDS = 5
+_ANSWERS_AT_ONCE = 10_000
 
 _log = logging.getLogger(__name__)
 
@@ -219,8 +222,11 @@ def predict(model: str, data: str, **columns: Any) -> None:
     if not opened._coding.inputs:
         raise EverlearnError(f"{model} has no trained readout; run `everlearn graph train` first")
     rows = _read(opened, data, (), labelled=False, **columns)[0]
-    for answer in training.answers(opened.frozen_copy(), rows.inputs, rows.starts).tolist():
-        print_json({"answer": answer})
+    answers = training.answers(opened.frozen_copy(), rows.inputs, rows.starts)
+    spell = json.dumps if answers.dtype.kind == "f" else cache(json.dumps)  # Labels repeat.
+    for start in range(0, len(answers), _ANSWERS_AT_ONCE):
+        spelled = map(spell, answers[start : start + _ANSWERS_AT_ONCE].tolist())
+        click.echo('{"answer": ' + '}\n{"answer": '.join(spelled) + "}")
 
 
 @suite_command()

@@ -10,4 +10,6 @@ def printable(text: str | bytes) -> str:
     """One line that a terminal will show and not obey."""
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
+    if text.isprintable():  # Nearly all is, and this is much quicker than a search.
+        return text
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -187,9 +187,9 @@ def as_bytes(text: object) -> bytes:
     """A caller's text as bytes: UTF-8 for a string, and otherwise exactly as given."""
     if isinstance(text, bytes):
         return text
-    if isinstance(text, bytearray | memoryview):
-        return bytes(text)
     if not isinstance(text, str):
+        if isinstance(text, bytearray | memoryview):
+            return bytes(text)
         raise EverlearnError(f"expected str or bytes, not {type(text).__name__}")
     try:
         return text.encode("utf-8", "surrogateescape")

@@ -2,15 +2,17 @@
 
 import json
 import logging
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import IO, Any, ClassVar
 
+import orjson
+
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input, Progress
+from everlearn.core.records.values import converted
 
 Fields = Mapping[str, Callable[[Any], Any]]
 """The name of each field wanted, and the function that converts its values."""
@@ -121,7 +123,7 @@ class Records(ABC):
     def _converted(self, batch: Batch) -> Batch:
         pairs = zip(self.fields.values(), batch.columns, strict=True)
         try:
-            columns = [list(map(convert, column)) for convert, column in pairs]
+            columns = [converted(convert, column) for convert, column in pairs]
         except ValueError:
             good = [self._converts(batch, row) for row in range(len(batch))]
             return self._converted(batch.where(good))
@@ -154,4 +156,4 @@ def locate(wanted: str, names: Iterable[str]) -> int:
 
 def spelled(values: list[float], absent: bytes) -> list[bytes]:
     """Numbers in full, so that cutting scored records again decides as the first cut did."""
-    return [absent if math.isnan(value) else b"%r" % value for value in values]
+    return orjson.dumps(values)[1:-1].replace(b"null", absent).split(b",")[: len(values)]

@@ -3,9 +3,10 @@
 import csv
 import io
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import itemgetter
 from typing import IO
 
 from everlearn.core import reading
@@ -15,7 +16,9 @@ from everlearn.core.records.base import Batch, Records, Writer, locate, spelled
 from everlearn.core.records.lines import to_json
 
 _LINES_SEARCHED = 50
-_BATCH_BYTES = 1 << 20
+
+_Rows = tuple[Sequence[int], list[list[str]], int]
+"""The first line and the cells of each good row, and the line that comes next."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,10 @@ class _DelimitedWriter(Writer):
             rows.append([*names, self.field])
         elif names != self._names:
             raise self._other_columns(records)
-        for cells, value in zip(batch.stored, spelled(values, b""), strict=True):
-            rows.append([*(cells[at] for at in kept), value.decode()])
+        stored, scores = batch.stored, map(bytes.decode, spelled(values, b""))
+        if len(kept) < len(header.names):
+            stored = [[cells[at] for at in kept] for cells in stored]
+        rows += [[*cells, score] for cells, score in zip(stored, scores, strict=True)]
         text = io.StringIO()
         csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
         self.file.write(as_bytes(text.getvalue()))
@@ -58,71 +63,88 @@ class DelimitedRecords(Records):
         return [to_json(dict(zip(self.header.names, cells, strict=True))) for cells in stored]
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        lines = _decoded_lines(self.source, progress)
-        start = list(islice(lines, _LINES_SEARCHED))
-        if not "".join(start).strip():
+        blocks = map(_decoded, self.source.lines(progress))
+        waiting = _opening(blocks)
+        if not "".join(start := list(islice(waiting, _LINES_SEARCHED))).strip():
             return
         self.header = header = _header_naming(self.fields, start, self.source)
         places = [locate(name, header.names) for name in self.fields]
-        rows = self._rows(chain(start[header.line :], lines))
+        waiting, first = deque(islice(waiting, header.line, None)), header.line + 1
         while True:
-            numbers, stored, size = [], [], 0
-            for number, cells, length in rows:
-                numbers.append(number)
-                stored.append(cells)
-                if (size := size + length) >= _BATCH_BYTES:
-                    break
-            yield Batch(numbers, [[cells[at] for cells in stored] for at in places], stored)
-            if size < _BATCH_BYTES:
+            rows = self._all_at_once(waiting, first) or self._one_by_one(waiting, blocks, first)
+            numbers, stored, first = rows
+            yield Batch(numbers, [list(map(itemgetter(at), stored)) for at in places], stored)
+            if not (waiting := waiting or deque(next(blocks, ()))):
                 return
 
-    def _rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str], int]]:
-        """The first line, cells and length of each good row."""
+    def _all_at_once(self, waiting: deque[str], first: int) -> _Rows | None:
+        """Take the waiting lines if each is one good row, as nearly all are."""
+        header = self.header
+        try:
+            rows = list(_parser(waiting, header.separator, header.padded, True))
+        except csv.Error:
+            return None
+        is_regular = len(rows) == len(waiting) and set(map(len, rows)) == {len(header.names)}
+        if not is_regular or not all(map(str.strip, map("".join, rows))):
+            return None
+        waiting.clear()
+        return range(first, first + len(rows)), rows, first + len(rows)
+
+    def _one_by_one(self, waiting: deque[str], blocks: Iterator[list[str]], number: int) -> _Rows:
+        """Take the rows that start on the waiting lines. The last may reach into later blocks."""
         header, width = self.header, len(self.header.names)
         taken: list[str] = []
-        returned: deque[str] = deque()
-        number, length = header.line + 1, 0
+        numbers, rows, end, length = [], [], number + len(waiting), 0
 
         def take() -> str:
             nonlocal length
-            taken.append(line := returned.popleft() if returned else next(lines))
+            if not waiting:
+                waiting.extend(next(blocks))
+            taken.append(line := waiting.popleft())
             if (length := length + len(line)) > reading.MAX_LINE_BYTES:
                 raise csv.Error(f"longer than the limit of {reading.MAX_LINE_BYTES >> 20} MiB")
             return line
 
         parser = None
-        while True:
+        while number < end:
             parser = parser or _parser(iter(take, None), header.separator, header.padded, True)
             try:
-                cells, fault = next(parser, None), ""
+                cells, fault = next(parser), ""
             except csv.Error as error:
                 # A stray quote spoils its own line only, and in TSV it is often meant literally.
-                returned.extendleft(reversed(taken[1:]))
+                waiting.extendleft(reversed(taken[1:]))
                 del taken[1:]
                 cells, parser = taken[0].removesuffix("\n").split(header.separator), None
                 fault = "" if header.separator == "\t" else f"a quote is out of place ({error})"
-            if cells is None:
-                return
             if "".join(cells).strip():
                 if len(cells) < width or "".join(cells[width:]).strip():
                     fault = fault or f"the header has {width} cells, and this row {len(cells)}"
                 if fault:
                     self.bad.add(self.source, number, fault, as_bytes("".join(taken)[:-1]))
                 else:
-                    yield number, cells[:width], length
+                    numbers.append(number)
+                    rows.append(cells[:width])
             number, length = number + len(taken), 0
             taken.clear()
+        return numbers, rows, number
 
 
 def column_names(source: Input) -> list[str]:
     """The names in a CSV or TSV file's header, for a caller that does not know them."""
-    return _likeliest_header(list(islice(_decoded_lines(source), _LINES_SEARCHED)), source).names
+    waiting = _opening(map(_decoded, source.lines()))
+    return _likeliest_header(list(islice(waiting, _LINES_SEARCHED)), source).names
 
 
-def _decoded_lines(source: Input, progress: Progress | None = None) -> Iterator[str]:
-    for lines in source.lines(progress):
-        for line in lines:
-            yield line.decode(errors="surrogateescape") + "\n"
+def _decoded(lines: list[bytes]) -> list[str]:
+    return [line.decode("utf-8", "surrogateescape") + "\n" for line in lines]
+
+
+def _opening(blocks: Iterator[list[str]]) -> deque[str]:
+    """The first blocks, with enough lines to find the header in."""
+    lines: deque[str] = deque()
+    while len(lines) < _LINES_SEARCHED and (more := next(blocks, None)):
+        lines += more
+    return lines
 
 
 def _parser(

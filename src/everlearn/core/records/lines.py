@@ -34,14 +34,13 @@ class JsonWriter(Writer):
 
     def write(self, records: Records, batch: Batch, values: list[float]) -> None:
         key = json.dumps(self.field, ensure_ascii=False).encode()
-        objects = [
-            _without(self.field, line) if key in line else line
-            for line in records.as_json(batch.stored)
-        ]
-        lines = (
-            b"%b%b%b: %b}\n" % (line[:-1], b", " * (line != b"{}"), key, value)
+        objects, first, further = records.as_json(batch.stored), b"%b: " % key, b", %b: " % key
+        if key in b"".join(objects):
+            objects = [_without(self.field, line) if key in line else line for line in objects]
+        lines = [
+            b"".join((line[:-1], first if line == b"{}" else further, value, b"}\n"))
             for line, value in zip(objects, spelled(values, b"null"), strict=True)
-        )
+        ]
         self.file.write(b"".join(lines))
 
 
@@ -62,7 +61,7 @@ class JsonRecords(Records):
     format, writer = "jsonl", JsonWriter
 
     def as_json(self, stored: list[bytes]) -> list[bytes]:
-        return [line.strip() for line in stored]
+        return list(map(bytes.strip, stored))
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         first = 1

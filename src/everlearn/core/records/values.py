@@ -1,6 +1,9 @@
 """Converters for the values of fields. Each says what is wrong in a ValueError."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from everlearn.core.reading import as_bytes
 
@@ -32,3 +35,16 @@ def as_number(value: object) -> float:
     if not math.isfinite(number):
         raise ValueError(f"is {value!r:.40}, not a finite number")
     return number
+
+
+def converted(convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+    """A whole column. The usual kinds take a built-in, which is several times as quick."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if convert is as_number and math.isfinite(sum(numbers := list(map(float, values)))):
+            return numbers
+        if convert is as_text:
+            return values if set(map(type, values)) == {bytes} else list(map(str.encode, values))
+        if convert is as_string:
+            strings = map(bytes.decode, values) if set(map(type, values)) == {bytes} else values
+            return list(map(str.strip, strings))
+    return list(map(convert, values))
