@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, Cells
-from everlearn.core.jit import kernel
-from everlearn.core.scalars import u64
+from everlearn.core.jit import kernel, part
+from everlearn.core.scalars import Unsigned, u64
 
 Amounts = NDArray[np.float64]
 
@@ -22,6 +22,7 @@ ONE = float(1 << 16)
 BYTES_A_CELL = 16
 WHOLE_CODE = FAMILIES << int(FAMILY_SHIFT)
 
+_CELLS_OF_ONE_TEXT = 200
 _HORIZON_STEP = 1 << (int(FAMILY_SHIFT) - 8)
 
 
@@ -40,11 +41,10 @@ class Table(NamedTuple):
         return Table(self.cells[:end], self.amounts[:end])
 
     def amounts_at(self, cells: Cells) -> Amounts:
-        if not len(self.cells):
-            return np.zeros(len(cells))
-        places = self.cells.searchsorted(cells)
-        found = self.cells.take(places, mode="clip") == cells
-        return self.amounts.take(places, mode="clip") * found
+        """The amount of each of `cells`, which are in order, or 0."""
+        amounts = np.zeros(len(cells))
+        _look_up(*self, cells, amounts)
+        return amounts
 
     def plus(self, other: "Table") -> "Table":
         if not len(self.cells) or not len(other.cells):
@@ -96,7 +96,7 @@ class Counts:
     def table(self) -> Table:
         return self.settled.plus(self.recent)
 
-    def plus(self, change: Table, labels: int) -> "Counts | None":
+    def plus(self, change: Table, labels: int, more_follow: bool = False) -> "Counts | None":
         """The counts after a change, or None if any would be negative."""
         cells, amounts = change = change.below(self.horizon)
         before = self.settled.amounts_at(cells) + self.recent.amounts_at(cells)
@@ -107,7 +107,8 @@ class Counts:
         sums[:, : self.sums.shape[1]] += self.sums
         settled, recent = self.settled, self.recent.plus(change)
         # This size balances copying the small table each time against copying the large one.
-        if len(recent.cells) > 20 * math.isqrt(len(settled.cells)):
+        next_change = len(cells) if more_follow else _CELLS_OF_ONE_TEXT
+        if len(recent.cells) > math.isqrt(2 * next_change * len(settled.cells)):
             settled, recent = settled.plus(recent), EMPTY
         return Counts(settled, recent, self.horizon, sums)
 
@@ -134,6 +135,26 @@ def _add_by_label(cells: Cells, amounts: Amounts, sums: NDArray[np.float64]) -> 
         sums[0, label] += amount != 0
         sums[1, label] += amount
         sums[2, label] += np.ceil(amount * amount / ONE)
+
+
+@part
+def seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
+    """The first cell from `at` on that is not below `unit`. `step` is a power of two."""
+    while at + step <= len(cells) and cells[u64(at + step - 1)] < unit:
+        at, step = at + step, 2 * step
+    while step > 1:
+        step >>= 1
+        at += step * (cells[u64(min(at + step, len(cells)) - 1)] < unit)
+    return min(at, len(cells))
+
+
+@kernel
+def _look_up(cells: Cells, amounts: Amounts, wanted: Cells, found: Amounts) -> None:
+    place, stride = 0, 1 << int(math.log2(1 + len(cells) / (1 + len(wanted))))
+    for at, cell in enumerate(wanted):
+        place = seek(cells, place, cell, stride)
+        if place < len(cells) and cells[u64(place)] == cell:
+            found[at] = amounts[u64(place)]
 
 
 @kernel

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.classify.counts import ONE, Amounts, Counts, Table
+from everlearn.classify.counts import ONE, Amounts, Counts, Table, seek
 from everlearn.classify.text_code import FAMILY_SHIFT, LETTERS4, OWNER, Cells
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import Unsigned, f32, u64
@@ -57,17 +57,6 @@ def weigh(
     sharpness *= (totals.sum() / 1000) ** _SHARPNESS_BY_TOTAL
     logits = (scores - np.outer(weight, cost)) * sharpness[:, None] + _PRIOR * log_totals
     return logits, np.minimum(known / np.maximum(asked, 1) / _FAMILIAR_SHARE, 1)
-
-
-@part
-def _seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
-    """The first cell from `at` on that is not below `unit`. `step` is a power of two."""
-    while at + step <= len(cells) and cells[u64(at + step - 1)] < unit:
-        at, step = at + step, 2 * step
-    while step > 1:
-        step >>= 1
-        at += step * (cells[u64(min(at + step, len(cells)) - 1)] < unit)
-    return min(at, len(cells))
 
 
 @part
@@ -117,7 +106,7 @@ def _gather(
     for cell in cells:
         if cell & ~OWNER != unit:
             unit, weight = cell & ~OWNER, 0.0
-            i, j = _seek(settled.cells, i, unit, stride), _seek(recent.cells, j, unit, 1)
+            i, j = seek(settled.cells, i, unit, stride), seek(recent.cells, j, unit, 1)
             size = _read(settled, recent, i, j, unit, scales, labels, listed)
             if size:
                 weight = _to_evidence(listed[:size], unit >> FAMILY_SHIFT, smoothing)

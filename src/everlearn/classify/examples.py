@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
@@ -77,6 +77,9 @@ def _from_lines(
     source: Input, labelled: bool, bad: BadRecords, progress: Progress | None
 ) -> Iterator[list[Example]]:
     for batch in open_records(source, {"text": as_string}, "text", bad).batches(progress):
+        if not labelled and "__label__" not in "".join(batch.columns[0]):
+            yield list(map(Example, batch.lines, batch.columns[0], repeat([])))
+            continue
         examples = []
         for number, line, stored in zip(batch.lines, *batch.columns, batch.stored, strict=True):
             pieces = _FASTTEXT_LABEL.split(line)
@@ -140,6 +143,8 @@ def _usual(usual: tuple[str, ...], names: set[str]) -> str:
 
 
 def _as_labels(value: object) -> list[str]:
+    if isinstance(value, str) and value.isascii() and (label := value.strip()):
+        return [label]
     labels = [
         as_string(int(each) if isinstance(each, float) and each.is_integer() else each)
         for each in (value if isinstance(value, list) else [value])

@@ -48,7 +48,8 @@ class TextReadout:
             # Each cell of a long text counts for less, as in a vector of fixed length.
             each = np.ceil(counts.ONE * np.sqrt(evidence.ORDINARY_SIZE / sizes))
             amounts = np.copysign(np.ceil(each * np.abs(weights[part])), weights[part])
-            changed = result.plus(counts.tally(cells, labels[part], amounts), width)
+            change = counts.tally(cells, labels[part], amounts)
+            changed = result.plus(change, width, more_follow=part.stop < len(texts))
             if changed is None:
                 raise InputError(NEVER_LEARNED)
             result = changed.within(room)

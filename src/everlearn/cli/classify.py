@@ -5,6 +5,8 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from everlearn.classify.inputs import Label
 
 _FORMATS = ["fasttext", "text", "jsonl", "csv", "tsv", "parquet"]
+_BATCHES_AT_ONCE = 16
+"""Each large change copies all that the model knows, so changes should be few."""
 
 _log = logging.getLogger(__name__)
 
@@ -104,17 +108,18 @@ def unlearn(model_path: Path, **reading: Any) -> None:
 @json_option
 def predict(model_path: Path, top: int, threshold: float, as_json: bool, **reading: Any) -> None:
     """Print a line for each text: its labels and their confidences, between tabs."""
-    model = everlearn.Classifier.load(model_path)
+    model, cell = everlearn.Classifier.load(model_path), cache(_cell)
     for name, batch in _batches(model_path, labelled=False, **reading):
-        answers = model.rank([example.text for example in batch], top, threshold)
+        answers, lines = model.rank([example.text for example in batch], top, threshold), []
         for example, ranked in zip(batch, answers, strict=True):
             if as_json:
                 label, confidence = ranked[0] if ranked else (None, None)
                 record = {"source": name, "line": example.line, "label": label}
                 line = json.dumps(record | {"confidence": confidence, "labels": dict(ranked)})
             else:
-                line = "\t".join(f"{_cell(label)}\t{value:.4f}" for label, value in ranked)
-            sys.stdout.write(line + "\n")
+                line = "\t".join([f"{cell(label)}\t{value:.4f}" for label, value in ranked])
+            lines.append(line)
+        sys.stdout.write("\n".join(lines) + "\n")
         sys.stdout.flush()
 
 
@@ -234,8 +239,8 @@ def _apply(
     batches: Iterator[tuple[str, list["Example"]]],
 ) -> int:
     """Learn or unlearn each text once for each of its labels, and say how many texts there were."""
-    count, as_label = 0, _label_reader(model)
-    for _, batch in batches:
+    count, as_label = 0, cache(_label_reader(model))
+    while batch := [each for _, read in islice(batches, _BATCHES_AT_ONCE) for each in read]:
         rows = [(e.text, as_label(name), e.weight) for e in batch if e.weight for name in e.labels]
         if rows:
             texts, names, weights = zip(*rows, strict=True)
