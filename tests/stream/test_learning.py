@@ -1,13 +1,16 @@
 """Regimes, growth, the size cap, and files."""
 
+import copy
+
 import numpy as np
 import pytest
 
 from everlearn import EverlearnError, StreamModel
 from everlearn.bench import backward_transfer
-from everlearn.bench.domains import learn_in_turn, run, split
+from everlearn.bench.domains import learn_in_turn, measure, split
 from everlearn.bench.samples import access_log, drifting_text, invented_language
 from everlearn.core import reading
+from everlearn.stream import tables
 from everlearn.stream.signatures import first_sample
 
 
@@ -27,9 +30,11 @@ def test_new_sources_leave_old_ones_alone(domains):
 @pytest.mark.parametrize(
     ("feed", "slack"), [("joined", 0.03), ("interleaved", 0.03), ("lines", 0.15)]
 )
-def test_regimes_are_found_without_hints(domains, feed, slack):
-    result = run(StreamModel(), domains, feed)
-    assert result["final"] < run(StreamModel(), domains)["final"] + slack
+def test_regimes_are_found_without_hints(texts, tmp_path, feed, slack):
+    for name, text in texts.items():
+        (tmp_path / name).write_bytes(text)
+    hinted, result = (measure(tmp_path, "default", None, way, False) for way in ("calls", feed))
+    assert result["final"] < hinted["final"] + slack
     assert 3 <= result["regimes"] <= 5
 
 
@@ -160,3 +165,14 @@ def test_empty_and_tiny_models_merge(trained):
         assert len(merged.regimes) == 3
         assert merged.bytes_learned == sum(merged.regimes) == trained.bytes_learned + len(lines)
         assert merged.score(lines) < trained.score(lines)
+
+
+def test_merging_is_the_same_on_threads_and_keeps_common_cells_once(trained, monkeypatch):
+    monkeypatch.setattr(tables, "_LEAST_THREADED_LINES", 512)
+    merged = []
+    for threads in (1, 3):
+        (model := copy.copy(trained)).threads = threads
+        model.absorb(trained)
+        merged.append(model._parts.arrays())
+    np.testing.assert_equal(*merged)
+    assert model.size < 1.3 * trained.size

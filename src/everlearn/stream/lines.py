@@ -180,11 +180,17 @@ def pour(source: NDArray[np.uint8], bits: int, target: NDArray[np.uint8], target
 
 @part
 def _deposit(line: int, tag: int, symbol: int, count: int, chance: int) -> None:
-    same = bitmask((load(U16x16, line, 0) == tag) & (load(U8x16, line, SYMBOLS) == symbol))
-    cell = lowest_bit(same) if same else _weakest(load(U8x16, line, COUNTS), chance)
+    tags, symbols = load(U16x16, line, 0), load(U8x16, line, SYMBOLS)
+    counts = load(U8x16, line, COUNTS)
+    same = bitmask((tags == tag) & (symbols == symbol))
+    cell = lowest_bit(same) if same else _weakest(counts, chance)
     present = load(np.uint8, line, COUNTS + cell)
     if same or present < count:
-        _put(line, cell, tag, symbol, _SUMS[present, count] if same else count)
+        # Whole vectors are stored, since the next cell's loads would wait for narrower stores.
+        chosen, summed = lane_numbers(U8x16) == cell, _SUMS[present, count] if same else count
+        store(line, 0, where(chosen, splat(U16x16, tag), tags))
+        store(line, SYMBOLS, where(chosen, splat(U8x16, symbol), symbols))
+        store(line, COUNTS, where(chosen, splat(U8x16, summed), counts))
 
 
 @kernel

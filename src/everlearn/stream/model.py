@@ -57,7 +57,7 @@ class StreamModel(Learner):
     Args:
         preset: "default", or "fast", which is smaller and quicker but predicts less well.
         max_size: the most bytes the model may take, in memory and on disk. None means 4 GiB.
-        threads: how many threads score a large input. None means one for each processor.
+        threads: how many threads score a large input, or merge. None means one for each processor.
     """
 
     kind = "stream"
@@ -284,7 +284,7 @@ class StreamModel(Learner):
             )
         with self._lock.writing(), other._lock.reading():
             self.max_size = max(self.max_size, other.max_size)
-            self._parts.absorb(other._parts)
+            self._parts.absorb(other._parts, self.threads)
             known = set(self._ledger)
             for source in other._ledger:
                 if source not in known:

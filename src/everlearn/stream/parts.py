@@ -72,14 +72,14 @@ class Parts:
         if review:
             self.tables.review(*self._space())
 
-    def absorb(self, other: "Parts") -> None:
+    def absorb(self, other: "Parts", threads: int) -> None:
         """Add what another model with the same contexts has learned."""
         self.clock += other.clock
-        self.tables.absorb(0, other.tables, 0, shared=True)
+        self.tables.absorb(0, other.tables, 0, threads, shared=True)
         sizes = other.regimes.sizes
         for theirs in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
             regime = self._match_or_found(other.regimes.sample(theirs))
-            self._absorb_regime(regime, other, theirs)
+            self._absorb_regime(regime, other, theirs, threads)
             self.tables.fit(*self._space())
 
     def network_without(self, other: "Parts") -> Network:
@@ -151,8 +151,8 @@ class Parts:
         self.tables.fit(*self._space())
         return regime
 
-    def _absorb_regime(self, regime: int, other: "Parts", theirs: int) -> None:
-        self.tables.absorb(regime, other.tables, theirs)
+    def _absorb_regime(self, regime: int, other: "Parts", theirs: int, threads: int = 1) -> None:
+        self.tables.absorb(regime, other.tables, theirs, threads)
         self.router.absorb(regime, other.router, theirs)
         self.readout.absorb(regime, other.readout, theirs)
         self.regimes.absorb(regime, other.regimes, theirs)

@@ -1,6 +1,7 @@
 """The long-term tables: who owns them, when they grow, and who gives way at the size cap."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ _SHARED_CLAIM = 3.0
 """At the cap, a shared table may be this many times the size of one regime's."""
 _MARGIN = 3
 """How much greedier a table must be to lose space; at 2, two would trade it back and forth."""
+_SLICES = 16
+"""Keys choose lines by their top bits, so a slice of one table pours into the same of another."""
+_LEAST_THREADED_LINES = 1 << 13
 
 
 class Tables:
@@ -70,7 +74,9 @@ class Tables:
         while self.nbytes > budget:
             self._halve(self._greediest(self._appetites(claims)))
 
-    def absorb(self, regime: int, other: "Tables", theirs: int, shared: bool = False) -> None:
+    def absorb(
+        self, regime: int, other: "Tables", theirs: int, threads: int, shared: bool = False
+    ) -> None:
         """Add the private tables of one of `other`'s regimes, or else its shared tables."""
         for which in self._ids(regime, shared):
             source, target = other._tables[theirs, which[1]], self._tables[which]
@@ -80,10 +86,12 @@ class Tables:
                 target[:] = np.minimum(np.ceil(summed / shrink), lines.MAX_COUNT)
                 continue
             if len(target) < len(source):
-                self._resize(which, len(source))
-            if self._spare_cells(which) < lines.occupied(source):
-                self._resize(which, 2 * len(self._tables[which]))
-            _pour(source, self._tables[which])
+                self._resize(which, len(source), threads)
+            # Two models have many cells in common, and two regimes of one model few.
+            common = 0 if other is self else _common_cells(source, self._tables[which])
+            if self._spare_cells(which) < lines.occupied(source) - common:
+                self._resize(which, 2 * len(self._tables[which]), threads)
+            _pour(source, self._tables[which], threads)
             self._schedule(which)
 
     def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
@@ -121,9 +129,9 @@ class Tables:
         self.starts[which], self.shifts[which] = table.ctypes.data, 64 - _bits(table)
         self._tables[which], self._sizes[which] = table, table.nbytes
 
-    def _resize(self, which: TableId, length: int) -> None:
+    def _resize(self, which: TableId, length: int, threads: int = 1) -> None:
         table = aligned_zeros((length, lines.LINE_BYTES), np.uint8)
-        _pour(self._tables[which], table)
+        _pour(self._tables[which], table, threads)
         self._install(which, table)
 
     def _halve(self, which: TableId) -> None:
@@ -167,5 +175,18 @@ def _bits(table: Table) -> int:
     return len(table).bit_length() - 1
 
 
-def _pour(source: Table, target: Table) -> None:
-    lines.pour(source, _bits(source), target, _bits(target))
+def _pour(source: Table, target: Table, threads: int = 1) -> None:
+    if threads == 1 or min(len(source), len(target)) < _LEAST_THREADED_LINES:
+        lines.pour(source, _bits(source), target, _bits(target))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(_pour, np.split(source, _SLICES), np.split(target, _SLICES)))
+
+
+def _common_cells(source: Table, target: Table) -> int:
+    """About how many cells of `source` would need no room in `target`, judged by one slice."""
+    ours, theirs = (table[: len(table) // _SLICES] for table in (target, source))
+    trial = aligned_zeros((2 * len(ours), lines.LINE_BYTES), np.uint8)
+    for table in (ours, theirs):
+        _pour(table, trial)
+    return _SLICES * (lines.occupied(ours) + lines.occupied(theirs) - lines.occupied(trial))
