@@ -3,15 +3,11 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from everlearn.cli import inputs as given
 from everlearn.cli.terminal import json_option
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

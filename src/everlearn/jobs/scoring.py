@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from everlearn.core.errors import EverlearnError
 from everlearn.core.output import writing
 from everlearn.core.reading import Progress
 from everlearn.core.records import BadRecords, Batch, Records
+from everlearn.core.records.base import spelled
 from everlearn.jobs.models import load_model
 from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
 
@@ -46,6 +47,17 @@ class SavedModel:
 
     def __repr__(self) -> str:
         return f"<SavedModel {self.checksum}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self.path, self.threads, self.kind, self.checksum)
+
+
+@lru_cache(2)
+def _received(path: Path, threads: int | None, kind: str, checksum: str) -> SavedModel:
+    """A worker loads a job's models once, and not for each shard."""
+    model = object.__new__(SavedModel)
+    model.path, model.threads, model.kind, model.checksum = path, threads, kind, checksum
+    return model
 
 
 def scored(
@@ -77,7 +89,7 @@ class Scoring:
         with writing(output) as file:
             for documents in inputs:
                 for text in (self._lines if self.by_line else self._whole)(documents, bad):
-                    file.write(text.encode())
+                    file.write(text)
                     if output is None:
                         file.flush()
 
@@ -93,30 +105,27 @@ class Scoring:
         for shard, _ in zip(shards, engine.run(shards, folder / WORK_FOLDER, bad), strict=True):
             yield shard.outputs[0]
 
-    def _whole(self, documents: Documents, bad: BadRecords) -> Iterator[str]:
+    def _whole(self, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
         if not hasattr(self.model.loaded, "score_blocks"):
             raise EverlearnError(f"a {self.model.kind} model scores only --by line")
         bits, size = self.model.loaded.score_blocks(documents.blocks(bad))
         name = documents.source.name
         if self.as_json:
-            yield json.dumps({"source": name, "bytes": size, "bits_per_byte": bits}) + "\n"
+            record = {"source": name, "bytes": size, "bits_per_byte": bits}
+            yield json.dumps(record).encode() + b"\n"
         else:
-            yield f"{bits:6.3f}  {printable(name)}\n"
+            yield f"{bits:6.3f}  {printable(name)}\n".encode()
 
-    def _lines(self, documents: Documents, bad: BadRecords) -> Iterator[str]:
+    def _lines(self, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
         name = (json.dumps if self.as_json else printable)(documents.source.name)
-        unit = self.model.unit
+        name, unit = name.replace("%", "%%"), self.model.unit
         for batch, scores in scored(documents.records(bad), self.model.loaded.score_many):
-            rows = zip(batch.lines, batch.columns[0], scores.tolist(), strict=True)
-            if (
-                self.as_json
-            ):  # Formatted directly: json.dumps would take a fifth as long as scoring.
-                yield "".join(
-                    f'{{"source": {name}, "line": {line}, "bytes": {len(text)}, '
-                    f'"{unit}": {bits}}}\n'
-                    for line, text, bits in rows
-                )
+            texts, bits = batch.columns[0], scores.tolist()
+            # A template for each line is several times as quick as json.dumps or an f-string.
+            if self.as_json:
+                template = f'{{"source": {name}, "line": %d, "bytes": %d, "{unit}": %b}}\n'.encode()
+                rows = zip(batch.lines, map(len, texts), spelled(bits, b"null"), strict=True)
+                yield b"".join(map(template.__mod__, rows))
             else:
-                yield "".join(
-                    f"{bits:6.3f}  {name}:{line}: {printable(text)}\n" for line, text, bits in rows
-                )
+                shown = zip(bits, batch.lines, map(printable, texts), strict=True)
+                yield "".join(map(f"%6.3f  {name}:%d: %s\n".__mod__, shown)).encode()
