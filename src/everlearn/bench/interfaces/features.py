@@ -2,8 +2,10 @@
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -126,7 +128,7 @@ def _learn_labels(folder: Path, count: int) -> Job:
     return Job(
         lambda: Classifier().partial_fit(texts, labels),
         {name: ["classify", "learn", folder / OUTPUT, path] for name, path in paths.items()},
-        lambda: optional_peer("fasttext") and _fasttext(texts, labels).seconds,
+        partial(_fasttext, texts, labels),
     )
 
 
@@ -135,20 +137,28 @@ def _predict_labels(folder: Path, count: int) -> Job:
     learned, texts = (texts[:_LEARNED_PHRASES], labels[:_LEARNED_PHRASES]), texts[-count:]
     (model := Classifier().partial_fit(*learned)).save(folder / "model")
     path = _write_lines(folder / "in.txt", map(str.encode, texts))
-
-    def peer() -> float:
-        (other := _fasttext(*learned)).predict(np.array(texts))
-        return other.seconds
-
     return Job(
         partial(model.rank, texts, 1),
         {"": ["classify", "predict", folder / "model", path]},
-        lambda: optional_peer("fasttext") and peer(),
+        partial(_fasttext, *learned, texts),
     )
 
 
-def _fasttext(texts: list[str], labels: list[str]) -> FastText:
-    return FastText().fit(np.array(texts), np.array(labels))
+def _fasttext(*given: list[str]) -> float | None:
+    """In a new process, since on one thread fastText counts on its memory being zeros."""
+    if not optional_peer("fasttext"):
+        return None
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_fasttext_seconds, *given).result()
+
+
+def _fasttext_seconds(texts: list[str], labels: list[str], asked: Sequence[str] = ()) -> float:
+    model = FastText(lr=1, wordNgrams=2, dim=50, bucket=200_000).fit(
+        np.array(texts), np.array(labels)
+    )
+    if asked:
+        model.predict(np.array(asked))
+    return model.seconds
 
 
 def _search(_: Path, count: int) -> Job:

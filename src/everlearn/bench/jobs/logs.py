@@ -27,6 +27,7 @@ from everlearn.jobs.logs.events import Event
 from everlearn.jobs.logs.watching import Watch
 
 _TIMED_LINES, _TIMED_PEER_LINES = 400_000, 50_000
+_STEADY_LINES = 100_000
 
 Ranker = Callable[[list[bytes], list[bytes]], Any]
 """Given normal lines and lines to rank, a score for each of the latter."""
@@ -62,7 +63,7 @@ def loop(folder: Path) -> list[dict[str, Any]]:
     """The real loop, with default settings and no labels, on each whole log."""
     bgl, hdfs = _bgl(folder), _hdfs(folder)
     logs: dict[str, tuple[list[bytes], Any]] = {
-        "generated service log": (service_log(seed=1, lines=100_000).splitlines(), None),
+        "generated service log": (service_log(seed=1, lines=_STEADY_LINES).splitlines(), None),
         "HDFS, normal blocks": (list(compress(hdfs.lines, ~hdfs.anomalous)), None),
         "HDFS, all blocks": (hdfs.lines, hdfs),
         "BGL, normal lines": (list(compress(bgl.lines, ~bgl.anomalous)), None),
