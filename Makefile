@@ -12,7 +12,7 @@ test: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream tests/fuzz
 
 # The peer for `everlearn bench speed`. It needs CMake, a C++ compiler and Boost.
 kenlm: .venv/.installed-dev

@@ -162,7 +162,7 @@ def test_split_mnist_pairs_the_digits(command):
     assert set(mnist.load(Path("mnist.npz"))[1].training) == {0, 3, 4}
     assert len(tables(command("bench", "cmp-mnist", "mnist.npz", *TINY, "--json"))[1]) == 5
     Path("text.npz").write_text("no archive")
-    assert command("bench", "cmp-mnist", "text.npz").refused(".npz file")
+    assert command("bench", "cmp-mnist", "text.npz").refused("not a sound NPZ")
 
 
 def test_the_transformer_matches_cmp_in_size():

@@ -148,7 +148,9 @@ class Knowledge:
         labels = Labels(map(as_label, settings["labels"]), map(as_label, settings["declared"]))
         totals = snapshot.array("totals", np.float64, len(labels.numbers))
         takes, encoder, text, vector = settings["takes"], settings["encoder"], None, None
-        if (totals <= 0).any() or takes not in (("texts", "vectors") if len(totals) else (None,)):
+        if not ((totals > 0) & (totals < 1e30)).all():
+            raise ValueError("its counts are out of range")
+        if takes not in (("texts", "vectors") if len(totals) else (None,)):
             raise ValueError("its labels do not fit its readouts")
         if takes == "texts":
             text = TextReadout.restored(snapshot, totals)

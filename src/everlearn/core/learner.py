@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from everlearn.core import model_file
+from everlearn.core.errors import ModelFileError
 from everlearn.core.locks import ReadWriteLock
 from everlearn.core.model_file import Snapshot
 from everlearn.core.paths import PathLike, as_path
@@ -38,7 +39,10 @@ class Learner(ABC):
         path = as_path(path)
         with model_file.locked(path), self._lock.reading():
             seen = None if overwrite else self._checksums_seen.get(path.resolve())
-            checksum = model_file.write(path, self.kind, self._snapshot(), replaces=seen)
+            if spoiled := (snapshot := self._snapshot()).not_finite():
+                # Such a file could not be loaded, and would take the place of one that can.
+                raise ModelFileError(f"cannot write {path}: the model's {spoiled} has overflowed")
+            checksum = model_file.write(path, self.kind, snapshot, replaces=seen)
             self._checksums_seen[path.resolve()] = checksum
 
     @classmethod

@@ -30,6 +30,7 @@ _DTYPES = {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
     for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
 }
+_SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, OverflowError, RecursionError, EverlearnError
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
@@ -48,9 +49,17 @@ class Snapshot:
         )
         if array.dtype != dtype or not fits:
             raise ValueError(f"{name} has the wrong type or shape")
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if not _is_finite(array):
             raise ValueError(f"{name} holds numbers that are not finite")
         return array
+
+    def not_finite(self) -> str | None:
+        """The name of an array that holds NaN or infinity, if one does."""
+        return next((name for name, array in self.arrays.items() if not _is_finite(array)), None)
+
+
+def _is_finite(array: NDArray[Any]) -> bool:
+    return array.dtype.kind != "f" or bool(np.isfinite(array).all())
 
 
 @contextmanager
@@ -133,7 +142,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
     """Blame the file for contents that do not make sense."""
     try:
         yield
-    except (ValueError, LookupError, TypeError, OverflowError, EverlearnError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{path} is damaged: {reason}") from error
 
@@ -213,7 +222,7 @@ def _metadata(path: Path) -> dict[str, str]:
 
 def _check_identity(path: Path, metadata: dict[str, str], kind: str) -> None:
     version = metadata.get("everlearn_format", "")
-    if not version.isdecimal():
+    if not version.isdecimal() or len(version) > 9:
         raise ModelFileError(f"{path} is a safetensors file, but not an everlearn model")
     if int(version) > FORMAT_VERSION:
         raise ModelFileError(

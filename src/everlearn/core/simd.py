@@ -77,13 +77,15 @@ def _widen(context: Any, builder: Any, value: Any, given: Any, kind: VectorType)
     return _shuffle(builder, first, empty, [0] * kind.lanes)
 
 
-def _pointer(context: Any, builder: Any, given: Any, values: Any, target: Any) -> Any:
+def _pointer(
+    context: Any, builder: Any, given: Any, values: Any, target: Any, checked: bool = True
+) -> Any:
     """Point at a `target` value in the memory and at the index that open the argument list."""
     pointee = context.get_value_type(target)
     index = context.cast(builder, values[1], given[1], types.intp)
     if isinstance(given[0], types.Array):
         array = context.make_array(given[0])(context, builder, values[0])
-        if context.enable_boundscheck:
+        if checked and context.enable_boundscheck:
             spans = max(1, context.get_abi_sizeof(pointee) * 8 // given[0].dtype.bitwidth)
             for end in (index, builder.add(index, index.type(spans - 1))):
                 cgutils.do_boundscheck(context, builder, end, array.nitems)
@@ -119,7 +121,7 @@ def prefetch(typing: Any, memory: Any, index: Any) -> Any:
     """Start fetching a cache line. Any address is harmless."""
 
     def emit(context: Any, builder: Any, call: Any, values: Any) -> None:
-        place = _pointer(context, builder, call.args, values, types.uint8)
+        place = _pointer(context, builder, call.args, values, types.uint8, checked=False)
         for_reading, keep_close, data = _I32(0), _I32(3), _I32(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, keep_close, data)
 

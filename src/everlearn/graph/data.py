@@ -3,8 +3,6 @@
 import logging
 import math
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from everlearn.core.archives import open_arrays
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike, as_path
 from everlearn.core.reading import Input, suffix_of
@@ -194,7 +193,7 @@ def _as_target(value: Any) -> float:
 
 def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, Dataset | None]:
     def part(suffix: str) -> Dataset | None:
-        names = {name.lower(): name for name in archive.files}
+        names = {name.lower(): name for name in archive}
         x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}", "")
         if not x or (labelled and not y):
             return None
@@ -202,20 +201,11 @@ def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, D
         key = names.get(SEQUENCE_NAME + suffix)
         return replace(data, starts=_starts(archive[key].tolist(), data)) if key else data
 
-    with source.open(seekable=True) as file:
-        try:
-            with np.lib.npyio.NpzFile(file) as archive:
-                if train := part("_train") or part(""):
-                    return train, part("_test")
-                found = ", ".join(archive.files[:8]) or "nothing"
-                raise EverlearnError(
-                    f"needs arrays x and y, or x_train and y_train; it has {found}"
-                )
-        except (EverlearnError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            cause = (
-                "" if isinstance(error, EverlearnError) else "damaged, ragged or not a sound NPZ: "
-            )
-            raise EverlearnError(f"{source.name}: {cause}{error}") from error
+    with open_arrays(source) as archive:
+        if train := part("_train") or part(""):
+            return train, part("_test")
+        found = ", ".join(list(archive)[:8]) or "nothing"
+        raise EverlearnError(f"needs arrays x and y, or x_train and y_train; it has {found}")
 
 
 def _read_table(

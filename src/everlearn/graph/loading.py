@@ -66,10 +66,12 @@ def parse_setting(text: str) -> tuple[str, Any]:
     key, _, value = text.partition("=")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         if value.strip().isidentifier():  # The shell has taken the quotes off a word.
             return key.strip(), value.strip()
-        raise EverlearnError(f"{text!r} is not a setting such as regions.pool.size=50") from error
+        raise EverlearnError(
+            f"{text!r:.80} is not a setting such as regions.pool.size=50"
+        ) from error
 
 
 def _read(model: PathLike) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def _read(model: PathLike) -> dict[str, Any]:
             raise EverlearnError(f"{path} is over 1 MiB, too large for a model file")
     try:
         return tomllib.loads(text.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise EverlearnError(f"{path} is not a TOML file in UTF-8: {error}") from error
 
 

@@ -17,6 +17,9 @@ from everlearn.sdm.store import Hits
 Answers = tuple[Packed, Reals]
 """Patterns, and for each a row of the report that `counters.read` fills."""
 
+_MOST_USAGE = 2.0**32
+"""A write adds at most 1, which is lost in rounding long before this."""
+
 
 class Bank:
     def __init__(self, bits: int, rows: int, design: Design) -> None:
@@ -67,5 +70,5 @@ class Bank:
     def restore(self, snapshot: Snapshot, name: str, rows: int) -> None:
         self.counters = snapshot.array(f"{name}.counters", np.int8, rows, BLOCK * self.word_count)
         self.usage = snapshot.array(f"{name}.usage", np.float32, rows)
-        if (self.usage < 0).any():
-            raise ValueError(f"{name}.usage is negative")
+        if ((self.usage < 0) | (self.usage > _MOST_USAGE)).any():
+            raise ValueError(f"{name}.usage is out of range")

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 ITERATIONS = 10
 MAX_NOISE = 0.25
 _MOST_ITERATIONS = 1000
+_MOST_WRITTEN = 1 << 62
 
 
 class SDM(Learner, Threaded):
@@ -105,7 +106,8 @@ class SDM(Learner, Threaded):
     def _start(self, chosen: Design, threads: int | None, stored: Snapshot | None = None) -> None:
         super().__init__()
         self._design, self.threads = chosen, threads
-        self._written = whole_number("written", stored.settings["written"], 0) if stored else 0
+        written = stored.settings["written"] if stored else 0
+        self._written = whole_number("written", written, 0, _MOST_WRITTEN)
         self._locations = (
             FixedLocations(chosen, chosen.locations, stored)
             if chosen.locations

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.classify.examples import Layout, read_examples
+from everlearn.core.archives import labelled_part
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input
 
@@ -85,9 +85,5 @@ def _read(path: Path, part: str) -> Examples:
             raise EverlearnError(f"{source.name} holds no examples")
         texts = np.array([example.text for example in examples], object)
         return Examples(texts, np.array([example.labels[0] for example in examples]))
-    try:
-        with np.load(path) as arrays:
-            labels = arrays[f"y_{part}"].ravel()
-            return Examples(arrays[f"x_{part}"].reshape(len(labels), -1), labels)
-    except (KeyError, ValueError, TypeError, EOFError, BadZipFile) as error:
-        raise EverlearnError(f"cannot read x_{part} and y_{part} of {path}: {error}") from error
+    inputs, labels = labelled_part(Input(str(path)), part)
+    return Examples(inputs.reshape(len(labels), -1), labels)

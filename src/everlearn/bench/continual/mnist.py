@@ -2,13 +2,14 @@
 
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.bench.domains import Domain
-from everlearn.core.errors import EverlearnError, explaining
+from everlearn.core.archives import labelled_part
+from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input
 
 _IMAGE, _SIDE = 28, 32
 
@@ -50,14 +51,10 @@ def load(path: Path, validation: bool = False) -> list[Domain]:
 
 
 def _part(path: Path, part: str) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    wanted = f"{path} must be an .npz file with x_{part} (28 by 28, uint8) and y_{part}"
-    try:
-        with explaining(f"read {path}"), path.open("rb") as file:
-            arrays = np.load(file)
-            images, labels = arrays[f"x_{part}"], arrays[f"y_{part}"]
-    except (ValueError, LookupError, EOFError, BadZipFile) as error:
-        raise EverlearnError(wanted) from error
-    shaped = labels.ndim == 1 and images.shape == (len(labels), _IMAGE, _IMAGE)
+    images, labels = labelled_part(Input(str(path)), part)
+    shaped = images.shape[1:] == (_IMAGE, _IMAGE)
     if not shaped or images.dtype != np.uint8 or labels.dtype.kind not in "iu":
-        raise EverlearnError(wanted)
+        raise EverlearnError(
+            f"{path} must be an .npz file with x_{part} (28 by 28, uint8) and whole y_{part}"
+        )
     return images, labels

@@ -29,6 +29,7 @@ _MOST_SHAPES = 100_000
 _LESSONS_PER_SHAPE = 4
 """Learning a shape only this often makes a rare normal line as familiar as a common one."""
 _WORTH_LEARNING = 4.0
+_MOST_BITS = 1e9
 
 Lines = str | bytes | Iterable[str | bytes]
 
@@ -246,14 +247,23 @@ class LogModel(Learner):
         model.shapes.threads = 1
         model.warm_up, model.patience = int(settings["warm_up"]), float(settings["patience"])
         model.lines_learned = int(settings["lines_learned"])
-        model.positions = dict(settings["positions"])
+        model.positions = {
+            name: _as_position(**position) for name, position in dict(settings["positions"]).items()
+        }
         codes, wild, suspects = json.loads(snapshot.array("log_state", np.uint8, None).tobytes())
         model._codes, model._wildcards = Codes(codes), Wildcards(wild)
         model._suspects = Suspects(suspects)
         model._lessons = dict(snapshot.array("log_lessons", np.uint64, None, 2).tolist())
         peaks = snapshot.array("log_peaks", np.float64, None).tolist() or [0.0]
         model._threshold = Threshold(peaks, int(settings["lines_calibrated"]))
+        if not model.threshold < _MOST_BITS or not model.patience > 0:
+            raise ValueError("its threshold or patience is out of range")
         return model
+
+
+def _as_position(offset: int, lines: int, inode: int | None, mark: str | None) -> dict[str, Any]:
+    offset, lines = whole_number("offset", offset, 0, 1 << 62), whole_number("lines", lines, 0)
+    return {"offset": offset, "lines": lines, "inode": inode, "mark": mark}
 
 
 def _chunks(lines: Lines) -> Iterator[list[bytes]]:

@@ -80,6 +80,11 @@ class Watch:
         if not batch:
             return
         texts = list(map(self._field, batch.lines)) if self.field_name else batch.lines
+        if self.field_name and not self.lines_read and texts == batch.lines:
+            _log.warning(
+                "%s starts with no JSON object that has the field %r; such lines are watched whole",
+                *(batch.source, self.field_name),
+            )
         now = time.time()
         for alarm in self.model.watch(texts, now):
             position = self.lines_read + alarm.index
