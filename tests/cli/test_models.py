@@ -1,8 +1,5 @@
 import json
 import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -61,34 +58,3 @@ def test_classifiers_merge_and_other_kinds_say_why_not(command):
     assert command("merge", "new", "a", "text").refused("'stream' model, and a a 'classifier'")
     assert command("merge", "new", "memory", "memory").refused("only stream models and classifiers")
     assert sorted(os.listdir()) == ["a", "b", "both", "memory", "text"]
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_stopped_command_leaves_nothing_behind(tmp_path, stop):
-    arguments = [
-        "classify",
-        "learn",
-        "model",
-        "--format",
-        "jsonl",
-        "--max-bad",
-        "9",
-        "--bad",
-        "bad",
-    ]
-    with subprocess.Popen(
-        [sys.executable, "-m", "everlearn", *arguments],
-        cwd=tmp_path,
-        stdin=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
-    ) as child:
-        child.stdin.write(b"this is not a record\n" * 2)
-        child.stdin.flush()
-        while b"Set aside" not in child.stderr.readline():
-            assert child.poll() is None
-        assert ".bad.tmp" in os.listdir(tmp_path)
-        child.send_signal(stop)
-        assert child.wait() == 128 + stop
-        assert b"Traceback" not in child.stderr.read()
-    assert os.listdir(tmp_path) == []

@@ -23,7 +23,8 @@ from everlearn.cli import (
     watch,
 )
 from everlearn.cli.filter import filter_command
-from everlearn.cli.terminal import ending_signals, log_to_standard_error, printable
+from everlearn.cli.signals import ending_signals, unwind
+from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells report them
@@ -86,17 +87,10 @@ def main() -> None:
     # Numba's import makes many lasting objects, which frequent and final collections only revisit.
     gc.set_threshold(100_000)
     for number in ending_signals():
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, _unwind)
+        signal.signal(number, unwind)
     status = run()
     gc.freeze()
     sys.exit(status)
-
-
-def _unwind(number: int, _frame: object) -> None:
-    """End as on Ctrl-C, which removes temporary files. A second signal ends the process at once."""
-    signal.signal(number, signal.SIG_DFL)
-    sys.exit(128 + number)
 
 
 def _fail(message: str, status: int = 1) -> int:

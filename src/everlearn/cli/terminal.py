@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,12 +45,6 @@ def parse_size(text: str) -> int:
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(float(number) * (1024 if binary else 1000) ** power)
-
-
-def ending_signals() -> list[signal.Signals]:
-    """Those that ask a command to end. One that is ignored stays so, or nohup would not work."""
-    asking = (each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP"))
-    return [each for each in asking if signal.getsignal(each) != signal.SIG_IGN]
 
 
 class _MessageHandler(logging.Handler):

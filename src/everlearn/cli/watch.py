@@ -14,7 +14,8 @@ import click
 
 from everlearn.cli import inputs as given
 from everlearn.cli.learn import max_size_option, open_model
-from everlearn.cli.terminal import ending_signals, json_option, print_json, printable
+from everlearn.cli.signals import ending_signals
+from everlearn.cli.terminal import json_option, print_json, printable
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:

@@ -32,16 +32,21 @@ def explaining(action: str, kind: type[EverlearnError] = EverlearnError) -> Iter
         raise kind(f"cannot {action}: {error.strerror or error}") from error
 
 
+def install_command(extra: str) -> str:
+    """Another environment's pip would not find everlearn installed, and would search an index."""
+    return f"{shlex.quote(sys.executable)} -m pip install 'everlearn[{extra}]'"
+
+
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import into an error that names the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:
-        # Another environment's pip would not find everlearn installed, and would search an index.
-        command = f"{shlex.quote(sys.executable)} -m pip install 'everlearn[{extra}]'"
         package = (error.name or "a package").partition(".")[0]
-        raise MissingExtraError(f"{purpose} needs {package}; install it with: {command}") from error
+        raise MissingExtraError(
+            f"{purpose} needs {package}; install it with: {install_command(extra)}"
+        ) from error
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from everlearn.bench.classes import data, protocols
 from everlearn.bench.results import Cell, Chart, Finished, Table, View, averaged, by_name
 from everlearn.bench.runner import Run, Suite
-from everlearn.core.errors import EverlearnError
+from everlearn.core.errors import EverlearnError, install_command
 
 _SEPARATOR = " / "
 _ACCURACY, _SMALL, _SPEED = "Accuracy", f"Labels of {protocols.SMALL_LABEL} examples", "Speed"
@@ -107,7 +107,7 @@ def _speed_runs(name: str, common: dict[str, Any], seeds: range) -> Iterator[Run
     if find_spec("fasttext"):
         models |= {title: ("fasttext", _FASTTEXT_COMMON | own) for title, own in _FASTTEXT.items()}
     else:
-        logging.getLogger(__name__).warning("Skipped fastText: pip install 'everlearn[peers]'")
+        logging.getLogger(__name__).warning("Skipped fastText: %s", install_command("peers"))
     for title, (model, settings) in models.items():
         given = common | {"model": model, "settings": settings}
         for seed in seeds:
