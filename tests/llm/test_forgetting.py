@@ -38,7 +38,8 @@ def test_forgetting_reaches_every_store_and_a_resent_history_does_not_undo_it(
     way(assistant)
     assert not on_disk("Zanzibar")
     restarted = opened()
-    heard = restarted.hear([*history, user("What is my dog's name?")])
+    reworded = [user("Hello"), {"role": "assistant", "content": "How is Zanzibar?"}]
+    heard = restarted.hear([*history, *reworded, user("What is my dog's name?")])
     assert "Zanzibar" not in " ".join(map(text_of, heard.messages)) + heard.briefing()
     list(restarted.reply([user(SECRET)], retry=True))
     assert restarted.facts() == []

@@ -43,7 +43,8 @@ class Assistant:
             that the folder was taught with, or else SmolLM2-135M-Instruct.
         device: a PyTorch device. None takes a GPU if there is one.
         settings: see `Settings`.
-        lazy: load the model only when it is needed. Remembering, recalling and forgetting do not.
+        lazy: load the model only when it is needed, which remembering, recalling and forgetting
+            do not, and do nothing in the background.
         create: whether to make a folder that is not there.
     """
 

@@ -15,7 +15,7 @@ from everlearn.llm.episodes.heuristics import framing
 from everlearn.llm.episodes.recall import Recalled
 from everlearn.llm.facts.book import Fact, Verdict
 from everlearn.llm.facts.relations import SIBLING
-from everlearn.llm.forgetting import FORGOTTEN, OUTDATED, Forgotten
+from everlearn.llm.forgetting import FORGOTTEN, Forgotten
 from everlearn.llm.memory import Memory, Vector
 
 Message = Mapping[str, Any]
@@ -161,7 +161,7 @@ class Listener:
         with memory.changing(user):
             digest = memory.episodes.digest(user, "assistant", text)
             if memory.database.era(user) != heard.era:
-                memory.eraser.mark([digest], OUTDATED)
+                memory.eraser.mark([digest], FORGOTTEN)
             elif not (heard.is_retry and memory.episodes.find(user, digest)):
                 reply = memory.store(user, text, vector, role="assistant")[0]
                 memory.database.run_many(
@@ -190,7 +190,8 @@ class Listener:
                 continue
             turn = read_turn(text) if role == "user" else Turn()
             marks = memory.eraser.marks(user, digest, turn.asserted)
-            after_blank = FORGOTTEN in marks or (after_blank and role == "assistant")
+            echoes = role == "assistant" and (after_blank or memory.eraser.gives_away(user, text))
+            after_blank = FORGOTTEN in marks or echoes
             if after_blank:
                 heard.messages[at] = {**heard.messages[at], "content": _REMOVED}
             elif not marks and not turn.to_forget:

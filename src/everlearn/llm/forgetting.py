@@ -11,7 +11,7 @@ from everlearn.llm.english.phrases import ME
 from everlearn.llm.english.statements import Statement, parse_statement
 from everlearn.llm.english.subjects import guess_subject, phrase_about, subject_key
 from everlearn.llm.english.words import forms, holds, terms
-from everlearn.llm.episodes.store import Episode, EpisodeStore
+from everlearn.llm.episodes.store import LONGEST_EPISODE, Episode, EpisodeStore
 from everlearn.llm.facts.book import NEGATIVE, Fact, FactBook
 from everlearn.llm.facts.trigger import Trigger
 
@@ -19,7 +19,7 @@ FORGOTTEN, OUTDATED = "forgotten", "outdated"
 
 _EVERYTHING = {"everything about me", "everything you know about me", "all about me", "me"}
 _THE_LAST_TURN = {"what i just said", "what i just told you", "my last message"}
-_MOST_MARKS = 1_000_000
+_MOST_MARKS, _MARKED_WORDS = 1_000_000, 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Eraser:
             user, lambda each: any(c.is_quoted_in(each.text, True) for c in claims.values())
         )
         gone |= self._replies([*gone, *gone_facts])
-        self.mark([self.database.digest(user, key) for key in claims], FORGOTTEN)
+        self._mark_forgotten(user, claims.values())
         self.mark(
             self.database.column("SELECT digest FROM episodes WHERE id IN {ids}", gone), FORGOTTEN
         )
@@ -83,7 +83,7 @@ class Eraser:
             database.column("SELECT id FROM episodes WHERE user = ?", user),
         )
         claims = filter(None, map(claim_of, [*facts, *self.episodes.statements(episodes)]))
-        self.mark([database.digest(user, claim.key) for claim in claims], FORGOTTEN)
+        self._mark_forgotten(user, claims)
         self.mark(database.column("SELECT digest FROM episodes WHERE user = ?", user), FORGOTTEN)
         for table in ("facts", "episodes", "pending", "queue", "versions", "users"):
             database.run(f"DELETE FROM {table} WHERE user = ?", user)
@@ -197,6 +197,22 @@ class Eraser:
         return {
             self.database.value("SELECT kind FROM marks WHERE digest = ?", each) for each in digests
         } - {None}
+
+    def gives_away(self, user: str, reply: str) -> bool:
+        """Whether a reply that a client brings, and was never stored, has a forgotten answer."""
+        said = forms(reply[:LONGEST_EPISODE])
+        runs = {
+            said[at : at + length]
+            for at in range(len(said))
+            for length in range(1, _MARKED_WORDS + 1)
+        }
+        query = "SELECT 1 FROM marks WHERE digest = ?"
+        return any(self.database.value(query, self.database.digest(user, "", *run)) for run in runs)
+
+    def _mark_forgotten(self, user: str, claims: Iterable[Claim]) -> None:
+        for claim in claims:
+            parts = ([claim.key], ["", *claim.answer[:_MARKED_WORDS]])
+            self.mark((self.database.digest(user, *each) for each in parts), FORGOTTEN)
 
     def _holding(self, user: str, text: str) -> list[Episode]:
         return self.episodes.get(user, self.episodes.index(user).holding_all(terms(text)))

@@ -73,6 +73,10 @@ def _conversation(item: dict[str, Any]) -> Conversation:
 
 def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
     conversations, encoder = read_conversations(folder), SentenceEncoder(ENCODER)
+    if not validation and len(conversations) <= _TUNING:
+        raise EverlearnError(
+            f"the first {_TUNING} conversations are for tuning, and no more follow"
+        )
     found, confidences = dict[str, list[float]](), list[float]()
     for each in conversations[:_TUNING] if validation else conversations[_TUNING:]:
         texts, questions = (
@@ -105,7 +109,8 @@ def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
                 for row, (_, wanted) in zip(rows, each.questions, strict=True)
             )
             found.setdefault(name, []).extend(shares)
-    ease = {"everlearn": roc_auc_score(np.array(found["everlearn"]) > 0, confidences)}
+    hits = np.array(found["everlearn"]) > 0
+    ease = {"everlearn": roc_auc_score(hits, confidences)} if 0 < hits.mean() < 1 else {}
     return [
         {
             "method": name,
@@ -131,7 +136,8 @@ def _bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.
 
 def speed(folder: Path, episodes: int) -> list[dict[str, Any]]:
     """Filled with numbered copies of one conversation's turns, and timed on another's."""
-    first, *_, last = read_conversations(folder)
+    conversations = read_conversations(folder)
+    first, last = conversations[0], conversations[-1]
     with tempfile.TemporaryDirectory() as scratch:
         memory, texts = (
             Memory(Path(scratch), Settings(), None, True),

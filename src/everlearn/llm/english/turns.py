@@ -32,7 +32,7 @@ _REMEMBER = re.compile(
 )
 _FORGET = re.compile(_WOULD_YOU + r"forget(?: that| about| the fact that)?:?\s+", re.IGNORECASE)
 _CLAUSES = re.compile(r",?\s+(?:and|but)\s+(?:now\s+)?(?=(?:I|[Mm]y)\b)|,\s+(?=I\b)")
-_QUESTION = re.compile(r"(?i)\s*(?:(?:what|where|who|how)(?:'s| is| are| do| did)\b|.*\?\s*$)")
+_QUESTION = re.compile(r"(?i)(?:what|where|who|how)(?:'s| is| are| do| did)\b|.*\?$")
 _INTRODUCES = re.compile(r":(?:\s|$)")
 
 
@@ -66,7 +66,7 @@ def read_turn(text: str) -> Turn:
 
 def only_asks(text: str) -> bool:
     """Whether a turn is one question, and so holds nothing to remember."""
-    return bool(_QUESTION.match(text)) and not re.search(r"[.!]\s", text)
+    return bool(_QUESTION.match(text.strip())) and not re.search(r"[.!]\s", text)
 
 
 def _own_sentences(text: str) -> Iterator[str]:

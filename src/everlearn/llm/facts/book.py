@@ -59,6 +59,10 @@ class _Held:
         return phrase_of(self.fact)
 
     @functools.cached_property
+    def claim(self) -> Claim | None:
+        return None if self.fact.rule == NEGATIVE else claim_of(self.fact)
+
+    @functools.cached_property
     def wording(self) -> list[str]:
         return _wording(self.fact.prompt)
 
@@ -101,8 +105,8 @@ class FactBook:
 
     def where(self, user: str, claim: Claim, test: Callable[[Claim], bool]) -> list[Fact]:
         """The facts on a claim's subject whose own claims pass a test."""
-        facts = (fact for fact in self.about(user, claim.subject) if fact.rule != NEGATIVE)
-        return [fact for fact in facts if (other := claim_of(fact)) and test(other)]
+        shelved = self._shelf(user).by_subject.get(claim.subject, {}).values()
+        return [held.fact for held in shelved if held.claim and test(held.claim)]
 
     def add(
         self, user: str, said: Statement, source: str, rule: str, threshold: float, arrays: Any
