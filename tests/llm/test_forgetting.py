@@ -123,4 +123,6 @@ def test_no_trace_is_left_among_many_rows(assistant, on_disk):
     episodes = [assistant.remember(f"note{n}x " * (n % 40 + 1)) for n in range(120)]
     for each in episodes[::12]:
         assistant.forget(each.id)
+    assert [each.id for each in assistant.recall("note12x note13x", 1)] == [episodes[13].id]
+    assert len(assistant.recall("note", 200)) == 110
     assert [n for n in range(120) if not on_disk(f"note{n}x")] == list(range(0, 120, 12))

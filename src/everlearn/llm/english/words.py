@@ -4,6 +4,7 @@ import functools
 import threading
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import regex
@@ -107,6 +108,7 @@ _MEANINGS = {stem(word): stem(line[0]) for line in SYNONYMS for word in line if 
 _TERMS = {
     tuple(word.split("_")): stem(line[0]) for line in SYNONYMS for word in line if "_" in word
 }
+_UNSEARCHED = GRAMMAR | {"n't"}
 _EMPTY = GRAMMAR | LIGHT | NEGATIONS
 
 
@@ -132,10 +134,10 @@ def meanings(words: Sequence[Word]) -> list[str]:
 
 def terms(text: str) -> set[str]:
     """The meanings by which a text is searched."""
-    return set(map(_term, _WORD.findall(text))) - {""}
+    return set(chain.from_iterable(map(_terms, text.split())))
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _term(word: str) -> str:
-    form = fold(word)
-    return "" if form in GRAMMAR or form == "n't" or not form[:1].isalnum() else meaning(form)
+def _terms(piece: str) -> tuple[str, ...]:
+    said = map(fold, _WORD.findall(piece))
+    return tuple(meaning(form) for form in said if form[:1].isalnum() and form not in _UNSEARCHED)

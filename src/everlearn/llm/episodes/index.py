@@ -25,6 +25,7 @@ _ROW = np.dtype(
         ("by_user", np.bool_),
         ("outdated", np.bool_),
         ("only_asks", np.bool_),
+        ("removed", np.bool_),
     ]
 )
 
@@ -44,6 +45,7 @@ class Stored(NamedTuple):
 class EpisodeIndex:
     def __init__(self, width: int) -> None:
         self.codes = HammingIndex(width, threads=1)
+        self.removed = 0
         self.speakers: dict[str, int] = {"": 0}
         self._rows, self._vectors = np.zeros(1, _ROW), np.zeros((1, width), np.int8)
         self._postings: dict[str, array[int]] = {}
@@ -51,6 +53,12 @@ class EpisodeIndex:
     @property
     def rows(self) -> NDArray[Any]:
         return self._rows[: len(self.codes)]
+
+    def remove(self, ids: Iterable[int]) -> None:
+        """They keep their positions, and count for nothing."""
+        positions = list(map(self.position, ids))
+        self.rows["removed"][positions] = True
+        self.removed += len(positions)
 
     def add(self, episodes: Sequence[Stored]) -> None:
         start, stop = len(self.codes), len(self.codes) + len(episodes)
@@ -73,6 +81,7 @@ class EpisodeIndex:
                     by_user,
                     each.outdated,
                     only_asks(each.text),
+                    False,
                 )
             )
         self._rows[start:stop] = rows

@@ -48,7 +48,9 @@ def rank(
     named = [name for name in index.speakers if holds(said, forms(name))]
     overlap = _overlaps(index, terms(cue) - terms(" ".join(named)))
     # The model's own words come back only when asked for, or a guess would pass for a memory.
-    eligible = ~rows["outdated"] & (rows["by_user"] | bool(_ADDRESSED.search(cue)))
+    eligible = ~(rows["outdated"] | rows["removed"]) & (
+        rows["by_user"] | bool(_ADDRESSED.search(cue))
+    )
     eligible[skipped] = False
     pool = min(max(_CANDIDATES, 2 * count), len(rows))
     matched = np.flatnonzero((overlap > 0) & eligible)
@@ -63,7 +65,9 @@ def rank(
     cosines = (index.directions(needed) @ vector)[places].reshape(within.shape)
     matches = _MEANING * cosines.clip(0) + (1 - _MEANING) * overlap[within]
     together = abs(rows["time"][within] - chosen["time"][:, None]) < _CONVERSATION_GAP
-    shares = (together & (around == within) & ~np.isin(within, skipped)) * _AROUND
+    shares = (
+        together & (around == within) & ~np.isin(within, skipped) & ~rows["removed"][within]
+    ) * _AROUND
     # An answer often holds none of its question's words, which are in the turn before.
     scores = np.maximum((matches * shares).sum(1) / shares.sum(1), _ALONE * matches[:, 2])
     if named:

@@ -21,6 +21,8 @@ WIDTH = 384
 _COLUMNS = "id, text, time, role, speaker, count, outdated"
 _ROWS_AT_ONCE = 10_000
 _DAYS_FOR_A_REPEAT = 30
+_MOST_REMOVED = 0.1
+"""Past this share of an index, it is built anew."""
 
 
 @dataclass(frozen=True)
@@ -136,12 +138,17 @@ class EpisodeStore:
             index.rows["outdated"][list(map(index.position, ids))] = True
 
     def remove(self, user: str, ids: Iterable[int]) -> None:
-        if self._database.run("DELETE FROM episodes WHERE id IN {ids}", list(ids)).rowcount:
-            self._database.drop(user, EpisodeIndex)
+        gone = self._database.column(
+            "DELETE FROM episodes WHERE id IN {ids} RETURNING id", list(ids)
+        )
+        if index := self._database.loaded(user, EpisodeIndex):
+            index.remove(gone)
+            if index.removed > len(index.codes) * _MOST_REMOVED:
+                self._database.drop(user, EpisodeIndex)
 
     def surplus(self, user: str, most: int) -> list[int]:
         """What to remove if there are more than `most`: the oldest that no adapter has learned."""
-        held = len(self.index(user).codes)
+        held = len(self.index(user).codes) - self.index(user).removed
         age = f"time + (count - 1) * {_DAYS_FOR_A_REPEAT * 86400}, id"
         order = f"id IN (SELECT item FROM learned), {age}"
         query = f"SELECT id FROM episodes WHERE user = ? ORDER BY {order} LIMIT ?"

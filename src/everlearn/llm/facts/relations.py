@@ -20,6 +20,7 @@ SIBLING = "one word is put for another"
 
 _DIRECTIONS = 96
 _ANSWER_WEIGHT = 0.6
+_SAME_QUESTION = 0.85
 _CLEAR_GAP = 0.35
 _DISTINGUISHING = frozenset(map(meaning, DISTINGUISHING))
 _VERBS = frozenset(map(meaning, VERBS))
@@ -131,7 +132,7 @@ class RelationSpace:
             not taught or not asked,
             _kinds_differ(fact, question.phrase),
         ]
-        veto = _veto(fact, question.phrase, missing, extra)
+        veto = _veto(fact, question.phrase, missing, extra, nearness=features[0])
         endings = {_ending(fact.phrase), _ending(question.phrase)}
         are_alternatives = near and endings <= self._endings[shared]
         if taught and taught == asked and len(endings - {None}) > 1 and not are_alternatives:
@@ -159,7 +160,9 @@ def plain_veto(taught: Phrase, asked: Phrase) -> str:
     return ""
 
 
-def _veto(fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozenset[str]) -> str:
+def _veto(
+    fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozenset[str], nearness: float
+) -> str:
     taught = fact.phrase
     if reason := plain_veto(taught, asked):
         return reason
@@ -168,7 +171,9 @@ def _veto(fact: Reading, asked: Phrase, missing: frozenset[str], extra: frozense
     owned = (extra & asked.owned | missing & taught.owned) - _VAGUE
     if owned or (extra | missing) & _DISTINGUISHING:
         return SIBLING if extra and missing else "it is about something else of the subject's"
-    telling = extra - _VAGUE
+    # Between two whole questions, a word that hardly moves the embedding is only phrasing.
+    is_phrasing = taught.is_question and asked.is_question and nearness > _SAME_QUESTION
+    telling = frozenset() if is_phrasing else extra - _VAGUE
     # An unknown word may be a synonym, which the embeddings can tell. A known verb is not.
     swapped = (
         missing and telling
