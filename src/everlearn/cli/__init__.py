@@ -87,7 +87,8 @@ def main() -> None:
     # Numba's import makes many lasting objects, which frequent and final collections only revisit.
     gc.set_threshold(100_000)
     for number in ending_signals():
-        signal.signal(number, unwind)
+        # The MCP library cannot unwind while its thread waits for input.
+        signal.signal(number, signal.SIG_DFL if sys.argv[1:2] == ["mcp"] else unwind)
     status = run()
     gc.freeze()
     sys.exit(status)
