@@ -1,6 +1,5 @@
 """The `everlearn` command. Commands import what they need when run, so that help comes at once."""
 
-import gc
 import os
 import signal
 import sys
@@ -26,6 +25,7 @@ from everlearn.cli.filter import filter_command
 from everlearn.cli.signals import ending_signals, unwind
 from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
+from everlearn.jobs.collecting import collect_rarely
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells report them
 
@@ -84,14 +84,11 @@ def main() -> None:
     if not {"classify", "classes"} & set(sys.argv[1:3]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    # Numba's import makes many lasting objects, which frequent and final collections only revisit.
-    gc.set_threshold(100_000)
+    collect_rarely()
     for number in ending_signals():
         # The MCP library cannot unwind while its thread waits for input.
         signal.signal(number, signal.SIG_DFL if sys.argv[1:2] == ["mcp"] else unwind)
-    status = run()
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(run())
 
 
 def _fail(message: str, status: int = 1) -> int:

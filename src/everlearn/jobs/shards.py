@@ -20,6 +20,7 @@ from everlearn.core.output import writing
 from everlearn.core.reading import Input, is_url
 from everlearn.core.records import BadRecords
 from everlearn.core.threads import thread_count
+from everlearn.jobs.collecting import collect_rarely
 
 WORK_FOLDER = ".everlearn"
 """Where an output folder keeps the record of its finished shards."""
@@ -80,7 +81,9 @@ class Engine:
             try:
                 with self._connected() as count:
                     # Several shards sent as one batch would leave other workers idle at the end.
-                    parallel = Parallel(count, return_as="generator", batch_size=1)
+                    parallel = Parallel(
+                        count, return_as="generator", batch_size=1, initializer=collect_rarely
+                    )
                     calls = (delayed(_perform)(shard, folder, most_bad) for shard in shards[done:])
                     for receipt in parallel(calls):
                         done, deaths = done + 1, 0
