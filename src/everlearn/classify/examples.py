@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
@@ -66,8 +66,11 @@ def read_examples(
     if labelled:
         doubts["a label comes with an empty text"] = _BLANK.fullmatch
     for batch in filter(None, batches):
+        texts = [example.text for example in batch]
         for doubt, applies in list(doubts.items()):
-            if odd := next((example for example in batch if applies(example.text)), None):
+            if applies == _NOT_UTF8.search and all(map(str.isascii, texts)):
+                continue
+            if odd := next(compress(batch, map(applies, texts)), None):
                 _log.warning("%s, line %d: %s", source.name, odd.line, doubt)
                 del doubts[doubt]  # Once for each file is enough.
         yield batch

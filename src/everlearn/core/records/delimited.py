@@ -5,7 +5,7 @@ import io
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import IO
 
@@ -50,9 +50,7 @@ class _DelimitedWriter(Writer):
         if len(kept) < len(header.names):
             stored = [[cells[at] for at in kept] for cells in stored]
         rows += [[*cells, score] for cells, score in zip(stored, scores, strict=True)]
-        text = io.StringIO()
-        csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
-        self.file.write(as_bytes(text.getvalue()))
+        self.file.write(as_bytes(_spelled_rows(rows, self._separator)))
 
 
 class DelimitedRecords(Records):
@@ -81,7 +79,10 @@ class DelimitedRecords(Records):
         """Take the waiting lines if each is one good row, as nearly all are."""
         header = self.header
         try:
-            rows = list(_parser(waiting, header.separator, header.padded, True))
+            if header.padded or '"' in "".join(waiting):
+                rows = list(_parser(waiting, header.separator, header.padded, True))
+            else:  # Several times as quick as the parser.
+                rows = list(map(str.split, waiting, repeat(header.separator)))
         except csv.Error:
             return None
         is_regular = len(rows) == len(waiting) and set(map(len, rows)) == {len(header.names)}
@@ -100,7 +101,7 @@ class DelimitedRecords(Records):
             nonlocal length
             if not waiting:
                 waiting.extend(next(blocks))
-            taken.append(line := waiting.popleft())
+            taken.append(line := waiting.popleft() + "\n")
             if (length := length + len(line)) > reading.MAX_LINE_BYTES:
                 raise csv.Error(f"longer than the limit of {reading.MAX_LINE_BYTES >> 20} MiB")
             return line
@@ -112,7 +113,7 @@ class DelimitedRecords(Records):
                 cells, fault = next(parser), ""
             except csv.Error as error:
                 # A stray quote spoils its own line only, and in TSV it is often meant literally.
-                waiting.extendleft(reversed(taken[1:]))
+                waiting.extendleft(line[:-1] for line in reversed(taken[1:]))
                 del taken[1:]
                 cells, parser = taken[0].removesuffix("\n").split(header.separator), None
                 fault = "" if header.separator == "\t" else f"a quote is out of place ({error})"
@@ -135,8 +136,17 @@ def column_names(source: Input) -> list[str]:
     return _likeliest_header(list(islice(waiting, _LINES_SEARCHED)), source).names
 
 
+def _spelled_rows(rows: list[list[str]], separator: str) -> str:
+    cells = "".join(map("".join, rows))
+    if not any(special in cells for special in (separator, *'"\r\n')):
+        return "\n".join([*map(separator.join, rows), ""])
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
 def _decoded(lines: list[bytes]) -> list[str]:
-    return [line.decode("utf-8", "surrogateescape") + "\n" for line in lines]
+    return b"\n".join(lines).decode(errors="surrogateescape").split("\n")
 
 
 def _opening(blocks: Iterator[list[str]]) -> deque[str]:
@@ -159,7 +169,7 @@ def _readings(start: list[str], source: Input) -> Iterator[list[_Header]]:
     for separator in "\t,;|" if suffix_of(source.name) == ".tsv" else ",\t;|":
         headers = []
         for number, line in enumerate(start, 1):
-            padded = line.count(separator + " ") == line.rstrip(separator + "\n").count(separator)
+            padded = line.count(separator + " ") == line.rstrip(separator).count(separator)
             names = next(_parser([line], separator, True), [])
             while names and not names[-1].strip():
                 names.pop()
