@@ -1,11 +1,11 @@
 """Timing one bulk feature: what its commands add to the library's call, and how each grows."""
 
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from everlearn.bench.domains import timed
 from everlearn.bench.interfaces.features import OUTPUT, Job, features
 from everlearn.bench.process import (
     one_processor,
@@ -14,6 +14,7 @@ from everlearn.bench.process import (
     reset_peak,
     run_command,
 )
+from everlearn.core.learner import Learner
 
 Timing = tuple[float, float]
 """Seconds and peak MiB."""
@@ -48,11 +49,21 @@ def measure(name: str, scale: float, rounds: int, kenlm: Path | None) -> list[di
 
 
 def _turn(job: Job, folder: Path) -> dict[str, Timing]:
-    before = reset_peak()
-    timings = {_PYTHON: (timed(job.kernel), peak_mib() - before)}
+    (folder / OUTPUT).unlink(missing_ok=True)
+    timings = _in_python(job, folder)
     for variant, arguments in job.commands.items():
         (folder / OUTPUT).unlink(missing_ok=True)
         timings[", ".join(filter(None, ["command", variant]))] = run_command(*arguments)
+    return timings
+
+
+def _in_python(job: Job, folder: Path) -> dict[str, Timing]:
+    before, start = reset_peak(), time.perf_counter()
+    made = job.kernel()
+    timings = {_PYTHON: (time.perf_counter() - start, peak_mib() - before)}
+    if isinstance(made, Learner):
+        made.save(folder / OUTPUT)
+        timings[f"{_PYTHON}, then save"] = time.perf_counter() - start, peak_mib() - before
     return timings
 
 

@@ -33,7 +33,7 @@ _BITS, _CODES, _PATTERNS = 1024, 100_000, 480
 @dataclass(frozen=True)
 class Job:
     kernel: Callable[[], object]
-    """The library's bulk call, on input that is already in memory."""
+    """The library's bulk call, on input that is already in memory. A model it returns is saved."""
     commands: dict[str, list[object]] = field(default_factory=dict)
     """The arguments of each command that does the same with files."""
     peer: Callable[[], float | None] = lambda: None
@@ -52,15 +52,15 @@ class Feature:
 def features(kenlm: Path | None) -> dict[str, Feature]:
     return {
         "learn": Feature(partial(_learn, kenlm), 20_000, "lines", "KenLM"),
-        "score": Feature(_score_file, 30_000, "lines"),
-        "score lines": Feature(partial(_score_lines, kenlm), 30_000, "lines", "KenLM"),
+        "score": Feature(_score_file, 25_000, "lines"),
+        "score lines": Feature(partial(_score_lines, kenlm), 25_000, "lines", "KenLM"),
         "watch": Feature(_watch, 20_000, "lines", "Drain3"),
         "classify learn": Feature(_learn_labels, 20_000, "texts", "fastText"),
         "classify predict": Feature(_predict_labels, 20_000, "texts", "fastText"),
         "search": Feature(_search, 200, "queries", "faiss"),
         "SDM write": Feature(partial(_use_memory, "write"), 1000, "patterns", "torchhd"),
         "SDM read": Feature(partial(_use_memory, "read"), 1000, "cues", "torchhd"),
-        "graph train": Feature(_train_graph, 3000, "steps"),
+        "graph train": Feature(_train_graph, 1500, "steps"),
         "graph predict": Feature(_run_graph, 30_000, "steps"),
     }
 
@@ -73,8 +73,11 @@ def _learn(kenlm: Path | None, folder: Path, count: int) -> Job:
         with peers.kenlm(kenlm) as model:
             return model.learn_lines(lines)
 
-    command = ["learn", folder / OUTPUT, path]
-    return Job(lambda: StreamModel().learn(text), {"": command}, lambda: kenlm and peer())
+    def learn() -> StreamModel:
+        (model := StreamModel()).learn(text)
+        return model
+
+    return Job(learn, {"": ["learn", folder / OUTPUT, path]}, lambda: kenlm and peer())
 
 
 def _score_file(folder: Path, count: int) -> Job:
@@ -91,6 +94,8 @@ def _score_lines(kenlm: Path | None, folder: Path, count: int) -> Job:
         folder / "in.jsonl", (orjson.dumps({"id": id, "text": line}) for id, line in rows)
     )
     table = _write_table(folder / "in.csv", ["id", "text"], rows)
+    with_commas = ((id, line[:-1] + ",") for id, line in rows)
+    quoted = _write_table(folder / "quoted.csv", ["id", "text"], with_commas)
     median = np.median(model.score_many(lines[:: 1 + count // 1000]))
     cut = f"--max={median}", "-o", folder / OUTPUT
     commands: dict[str, list[object]] = {
@@ -98,6 +103,7 @@ def _score_lines(kenlm: Path | None, folder: Path, count: int) -> Job:
         "--json": ["score", saved, text, "--by=line", "--json"],
         "filter, JSON Lines": ["filter", saved, records, *cut],
         "filter, CSV": ["filter", saved, table, *cut],
+        "filter, quoted CSV": ["filter", saved, quoted, *cut],
     }
 
     def peer() -> float:
