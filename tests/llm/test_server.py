@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 from mcp import Client
+from playwright.sync_api import expect, sync_playwright
 
 from everlearn import EverlearnError
 from everlearn.serve.access import Access, read_keys
@@ -264,3 +266,19 @@ def test_mcp_tools_serve_one_user(assistant):
 
     asyncio.run(session())
     assert (assistant.episodes("ana"), assistant.episodes("ben")) == ([], [others])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_chats_shows_text_as_text_and_forgets(serve, assistant):
+    _, http = serve(create_app(assistant))
+    assistant.teach("I live in", "<b>Lima</b>")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(str(http.base_url.join("/")))
+        page.get_by_label("Message").fill("Where do I live?")
+        page.get_by_text("Send").click()
+        expect(page.locator("#log .assistant")).to_have_text("<b>Lima</b>.", timeout=60_000)
+        expect(page.locator("#recalled")).to_contain_text("its neurons wrote the reply")
+        page.locator("#facts button").click()
+        expect(page.locator("aside")).not_to_contain_text("Lima")
+    assert assistant.facts() == []

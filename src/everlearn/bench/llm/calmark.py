@@ -156,7 +156,9 @@ def sequence(
         elif method == "uniform replay":
             chosen = chance.permutation(len(memory))[:count].tolist()
         active = shadow.files()
-        result = attempt(shadow, lessons, [memory[at] for at in chosen], ewc.penalty(shadow))
+        result = attempt(
+            shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty(shadow)
+        )
         if not (swapped := result.passes(Settings())):
             shadow.restore(active)
         change = {"loss before": result.loss_before, "loss after": result.loss_after}

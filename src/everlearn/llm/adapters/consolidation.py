@@ -20,6 +20,7 @@ from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
 
 _NEW_IN_A_ROUND, _FEWEST_REPLAYED = 128, 32
+_AIM, _RETREAT, _RETREATS = 0.9, 0.03, 4
 
 
 class InterruptedRoundError(Exception):
@@ -56,11 +57,20 @@ def attempt(
     shadow: Shadow,
     new: list[Lesson],
     replayed: list[Lesson],
+    settings: Settings,
     penalty: Callable[[], Any] | None = None,
 ) -> Round:
     held_out = [each for lesson in (*new, *replayed) for each in lesson.held_out]
-    before = shadow.blocks.evaluate(held_out)[0]
+    before, start = (
+        shadow.blocks.evaluate(held_out)[0],
+        [each.detach().clone() for each in shadow.weights],
+    )
     shadow.train([*new, *replayed], penalty)
+    # Harm to other text grows faster than the lessons gain, so a small step back is cheap.
+    for _ in range(_RETREATS):
+        if shadow.general_change() <= _AIM * settings.general_tolerance:
+            break
+        shadow.retreat(start, _RETREAT)
     after = shadow.blocks.evaluate(held_out)[0]
     return Round(len(new), len(replayed), before, after, shadow.general_change())
 
@@ -103,7 +113,7 @@ def run_round(
     if new:
         shadow = Shadow(TopBlocks(backbone, still_wanted), start)
         lessons = lessons_for(backbone, memory.gate, [item.statement for item in (*new, *old)])
-        result = attempt(shadow, lessons[: len(new)], lessons[len(new) :])
+        result = attempt(shadow, lessons[: len(new)], lessons[len(new) :], memory.settings)
     with memory.changing(user):
         era = None  # So that everything is checked once more.
         still_wanted()

@@ -22,7 +22,9 @@ RANK, EPOCHS = 16, 7
 _RATE, _WARM_UP, _FEWEST_STEPS = 1.5e-3, 8, 40
 _SURE_ENOUGH = 0.4
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
-_ANCHORS, _ANCHOR_WEIGHT, _SAMPLE_BATCHES = 2, 8.0, 4
+_ANCHORS, _SAMPLE_BATCHES = 2, 4
+_DRIFT, _LEAST_HOLD, _MOST_HOLD = 0.015, 6.0, 18.0
+"""The hold on general text tightens while it drifts by more than this many nats."""
 _STRANGERS = 4
 _PREFIX = "base_model.model."
 
@@ -72,19 +74,28 @@ class Shadow:
         self._remember_unadapted([*samples, *unchanged])
         optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0, fused=True)
         anchors = itertools.cycle(self._chance.sample(samples, len(samples)))
+        hold = _LEAST_HOLD
         for step, batch in enumerate(batches):
             optimiser.param_groups[0]["lr"] = _RATE * min(
                 (step + 1) / _WARM_UP, 1, 2 - 2 * step / len(batches)
             )
             with self.blocks.step(), torch.enable_grad():
                 loss = self.blocks.losses(batch).clamp(min=_SURE_ENOUGH).mean()
-                loss += _ANCHOR_WEIGHT * self._drift(list(itertools.islice(anchors, _ANCHORS)))
+                drift = self._drift(list(itertools.islice(anchors, _ANCHORS)))
+                loss += hold * drift
                 if unchanged and step % _STRANGERS == _STRANGERS - 1:
                     loss += self._drift(self._chance.choices(unchanged, k=_STRANGERS)) / _STRANGERS
                 (loss + penalty() if penalty else loss).backward()
                 torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
                 optimiser.step()
                 optimiser.zero_grad()
+            hold = min(max(hold * (1.03 if drift > _DRIFT else 0.97), _LEAST_HOLD), _MOST_HOLD)
+
+    @torch.no_grad()
+    def retreat(self, start: Sequence[torch.Tensor], share: float) -> None:
+        """Give up a share of what was learned since the weights were `start`."""
+        for weights, old in zip(self.weights, start, strict=True):
+            weights.lerp_(old, share)
 
     def general_change(self) -> float:
         """How much higher the loss on general text is with the adapter than without, as a share."""
