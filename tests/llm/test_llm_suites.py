@@ -19,7 +19,7 @@ def data(tmp_path, monkeypatch):
         for name, step in zip(edits.SPLITS, (1, -1), strict=True)
     }
     pair = {"sentence": "Fine.", "sentence1": "A cat.", "sentence2": "A dog.", "label": 1}
-    pair |= {"context": "No. Ada won.", "question": "Who won?", "answers": ["Ada"]}
+    pair |= {"context": "No. Ada won.", "question": "Who won?", "answers": {"text": ["Ada"]}}
     for task in ("sst2", "mrpc", "rte", "squad"):
         files |= {f"reasoning/{task}_{part}.jsonl": [pair] for part in ("train", "dev")}
     for name, rows in files.items():

@@ -44,11 +44,10 @@ def _edits(folder: Path, split: str, count: int) -> list[Edit]:
 def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
     """Teach, consolidate and export, then question the adapter in plain transformers and PEFT."""
     edits, backbone = _edits(folder, split, count), load_backbone(model, None)
-    texts = [
-        domain.training[-5000:].decode(errors="ignore")
-        for domain in domains.load(folder / "domains")
+    ends = [domain.training[-5000:] for domain in domains.load(folder / "domains")]
+    pieces = [
+        half.decode(errors="ignore") for end in ends for half in (end[:2500], end[2500:]) if half
     ]
-    pieces = [text[at:] for text in texts for at in (0, 2500)]
     passages = [torch.tensor([backbone.encode(each)[:_PASSAGE_TOKENS]]) for each in pieces]
     with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
         for each in edits:
@@ -119,7 +118,7 @@ def _lessons(backbone: Backbone, folder: Path, task: _Task, part: str, count: in
     batches = open_records(source, dict.fromkeys(task.fields, lambda value: value))
     rows, lessons = [row for batch in batches for row in zip(*batch.columns, strict=True)], []
     for *texts, label in rows[:: max(1, len(rows) // count)][:count]:
-        answer = task.labels[int(label)] if task.labels else label[0]
+        answer = task.labels[int(label)] if task.labels else label["text"][0]
         if not task.labels:  # Only the sentence with the answer, which a CPU can afford.
             texts[0] = next(
                 (each for each in re.split(r"(?<=\.) ", texts[0]) if answer in each), texts[0]
