@@ -178,7 +178,9 @@ def normalised(pieces: Iterable[bytes], utf16: bool = False) -> Iterator[bytes]:
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
     mark = "\ufeff"
     for piece in chain(pieces, [b""]):
-        if text := decoder.decode(piece, final=not piece):
+        if piece and not (utf16 or mark or b"\r" in piece) and decoder.getstate() == (b"", 0):
+            yield piece  # Decoding and encoding would give the same bytes.
+        elif text := decoder.decode(piece, final=not piece):
             yield text.removeprefix(mark).encode("utf-8", "surrogateescape")
             mark = ""
 
