@@ -240,12 +240,20 @@ def _apply(
 ) -> int:
     """Learn or unlearn each text once for each of its labels, and say how many texts there were."""
     count, as_label = 0, cache(_label_reader(model))
-    while batch := [each for _, read in islice(batches, _BATCHES_AT_ONCE) for each in read]:
-        rows = [(e.text, as_label(name), e.weight) for e in batch if e.weight for name in e.labels]
-        if rows:
-            texts, names, weights = zip(*rows, strict=True)
+    while True:
+        # Kept as columns: a tuple for each example would fill memory and the garbage collector.
+        texts, names, weights, before = [], [], [], count
+        for _, batch in islice(batches, _BATCHES_AT_ONCE):
+            count += len(batch)
+            for _line, text, labels, weight in batch:
+                for name in labels if weight else ():
+                    texts.append(text)
+                    names.append(as_label(name))
+                    weights.append(weight)
+        if texts:
             change(texts, names, sample_weight=weights)
-        count += len(batch)
+        if count == before:
+            break
     if not count:
         raise EverlearnError("the input holds no examples")
     return count
