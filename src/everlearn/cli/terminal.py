@@ -41,7 +41,7 @@ def parse_size(text: str) -> int:
     """Read a size such as 26000000, 26MB or 256MiB."""
     match = _SIZE.fullmatch(str(text).replace("_", "").strip())
     if not match:
-        raise ValueError(f"{text!r} is not a size such as 500MB or 2GiB")
+        raise click.BadParameter(f"{text!r} is not a size such as 500MB or 2GiB")
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(float(number) * (1024 if binary else 1000) ** power)

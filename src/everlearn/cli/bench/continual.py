@@ -20,7 +20,7 @@ device_option = click.option("--device", default="cpu", help="cpu, or cuda.")
 def _parse_option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise ValueError(f"{text!r} is not NAME=VALUE")
+        raise click.BadParameter(f"{text!r} is not NAME=VALUE")
     try:
         return name, json.loads(value)
     except ValueError:
