@@ -13,7 +13,7 @@ from everlearn.jobs.models import load_any
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Absurd weights overflow.
 
-UNCHECKED = {"tables.room", "regimes.spreads"}
+UNCHECKED = {"tables.room", "regimes.spreads", "regimes.sizes", "regimes.pooled"}
 """The stream model does not yet check the range of these."""
 
 

@@ -101,6 +101,11 @@ class Layout:
                 sound &= net.targets[ends[0] : ends[-1]].max(initial=0) < bundle.shape[1]
         if not sound:
             raise ValueError("its wiring does not fit its model")
+        # A lane that only pads a region has no row of edges, so it must never be active.
+        padding = np.ones(self.width, bool)
+        for first, capacity in net.regions[["first", "capacity"]].tolist():
+            padding[first : first + capacity] = False
+        net.activity.reshape(-1, self.width)[:, padding] = net.stimulus[padding] = 0
         return net
 
     def indices(self, role: str) -> NDArray[np.int64]:

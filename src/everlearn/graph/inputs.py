@@ -115,4 +115,6 @@ class Coding:
         if len(labels) > spec.size_of("output"):
             raise ValueError("it has more labels than outputs")
         scalings = scaling("input_scaling", "input"), scaling("target_scaling", "output")
+        if scalings[1] and not (spec.readout and spec.readout.kind == "regression"):
+            raise ValueError("it scales targets, but its readout is not a regression")
         return cls(columns, labels, *scalings, bool(snapshot.settings["sequential"]))
