@@ -37,7 +37,7 @@ def bits_as_lines(network: Network, batch: list[bytes], threads: int) -> NDArray
     owners, windows = _windows(lengths)
     windows[:, 1] += windows[:, 0] == windows[:, 1]
     bits = _predict(network, b"\n%b\n" % b"\n\n".join(batch), windows, threads)
-    return np.bincount(owners, bits, len(batch))
+    return np.bincount(owners, bits, len(batch)).astype(np.float64, copy=False)
 
 
 def surprise(network: Network, batch: list[bytes], threads: int) -> NDArray[np.float64]:

@@ -38,13 +38,13 @@ def measure(interface: str, model: str) -> list[dict[str, Any]]:
             return _commands(folder, model)
         with _INTERFACES[interface](folder, model) as (calls, peak):
             for feature, call in calls.items():
-                rows.append(row := {"feature": feature, "interface": interface})
+                row: dict[str, Any] = {"feature": feature, "interface": interface}
                 names = enumerate(_NAMES)
                 for size, words in _WORDS.items():
                     turns = (next(names) for _ in range(_ROUNDS))
                     seconds = [timed(partial(call, _text(n, words), name)) for n, name in turns]
                     row[f"{size} ms"] = 1000 * min(seconds)
-                row["peak MiB"] = round(peak())
+                rows.append(row | {"peak MiB": round(peak())})
     return rows
 
 
@@ -134,7 +134,7 @@ def _commands(folder: str, model: str) -> list[dict[str, Any]]:
     """Each is nearly all start-up, so it runs once, on the usual text."""
     text = _text(0, _WORDS["usual"])
     prompt, answer, subject = _fact(text, _NAMES[0])
-    commands = {
+    commands: dict[str, list[object]] = {
         "teach": [prompt, answer, "--subject", subject, "--model", model],
         "chat": ["--max-tokens", _TOKENS],
         "recall": [text, "-k", _RECALLED],

@@ -77,7 +77,7 @@ def _learn(kenlm: Path | None, folder: Path, count: int) -> Job:
         (model := StreamModel()).learn(text)
         return model
 
-    return Job(learn, {"": ["learn", folder / OUTPUT, path]}, lambda: kenlm and peer())
+    return Job(learn, {"": ["learn", folder / OUTPUT, path]}, lambda: peer() if kenlm else None)
 
 
 def _score_file(folder: Path, count: int) -> Job:
@@ -111,7 +111,7 @@ def _score_lines(kenlm: Path | None, folder: Path, count: int) -> Job:
             other.learn_lines(_lines(_LEARNED_LINES))
             return other.score(lines)[1]
 
-    return Job(partial(model.score_many, lines), commands, lambda: kenlm and peer())
+    return Job(partial(model.score_many, lines), commands, lambda: peer() if kenlm else None)
 
 
 def _watch(folder: Path, count: int) -> Job:
