@@ -96,7 +96,7 @@ class RelationSpace:
         stated = fact.profile + _ANSWER_WEIGHT * fact.fit
         # "X is in" can state a country or a county, so neither is a near miss of the other.
         likely = np.flatnonzero(stated >= stated.max() - _CLEAR_GAP)
-        shared = {wording for at in likely for wording in self.relations[at].wordings}
+        shared = {wording for at in likely.tolist() for wording in self.relations[at].wordings}
         rivals = (
             at for at in np.argsort(-stated) if shared.isdisjoint(self.relations[at].wordings)
         )
