@@ -13,15 +13,12 @@ from everlearn.jobs.models import load_any
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Absurd weights overflow.
 
-UNCHECKED = {"tables.room", "regimes.spreads", "regimes.sizes", "regimes.pooled"}
-"""The stream model does not yet check the range of these."""
-
 
 def damaged(snapshot, chance):
     """The damaged snapshot, and the name of the part."""
     if chance.random() < 0.4:
         return Snapshot(damaged_value(snapshot.settings, chance), snapshot.arrays), "settings"
-    name = chance.choice(sorted(snapshot.arrays.keys() - UNCHECKED))
+    name = chance.choice(sorted(snapshot.arrays))
     arrays = snapshot.arrays | {name: damaged_array(snapshot.arrays[name], chance)}
     return Snapshot(snapshot.settings, arrays), name
 

@@ -11,7 +11,15 @@ from everlearn.core.records import as_string, open_records
 from everlearn.llm.facts.book import NEGATIVE, Fact
 from everlearn.llm.teaching import as_statement
 
-_FIELDS = dict.fromkeys(("prompt", "answer", "subject"), as_string)
+
+def _as_utf8(value: object) -> str:
+    text = "" if value is None else as_string(value)
+    if text.encode(errors="replace").decode() != text:
+        raise ValueError("is not UTF-8; save the file as UTF-8")
+    return text
+
+
+_FIELDS = dict.fromkeys(("prompt", "answer", "subject"), _as_utf8)
 
 
 def write_facts(facts: list[Fact], file: IO[bytes]) -> None:

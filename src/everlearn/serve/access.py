@@ -74,7 +74,7 @@ def read_keys(path: Path) -> dict[bytes, Caller]:
     try:
         with explaining(f"read {path}"):
             given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise EverlearnError(f"{path} is not TOML in UTF-8: {error}") from error
     users, proxies = given.pop("users", {}), given.pop("proxies", [])
     if (

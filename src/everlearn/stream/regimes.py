@@ -149,6 +149,9 @@ class Regimes:
         for name, dtype in _FIELDS.items():
             field = getattr(self, name)[: self.count]
             field[:] = snapshot.array(f"regimes.{name}", dtype, *field.shape)
+        counts = np.r_[self.sizes, self.pooled]
+        if min(counts.min(), self.spreads.min(), self.signatures.min()) < 0 or counts.max() >> 56:
+            raise ValueError("a regime's size, signature or spread is out of range")
         for regime in range(self.count):
             self._refresh(regime)
 

@@ -109,6 +109,9 @@ class Tables:
                 raise ValueError(f"{_name(which)} has {len(table)} lines")
             self._install(which, aligned(table))
         self.room[:regimes] = snapshot.array("tables.room", np.int64, regimes, len(self.contexts))
+        due = map(tuple, np.argwhere(self.room <= 0).tolist())
+        if not all(which in self._tables and self._hashed[which[1]] for which in due):
+            raise ValueError("a table that cannot grow is due for review")
 
     def _ids(self, regime: int, shared: bool = False) -> Iterator[TableId]:
         for index, context in enumerate(self.contexts):
