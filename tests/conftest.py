@@ -1,5 +1,6 @@
 import copy
 import io
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from everlearn.bench.samples import access_log, invented_language, order_records
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
