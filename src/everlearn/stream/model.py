@@ -18,12 +18,12 @@ from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.reading import Progress, as_bytes, as_texts
 from everlearn.core.records import BadRecords
+from everlearn.core.sources import Fingerprint, Ledger, Source
 from everlearn.core.threads import thread_count
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
 from everlearn.stream.contexts import PRESETS
 from everlearn.stream.parts import Parts
-from everlearn.stream.sources import Fingerprint, Ledger, Source
 from everlearn.stream.state import workspace
 
 DEFAULT_MAX_SIZE = 4 << 30
