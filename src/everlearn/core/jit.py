@@ -9,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,6 +23,9 @@ from numba.core.runtime import rtsys
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_COMPILER_IMPORT = re.compile(rb"^(from|import) (numba|everlearn\.core\.(jit|simd))", re.MULTILINE)
+_PLAIN_INGREDIENTS = "arrays", "packed", "scalars"
+"""Modules that kernels take constants and types from, though they import no compiler."""
 _kernels: set[object] = set()
 
 
@@ -61,10 +65,18 @@ class _Cache(caching.FunctionCache):
 def _fingerprint(package: Path) -> str:
     """Name a cache folder after all that a kernel can depend on; Numba checks only its own file."""
     digest = xxhash.xxh3_64(str(numba.config.BOUNDSCHECK).encode())
-    for folder in (Path(__file__).parent, package):
-        for source in sorted(folder.rglob("*.py")):
-            digest.update(source.read_bytes())
+    for source in (*_core_kernel_sources(), *sorted(package.rglob("*.py"))):
+        digest.update(source.read_bytes())
     return digest.hexdigest()
+
+
+def _core_kernel_sources() -> list[Path]:
+    """The modules of core whose code or constants can be compiled into a kernel."""
+    return [
+        source
+        for source in sorted(Path(__file__).parent.glob("*.py"))
+        if source.stem in _PLAIN_INGREDIENTS or _COMPILER_IMPORT.search(source.read_bytes())
+    ]
 
 
 class _CompileNotice(event.Listener):
