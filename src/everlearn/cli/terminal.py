@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from everlearn.core.display import human_size as human_size
 from everlearn.core.display import printable as printable
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -28,13 +29,6 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     for first, *rest in cells:
         others = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
         click.echo("  ".join([first.ljust(widths[0]), *others]).rstrip())
-
-
-def human_size(size: float) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if size >= 1 << power:
-            return f"{size / (1 << power):.1f} {unit}"
-    return f"{size:.0f} bytes"
 
 
 def parse_size(text: str) -> int:

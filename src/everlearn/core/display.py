@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Users' text made safe to show, and sizes made easy to read."""
 
 import re
 
@@ -13,3 +13,11 @@ def printable(text: str | bytes) -> str:
     if text.isprintable():  # Nearly all is, and this is much quicker than a search.
         return text
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def human_size(size: float) -> str:
+    """A number of bytes in the largest binary unit that fits, such as "1.5 MiB"."""
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size >= 1 << power:
+            return f"{size / (1 << power):.1f} {unit}"
+    return f"{size:.0f} bytes"
