@@ -5,7 +5,17 @@ import numpy as np
 from everlearn.core.codes import scramble
 from everlearn.core.jit import part
 from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import U8x16, Vector, bitmask, lane_numbers, load, prefetch, store, where
+from everlearn.core.simd import (
+    U8x16,
+    Vector,
+    bitmask,
+    lane_numbers,
+    load,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 from everlearn.stream import lines
 from everlearn.stream.contexts import Store
 from everlearn.stream.state import AHEAD, TAKEN, TILE, Network, Workspace
@@ -37,6 +47,9 @@ def recall(network: Network, work: Workspace, first: int, size: int) -> None:
                     load(U8x16, places[0, slot], 0),
                     load(U8x16, places[1, slot], 0),
                 )
+        elif kind == Store.BUFFER and not network.adapt:
+            for slot in slots:
+                _deliver(work, index, slot, splat(U8x16, 0), splat(U8x16, 0))
         elif kind == Store.BUFFER:
             for slot in slots:
                 high = _visit_buffer(work, index, 0, slot)

@@ -24,7 +24,7 @@ from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
 from everlearn.stream.contexts import PRESETS
 from everlearn.stream.parts import Parts
-from everlearn.stream.state import workspace
+from everlearn.stream.state import Network, workspace
 
 DEFAULT_MAX_SIZE = 4 << 30
 SMALLEST_MAX_SIZE = 1_000_000
@@ -72,6 +72,7 @@ class StreamModel(Learner):
         self._parts, self._ledger = Parts(PRESETS[preset]), Ledger()
         self.max_size = DEFAULT_MAX_SIZE if max_size is None else max_size
         self.threads = threads
+        self.adapt = False
 
     @property
     def preset(self) -> str:
@@ -96,6 +97,21 @@ class StreamModel(Learner):
     @threads.setter
     def threads(self, count: int | None) -> None:
         self._threads = thread_count(count)
+
+    @property
+    def adapt(self) -> bool:
+        """Whether scoring also counts the item being scored, as a compressor would.
+
+        That saves bits, but makes anything repetitive look familiar. It is off by default, and is
+        not saved. `next_byte` and `complete` always adapt.
+        """
+        return self._adapt
+
+    @adapt.setter
+    def adapt(self, adapt: bool) -> None:
+        if not isinstance(adapt, bool | np.bool_):
+            raise EverlearnError(f"adapt must be True or False, not {adapt!r:.60}")
+        self._adapt = bool(adapt)
 
     @property
     def size(self) -> int:
@@ -190,7 +206,9 @@ class StreamModel(Learner):
         results = [np.zeros(0)]
         for batch in scoring.batches(as_texts(items)):
             with self._lock.reading():
-                results.append(scoring.bits_per_byte(self._parts.network, batch, self.threads))
+                results.append(
+                    scoring.bits_per_byte(self._network(self.adapt), batch, self.threads)
+                )
         return np.concatenate(results)
 
     def difference(self, items: Iterable[Text], general: "StreamModel") -> NDArray[np.float64]:
@@ -198,33 +216,40 @@ class StreamModel(Learner):
 
         Below 0 means typical of this model's text. Items are scored as whole lines. If `general`
         has learned this model's text too, it answers from its other regimes, or it would only tie.
+        This model's `adapt` applies to both.
         """
         if not isinstance(general, StreamModel):
             raise EverlearnError(f"the general model must be a stream model, not {general!r:.60}")
         results = [np.zeros(0)]
         for batch in scoring.batches(as_texts(items)):
             with self._lock.reading():
-                own = scoring.bits_as_lines(self._parts.network, batch, self.threads)
+                own = scoring.bits_as_lines(self._network(self.adapt), batch, self.threads)
             with general._lock.reading():
-                others = general._parts.network_without(self._parts)
+                others = general._parts.network_without(self._parts)._replace(adapt=self.adapt)
                 results.append(own / scoring.bits_as_lines(others, batch, self.threads) - 1)
         return np.concatenate(results)
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
         with self._lock.reading():
-            bits, size = scoring.streamed(self._parts.network, map(as_bytes, blocks), self.threads)
+            bits, size = scoring.streamed(
+                self._network(self.adapt), map(as_bytes, blocks), self.threads
+            )
         return bits / max(size, 1), size
 
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
-        return self.surprise_many([data])
+        return self.surprise_many([data], adapt=self.adapt)
 
-    def surprise_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
-        """The bits of each byte of each item, end to end. Each item is scored on its own."""
+    def surprise_many(self, items: Iterable[Text], *, adapt: bool = True) -> NDArray[np.float64]:
+        """The bits of each byte of each item, end to end. Each item is scored on its own.
+
+        This serves the log watcher, to which a new word that a line repeats is only one surprise.
+        So the argument decides whether to adapt, and not the attribute.
+        """
         batch = list(as_texts(items))
         with self._lock.reading():
-            return scoring.surprise(self._parts.network, batch, self.threads)
+            return scoring.surprise(self._network(adapt), batch, self.threads)
 
     def next_byte(self, prefix: Text) -> NDArray[np.float64]:
         """The probability of each of the 256 bytes that could follow."""
@@ -295,6 +320,9 @@ class StreamModel(Learner):
             f"<StreamModel {self.preset}: {self.bytes_learned:,} bytes learned, "
             f"{len(self.regimes)} regimes>"
         )
+
+    def _network(self, adapt: bool) -> Network:
+        return self._parts.network._replace(adapt=adapt)
 
     def _already_learned(self, documents: Documents, bad: BadRecords, again: bool) -> int | None:
         """How many of an input's first bytes to skip, or None for all of them."""

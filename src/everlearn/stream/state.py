@@ -43,6 +43,7 @@ class Network(NamedTuple):
 
     contexts: NDArray[Any]
     doubt: float  # the preset's
+    adapt: bool  # whether the buffer counts the passage that is being predicted
     table_starts: NDArray[np.int64]  # [regime, context] address; regime 0 holds shared tables
     table_shifts: NDArray[np.uint64]  # [regime, context] 64 - log2(lines)
     table_room: NDArray[np.int64]  # [regime, context] new cells until the next review
