@@ -30,9 +30,9 @@ from everlearn.bench.samples import (
 from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
-from everlearn.core.packed import random_rows
 from everlearn.graph import Graph
 from everlearn.sdm import SDM, Committee, Encoder, HammingIndex, Hierarchy, SequenceMemory
+from everlearn.sdm.packed import random_rows
 
 
 @dataclass

@@ -7,7 +7,7 @@ from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
 
 if TYPE_CHECKING:
     from everlearn.classify import Classifier
-    from everlearn.jobs.logs import LogModel
+    from everlearn.logs import LogModel
     from everlearn.sdm import SDM
     from everlearn.stream import StreamModel
 
@@ -25,7 +25,7 @@ __all__ = [
 # Imported on first use, so that `everlearn --help` does not wait for Numba.
 _LEARNERS = {
     "Classifier": "everlearn.classify",
-    "LogModel": "everlearn.jobs.logs",
+    "LogModel": "everlearn.logs",
     "SDM": "everlearn.sdm",
     "StreamModel": "everlearn.stream",
 }

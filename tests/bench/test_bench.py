@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.stream import peers
 from everlearn import EverlearnError
-from everlearn.bench import backward_transfer, domains, final_bits, peers
+from everlearn.bench import backward_transfer, domains, final_bits
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ def test_every_order_is_run(command, folder):
 
 
 def test_the_step_is_timed_beside_the_dense_one(command, folder, monkeypatch):
-    monkeypatch.setattr("everlearn.bench.continual.step_speed._STEPS", 1)
+    monkeypatch.setattr("benchmarks.cmp.step_speed._STEPS", 1)
     (row,) = tables(command("bench", "cmp-speed", folder, "--r", 32, "--rounds", 1, "--json"))[0]
     assert row["times_as_fast"] == pytest.approx(row["dense_step_ms"] / row["step_ms"])
 

@@ -8,8 +8,8 @@ import pytest
 from matplotlib.colors import to_hex
 
 from everlearn.bench.report.charts import pictures
-from everlearn.bench.results import Chart, HeatMap, Table, estimate, to_json
-from everlearn.bench.runner import Run, Suite, run
+from everlearn.jobs.experiments.results import Chart, HeatMap, Table, estimate, to_json
+from everlearn.jobs.experiments.runner import Run, Suite, run
 
 HOSTILE = '_</td><script>alert("$\\x$")</script>\x07 हिन्दी'
 

@@ -8,10 +8,10 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.classes.protocols import calibration_error
 from everlearn import Classifier
-from everlearn.bench.classes.protocols import calibration_error
 from everlearn.bench.samples import labelled_phrases
-from everlearn.core.sentences import SentenceEncoder
+from everlearn.sdm.sentences import SentenceEncoder
 
 
 def test_before_learning_there_is_no_answer():

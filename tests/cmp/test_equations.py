@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
-from everlearn.bench.continual import dense
+from benchmarks.cmp import dense
 from everlearn.bench.samples import access_log, invented_language
 from everlearn.cmp import CMP, TERMS, blocks, leaky, memory, tensors
 from everlearn.cmp.codes import random_codes, winners

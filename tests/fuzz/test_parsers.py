@@ -13,18 +13,18 @@ import pytest
 from fuzzing import ROUNDS, chance_for, damaged_bytes, damaged_value
 
 from everlearn import EverlearnError, LogModel
-from everlearn.bench.classes import data as bench_data
+from everlearn.bench import labelled as bench_data
 from everlearn.bench.samples import service_log
 from everlearn.classify.examples import Layout, read_examples
-from everlearn.core.documents import find_documents
-from everlearn.core.reading import Input
-from everlearn.core.records import BadRecords
-from everlearn.core.records.lines import JsonWriter
 from everlearn.graph import Graph, data
 from everlearn.graph.loading import load_spec, parse_setting, shipped, shipped_names, shipped_text
 from everlearn.graph.tables import read_table
-from everlearn.jobs.logs.watching import Watch
+from everlearn.io.documents import find_documents
+from everlearn.io.reading import Input
+from everlearn.io.records import BadRecords
+from everlearn.io.records.lines import JsonWriter
 from everlearn.llm.exchange import read_facts
+from everlearn.logs.watching import Watch
 
 CSV = b'text,label,weight\n"Where, oh ""where""\nis it?",track,1\nrefund me,refund,2.5\n'
 JSONL = b'{"text": "caf\\u00e9", "label": ["a", 2], "weight": 1, "score": {"x": [1]}}\n' * 2

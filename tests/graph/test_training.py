@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.bench import runner
-from everlearn.bench.graph import probe, tasks
+from everlearn.bench.graph import tasks
 from everlearn.graph import Graph
 from everlearn.graph.data import from_arrays
 from everlearn.graph.loading import load_spec
+from everlearn.jobs import graph_probe as probe
+from everlearn.jobs.experiments import runner
 
 SMALL_POOL = {"regions.pool.size": 60}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from everlearn import EverlearnError, StreamModel
-from everlearn.core.records import BadRecords
+from everlearn.io.records import BadRecords
 from everlearn.jobs.shards import Engine, Shard
 
 

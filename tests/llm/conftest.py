@@ -10,7 +10,7 @@ from transformers import (
 )
 
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.english.lexicon import RELATIONS
+from everlearn.memory.english.lexicon import RELATIONS
 
 CHAT = (
     "{{ bos_token }}{% for m in messages %}[{{ m.role }}]\n{{ m.content }}</s>\n{% endfor %}"

@@ -1,9 +1,9 @@
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.llm.episodes.heuristics import Controller
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.model.backbone import load_backbone
+from everlearn.memory.episodes.heuristics import Controller
 
 TURNS = [
     "We went hiking in the Dolomites with Priya.",
@@ -146,7 +146,7 @@ def test_a_change_by_another_connection_shows_at_once(opened):
 
 
 def test_each_heuristic_acts_only_when_it_is_on(told, opened, monkeypatch):
-    monkeypatch.setattr("everlearn.llm.episodes.heuristics.UNEASY", 0.6)
+    monkeypatch.setattr("everlearn.memory.episodes.heuristics.UNEASY", 0.6)
     for number in range(10):
         told.remember(f"Note {number}", time=1e7 * (number + 1))
     told.remember("I am so sad, the violin broke. Please hurry!")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from everlearn.bench.llm import serving
+from benchmarks.llm import serving
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pytest
 
 from everlearn import EverlearnError
 from everlearn.bench.sdm.patterns import noisy
-from everlearn.core.packed import ones, random_rows
 from everlearn.sdm import Committee, Hierarchy, SequenceMemory, bind, bundle, permute
+from everlearn.sdm.packed import ones, random_rows
 
 BITS = 509
 

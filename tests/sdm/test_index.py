@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.core import model_file
-from everlearn.core.packed import ones, random_rows
 from everlearn.sdm import HammingIndex
+from everlearn.sdm.packed import ones, random_rows
 
 
 def rows(count, bits, seed=0, density=None):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from everlearn import SDM, EverlearnError
 from everlearn.bench.sdm.patterns import noisy, random_patterns
-from everlearn.core.packed import ones
 from everlearn.sdm.activation import draw_addresses
+from everlearn.sdm.packed import ones
 
 CLASSIC = {"weights": "plain", "rule": "kanerva", "cue_weight": 0}
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from everlearn.core.encoders import METHODS
 from everlearn.sdm import SDM, Committee, Encoder, HammingIndex, Hierarchy, SequenceMemory
+from everlearn.sdm.encoders import METHODS
 
 
 def fixed_bytes(name, *shape):

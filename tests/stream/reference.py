@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from everlearn.core import rules
+from everlearn.kernels import rules
 from everlearn.stream import kernels, lines, readout, router, state
 from everlearn.stream.contexts import Store
 

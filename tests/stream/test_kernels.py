@@ -8,7 +8,7 @@ from stream.reference import Line, Reference
 
 from everlearn import StreamModel
 from everlearn.bench.samples import invented_language
-from everlearn.core.arrays import aligned_zeros
+from everlearn.kernels.arrays import aligned_zeros
 from everlearn.stream import kernels, lines
 from everlearn.stream.state import HISTORY_FIELDS, workspace
 

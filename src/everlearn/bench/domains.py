@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from everlearn.bench.metrics import backward_transfer, final_bits, forgetting
-from everlearn.bench.results import Finished, HeatMap, Table, View, averaged
 from everlearn.core.errors import EverlearnError
-from everlearn.core.finding import find_inputs
 from everlearn.core.paths import PathLike
+from everlearn.io.finding import find_inputs
+from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, averaged
 from everlearn.stream import StreamModel
 
 PASSAGE = 256

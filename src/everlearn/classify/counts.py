@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, Cells
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import Unsigned, u64
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import Unsigned, u64
 
 Amounts = NDArray[np.float64]
 

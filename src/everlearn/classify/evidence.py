@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from everlearn.classify.counts import ONE, Amounts, Counts, Table, seek
 from everlearn.classify.text_code import FAMILY_SHIFT, LETTERS4, OWNER, Cells
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import Unsigned, f32, u64
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import Unsigned, f32, u64
 
 Scores = NDArray[np.float32]
 

@@ -9,8 +9,8 @@ from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import Input, Progress, suffix_of
-from everlearn.core.records import (
+from everlearn.io.reading import Input, Progress, suffix_of
+from everlearn.io.records import (
     BadRecords,
     as_number,
     as_string,
@@ -18,8 +18,8 @@ from everlearn.core.records import (
     format_of,
     open_records,
 )
-from everlearn.core.records.base import MissingFieldError
-from everlearn.core.records.lines import parse_object
+from everlearn.io.records.base import MissingFieldError
+from everlearn.io.records.lines import parse_object
 
 _TEXT_NAMES = "text", "sentence", "utterance", "query", "message", "content", "review"
 _LABEL_NAMES = "label", "labels", "category", "intent", "class", "target"

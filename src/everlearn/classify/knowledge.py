@@ -14,7 +14,7 @@ from everlearn.classify.labels import Labels
 from everlearn.classify.readouts import NEVER_LEARNED, TextReadout, VectorReadout
 from everlearn.classify.vector_code import Matrix
 from everlearn.core.model_file import Snapshot
-from everlearn.core.sentences import SentenceEncoder
+from everlearn.sdm.sentences import SentenceEncoder
 
 _REFINEMENTS = 2
 """Of the penalties for a caller's vectors. The first guess already suits sentence embeddings."""

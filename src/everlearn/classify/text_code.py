@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.codes import bind
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import Unsigned, u64
+from everlearn.kernels.hashing import bind
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import Unsigned, u64
 
 Cells = NDArray[np.uint64]
 

@@ -222,8 +222,8 @@ def _batches(
     labelled: bool = True,
 ) -> Iterator[tuple[str, list["Example"]]]:
     from everlearn.classify.examples import Layout, read_examples
-    from everlearn.core.finding import find_inputs
-    from everlearn.core.output import refuse_overwriting
+    from everlearn.io.finding import find_inputs
+    from everlearn.io.output import refuse_overwriting
 
     sources, layout = find_inputs(or_standard_input(paths)), Layout(format, field, label, weight)
     refuse_overwriting([*(source.location for source in sources), model_path], [bad_path])

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from everlearn.cli.terminal import print_json, printable
-from everlearn.core.documents import Documents
 from everlearn.core.errors import EverlearnError
-from everlearn.core.records import BadRecords
+from everlearn.io.documents import Documents
+from everlearn.io.records import BadRecords
 
 _LEVELS = 2, 5, 9
 _STYLES: list[dict[str, Any]] = [

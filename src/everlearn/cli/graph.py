@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.bench.options import seeds_option, suite_command
+from everlearn.cli.suites import seeds_option, suite_command
 from everlearn.cli.terminal import json_option, print_json, print_table
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.bench.runner import Suite
     from everlearn.graph import Graph
     from everlearn.graph.data import Dataset
     from everlearn.graph.tables import TruthTable
+    from everlearn.jobs.experiments.runner import Suite
 
 _QUIET_SECONDS = 5
 _ANSWERS_AT_ONCE = 10_000
@@ -239,7 +239,7 @@ def probe(model: str, without: str | None, settings: tuple[str, ...], seeds: ran
 
     A prefix tells the class, and the answers are scored on a tail that is the same for every class.
     """
-    from everlearn.bench.graph.probe import suite
+    from everlearn.jobs.graph_probe import suite
 
     words = [model, *(["--without", without] if without else []), *(f"--set={s}" for s in settings)]
     command = f"everlearn graph probe {shlex.join(words)} --seed {seeds[0]} --seeds {len(seeds)}"
@@ -261,8 +261,8 @@ graph.add_command(probe)
 @set_option
 def draw(model: str, output: Path | None, only: tuple[str, ...], settings: tuple[str, ...]) -> None:
     """Draw a graph's topology, its spike raster and, if it was evolved, its fitness curve."""
-    from everlearn.core.output import writing
     from everlearn.graph import drawing
+    from everlearn.io.output import writing
 
     output = output or Path(f"{Path(model).stem}.png")
     _check_output(output, [model], overwrite=True)
@@ -314,7 +314,7 @@ def _answer(
 
 def _is_saved(model: str) -> bool:
     """A saved graph opens with its header's length, whose top bytes are zero. Text has no zeros."""
-    from everlearn.core.reading import Input
+    from everlearn.io.reading import Input
 
     return Path(model).is_file() and Path(model).suffix != ".toml" and Input(model).is_binary()
 
@@ -346,7 +346,7 @@ def _read(
 
 
 def _check_output(output: Path, inputs: list[str | None], overwrite: bool) -> None:
-    from everlearn.core.output import refuse_overwriting
+    from everlearn.io.output import refuse_overwriting
 
     refuse_overwriting([name for name in inputs if name and os.path.exists(name)], [output])
     if not output.absolute().parent.is_dir():

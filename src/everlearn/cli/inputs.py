@@ -11,8 +11,8 @@ import click
 from everlearn.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from everlearn.core.documents import Documents
-    from everlearn.core.records import BadRecords
+    from everlearn.io.documents import Documents
+    from everlearn.io.records import BadRecords
     from everlearn.jobs.shards import Engine
 
 Command = Callable[..., Any]
@@ -69,22 +69,22 @@ def or_standard_input(paths: tuple[str, ...]) -> tuple[str, ...]:
 def documents_in(
     paths: tuple[str, ...], field: str | None, format: str | None
 ) -> list["Documents"]:
-    from everlearn.core.documents import find_documents
+    from everlearn.io.documents import find_documents
 
     return find_documents(or_standard_input(paths), field, format)
 
 
 def protect(inputs: list["Documents"], models: list[Path], outputs: list[Path | None]) -> None:
     """Refuse outputs that would replace an input or a model."""
-    from everlearn.core.output import refuse_overwriting
+    from everlearn.io.output import refuse_overwriting
 
     refuse_overwriting([*(each.source.location for each in inputs), *models], outputs)
 
 
 @contextmanager
 def bad_records(limit: int, path: Path | None) -> Iterator["BadRecords"]:
-    from everlearn.core.output import writing
-    from everlearn.core.records import BadRecords
+    from everlearn.io.output import writing
+    from everlearn.io.records import BadRecords
 
     with writing(path) if path else nullcontext() as file:
         yield BadRecords(limit, file)

@@ -12,8 +12,8 @@ from everlearn.cli.terminal import human_size, parse_size
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.core.documents import Documents
-    from everlearn.core.records import BadRecords
+    from everlearn.io.documents import Documents
+    from everlearn.io.records import BadRecords
 
 _log = logging.getLogger(__name__)
 

@@ -112,7 +112,7 @@ def list_facts(folder: Path, user: str, as_json: bool) -> None:
 )
 def export_facts(folder: Path, user: str, output: Path | None) -> None:
     """Write a user's facts as JSON Lines."""
-    from everlearn.core.output import refuse_overwriting, writing
+    from everlearn.io.output import refuse_overwriting, writing
     from everlearn.llm.exchange import write_facts
 
     with open_assistant(folder) as assistant:

@@ -9,8 +9,8 @@ from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
     from everlearn.cmp import CMP
-    from everlearn.core.documents import Documents
-    from everlearn.core.records import BadRecords
+    from everlearn.io.documents import Documents
+    from everlearn.io.records import BadRecords
 
 _MOST_TEXT = 1 << 30
 

@@ -40,7 +40,7 @@ def score(
     Low means familiar. Each PATH is a file, a folder, a glob, a URL, or - for standard input, which
     is the default. Of records, --by line scores each one.
     """
-    from everlearn.core.output import writing
+    from everlearn.io.output import writing
     from everlearn.jobs.scoring import SavedModel, Scoring
 
     inputs, sharded = given.documents_in(paths, field, format), bool(workers or cluster)

@@ -19,7 +19,7 @@ from everlearn.cli.terminal import json_option, print_json, printable
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.jobs.logs.events import Event
+    from everlearn.logs.events import Event
 
 _DAY = 24 * 3600
 _positive = click.FloatRange(min=0, min_open=True)
@@ -63,9 +63,9 @@ def watch(
     folder, a glob, or - for standard input, which is the default.
     """
     from everlearn.core import model_file
-    from everlearn.core.finding import find_inputs
-    from everlearn.core.output import refuse_overwriting
-    from everlearn.jobs.logs.watching import Watch, accept
+    from everlearn.io.finding import find_inputs
+    from everlearn.io.output import refuse_overwriting
+    from everlearn.logs.watching import Watch, accept
 
     if accepted:
         done = accept(model_path, list(accepted))

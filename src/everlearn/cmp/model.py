@@ -16,7 +16,7 @@ from everlearn.cmp.windows import Sampler, Scorer, usable_device
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import as_bytes, as_texts
+from everlearn.io.reading import as_bytes, as_texts
 
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""

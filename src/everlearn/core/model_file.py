@@ -20,8 +20,8 @@ import safetensors
 import xxhash
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import CACHE_LINE
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
+from everlearn.kernels.arrays import CACHE_LINE
 
 FORMAT_VERSION = 1
 

@@ -6,11 +6,11 @@ A child starts as a copy of a parent, with all that the parent learned and its r
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import f32, i64, u64
-from everlearn.core.simd import F32x16, U8x64, bit_count, bitmask, load, store
 from everlearn.graph.net import LANES, Block, Net, Record, opened
 from everlearn.graph.neurons import draw, magnitude
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import f32, i64, u64
+from everlearn.kernels.simd import F32x16, U8x64, bit_count, bitmask, load, store
 
 Numbers = NDArray[np.int64]
 Genes = NDArray[np.void]

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everlearn.core.archives import open_arrays
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike, as_path
-from everlearn.core.reading import Input, suffix_of
-from everlearn.core.records import as_number, as_string, column_names, open_records
-from everlearn.core.records.base import locate
 from everlearn.graph.inputs import as_numbers, as_rows
 from everlearn.graph.net import Floats
 from everlearn.graph.spec import Spec
+from everlearn.io.archives import open_arrays
+from everlearn.io.reading import Input, suffix_of
+from everlearn.io.records import as_number, as_string, column_names, open_records
+from everlearn.io.records.base import locate
 
 TARGET_NAMES = ("target", "label", "class", "y")
 SEQUENCE_NAME = "sequence"

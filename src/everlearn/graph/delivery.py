@@ -4,11 +4,11 @@ from typing import Any
 
 from numba import uint64
 
-from everlearn.core.jit import part
-from everlearn.core.scalars import i64, u64
-from everlearn.core.simd import F32x16, bitmask, load, lowest_bit, prefetch, store
 from everlearn.graph.net import LANES, ROW_STEP, F32x64, Net, Record
 from everlearn.graph.neurons import magnitude
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import i64, u64
+from everlearn.kernels.simd import F32x16, bitmask, load, lowest_bit, prefetch, store
 
 _AHEAD = 2  # Sparse rows are fetched this many rows before they are needed.
 _LOW_HALF, _HALF = u64(0xFFFFFFFF), u64(32)

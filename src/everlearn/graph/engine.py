@@ -4,14 +4,14 @@ Numba drops a branch on an argument that is None. So `general` and `extras` are 
 a graph compiles only the code that it needs: see `Layout.small` and `Layout.extras`.
 """
 
-from everlearn.core.jit import part
-from everlearn.core.scalars import f32, u64
-from everlearn.core.simd import F32x16, bitmask, load, lowest_bit, splat, store, where
 from everlearn.graph.delivery import deliver
 from everlearn.graph.modulation import bias, compete, observe, regulate, winning_cutoff
 from everlearn.graph.net import LANES, SMALL, F32x32, Net
 from everlearn.graph.neurons import hold, magnitude, remembered, row_at, settled, take_note, update
 from everlearn.graph.plasticity import associate, slots_of
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import f32, u64
+from everlearn.kernels.simd import F32x16, bitmask, load, lowest_bit, splat, store, where
 
 Switch = bool | None
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned_zeros
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.threads import thread_count
 from everlearn.graph import breeding, fitness
@@ -17,6 +16,7 @@ from everlearn.graph.loading import shipped
 from everlearn.graph.model import Graph
 from everlearn.graph.net import SMALL
 from everlearn.graph.tables import TruthTable, as_table
+from everlearn.kernels.arrays import aligned_zeros
 
 RULES: dict[str, dict[str, Any]] = {
     "error": {},

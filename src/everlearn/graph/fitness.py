@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import u64
-from everlearn.core.simd import bitmask, load, lowest_bit
 from everlearn.graph.breeding import Numbers, below
 from everlearn.graph.engine import refresh_square, tick_in_registers
 from everlearn.graph.kernels import trial
 from everlearn.graph.net import NOBODY, SMALL, Block, F32x32, Floats, Net, opened
 from everlearn.graph.neurons import magnitude
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import u64
+from everlearn.kernels.simd import bitmask, load, lowest_bit
 
 MOST_STATES = 64
 """A graph with more states than this between trials is not proved."""

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import f32, u64
 from everlearn.graph.engine import Switch, tick, tick_in_registers
 from everlearn.graph.net import NOBODY, Block, Floats, Net, opened
 from everlearn.graph.neurons import row_at
 from everlearn.graph.plasticity import assign_credit, teach_readout
 from everlearn.graph.upkeep import keep_up, recruit
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import f32, u64
 
 
 @part

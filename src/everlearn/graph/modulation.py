@@ -2,9 +2,11 @@
 
 from numba import types
 
-from everlearn.core.jit import part
-from everlearn.core.scalars import f32, i64, u64
-from everlearn.core.simd import (
+from everlearn.graph.net import LANES, Net
+from everlearn.graph.neurons import charge, draw, flushed, magnitude
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import f32, i64, u64
+from everlearn.kernels.simd import (
     F32x16,
     I32x16,
     VectorType,
@@ -19,8 +21,6 @@ from everlearn.core.simd import (
     store,
     total,
 )
-from everlearn.graph.net import LANES, Net
-from everlearn.graph.neurons import charge, draw, flushed, magnitude
 
 _U32x16 = VectorType(types.uint32, LANES)
 _MIXERS = (0x7FEB352D, 0x846CA68B)  # Chris Wellons's lowbias32

@@ -16,8 +16,8 @@ from numba.extending import intrinsic, lower_getattr_generic, models, register_m
 from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import CACHE_LINE, aligned_zeros
-from everlearn.core.simd import VectorType
+from everlearn.kernels.arrays import CACHE_LINE, aligned_zeros
+from everlearn.kernels.simd import VectorType
 
 LANES = 16
 SMALL = 32

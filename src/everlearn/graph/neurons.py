@@ -1,9 +1,11 @@
 """What a vector of neurons does in one tick."""
 
-from everlearn.core.codes import scramble
-from everlearn.core.jit import part
-from everlearn.core.scalars import f32, i64, u64
-from everlearn.core.simd import (
+from everlearn.graph.net import INPUT, LANES, RELU, SIGMOID, SPIKING, TANH, Net
+from everlearn.graph.spec import LARGEST
+from everlearn.kernels.hashing import scramble
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import f32, i64, u64
+from everlearn.kernels.simd import (
     F32x16,
     I32x16,
     Vector,
@@ -14,8 +16,6 @@ from everlearn.core.simd import (
     store,
     where,
 )
-from everlearn.graph.net import INPUT, LANES, RELU, SIGMOID, SPIKING, TANH, Net
-from everlearn.graph.spec import LARGEST
 
 RATE_MEMORY = 0.99
 """A firing rate is an average over about 100 ticks."""

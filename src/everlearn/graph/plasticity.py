@@ -2,10 +2,6 @@
 
 import math
 
-from everlearn.core import rules
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import f32, i64, u64
-from everlearn.core.simd import F32x16, load, store
 from everlearn.graph.delivery import list_active
 from everlearn.graph.net import (
     CHL,
@@ -23,6 +19,10 @@ from everlearn.graph.net import (
 )
 from everlearn.graph.neurons import bounded, flushed, row_at
 from everlearn.graph.spec import LARGEST
+from everlearn.kernels import rules
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import f32, i64, u64
+from everlearn.kernels.simd import F32x16, load, store
 
 FAINT = f32(1e-6)
 """An edge that may not be pruned stops at this weight, since zero means no edge."""

@@ -2,11 +2,11 @@
 
 import math
 
-from everlearn.core.jit import part
-from everlearn.core.scalars import f32, i64, u64
 from everlearn.graph.net import Net, Record
 from everlearn.graph.neurons import draw
 from everlearn.graph.plasticity import FAINT, slots_of, target_of
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import f32, i64, u64
 
 LOWEST_THRESHOLD = f32(0.01)
 _NEW_EDGE = f32(0.1)  # of the group's largest weight at birth

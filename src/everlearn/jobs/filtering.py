@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.core.documents import Documents
 from everlearn.core.errors import EverlearnError
-from everlearn.core.output import writing
-from everlearn.core.reading import COMPRESSIONS, Input, Progress, suffix_of
-from everlearn.core.records import BadRecords, Batch, Records, as_number, format_of, open_records
-from everlearn.core.records.base import Writer
-from everlearn.core.records.lines import JsonWriter
+from everlearn.io.documents import Documents
+from everlearn.io.output import writing
+from everlearn.io.reading import COMPRESSIONS, Input, Progress, suffix_of
+from everlearn.io.records import BadRecords, Batch, Records, as_number, format_of, open_records
+from everlearn.io.records.base import Writer
+from everlearn.io.records.lines import JsonWriter
 from everlearn.jobs.bounds import Bounds
 from everlearn.jobs.scoring import SavedModel, Scores, scored
 from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names

@@ -11,7 +11,7 @@ from everlearn.core.errors import EverlearnError, ModelFileError, one_of
 
 CLASSES = {
     "stream": "everlearn.stream:StreamModel",
-    "logs": "everlearn.jobs.logs:LogModel",
+    "logs": "everlearn.logs:LogModel",
     "cmp": "everlearn.cmp:CMP",
     "classifier": "everlearn.classify:Classifier",
     "graph": "everlearn.graph:Graph",

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from everlearn.core import model_file
 from everlearn.core.display import printable
-from everlearn.core.documents import Documents
 from everlearn.core.errors import EverlearnError
-from everlearn.core.output import writing
-from everlearn.core.reading import Progress
-from everlearn.core.records import BadRecords, Batch, Records
-from everlearn.core.records.base import spelled
+from everlearn.io.documents import Documents
+from everlearn.io.output import writing
+from everlearn.io.reading import Progress
+from everlearn.io.records import BadRecords, Batch, Records
+from everlearn.io.records.base import spelled
 from everlearn.jobs.models import load_model
 from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
 

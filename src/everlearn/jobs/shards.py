@@ -14,12 +14,12 @@ from typing import Any
 import xxhash
 
 import everlearn
-from everlearn.core.documents import Documents
 from everlearn.core.errors import EverlearnError, explaining, needing_extra
-from everlearn.core.output import writing
-from everlearn.core.reading import Input, is_url
-from everlearn.core.records import BadRecords
 from everlearn.core.threads import thread_count
+from everlearn.io.documents import Documents
+from everlearn.io.output import writing
+from everlearn.io.reading import Input, is_url
+from everlearn.io.records import BadRecords
 from everlearn.jobs.collecting import collect_rarely
 
 WORK_FOLDER = ".everlearn"

@@ -4,10 +4,10 @@ from everlearn.core.errors import needing_extra
 
 with needing_extra("llm", "the assistant"):
     from everlearn.llm.assistant import Assistant
-from everlearn.llm.episodes.recall import Recalled
-from everlearn.llm.episodes.store import Episode
 from everlearn.llm.facts.book import Fact
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import Settings, TopK
+from everlearn.memory.episodes.recall import Recalled
+from everlearn.memory.episodes.store import Episode
 
 __all__ = ["Assistant", "Episode", "Fact", "Recalled", "Sampling", "Settings", "TopK"]

@@ -10,10 +10,6 @@ from everlearn.llm.adapters.versions import Version
 from everlearn.llm.background import Background
 from everlearn.llm.checks import LONGEST_NAME, as_text, as_user
 from everlearn.llm.conversation import Heard, Listener, Message, as_messages
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.turns import read_turn
-from everlearn.llm.episodes.recall import Recalled
-from everlearn.llm.episodes.store import Episode
 from everlearn.llm.errors import NoSuchMemoryError
 from everlearn.llm.facts.book import Fact, Verdict
 from everlearn.llm.forgetting import Forgotten
@@ -22,6 +18,10 @@ from everlearn.llm.reply import Reply
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import DEFAULT_MODEL, Settings
 from everlearn.llm.teaching import Teacher, as_statement
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.turns import read_turn
+from everlearn.memory.episodes.recall import Recalled
+from everlearn.memory.episodes.store import Episode
 
 if TYPE_CHECKING:
     from everlearn.llm.adapters.consolidation import Round

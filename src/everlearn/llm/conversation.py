@@ -8,15 +8,15 @@ from typing import Any
 
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.checks import as_text
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.english.turns import Turn, only_asks, read_turn
-from everlearn.llm.episodes.heuristics import framing
-from everlearn.llm.episodes.recall import Recalled
 from everlearn.llm.facts.book import Fact, Verdict
 from everlearn.llm.facts.relations import SIBLING
 from everlearn.llm.forgetting import FORGOTTEN, Forgotten
 from everlearn.llm.memory import Memory, Vector
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.turns import Turn, only_asks, read_turn
+from everlearn.memory.episodes.heuristics import framing
+from everlearn.memory.episodes.recall import Recalled
 
 Message = Mapping[str, Any]
 

@@ -8,8 +8,6 @@ from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.adapters import shadow
 from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
 from everlearn.llm.conversation import Heard, Message, text_of, with_briefing
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.statements import Statement
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.facts import top_k
 from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
@@ -20,6 +18,8 @@ from everlearn.llm.model.backbone import Patch, load_backbone
 from everlearn.llm.model.generation import Generation, Neurons
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import TopK
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
 
 _MOST_LISTED = 5
 _NEAREST_ROLES = {"developer": "system", "tool": "user", "function": "user"}

@@ -6,8 +6,8 @@ from typing import IO
 import orjson
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.finding import Paths, find_inputs
-from everlearn.core.records import as_string, open_records
+from everlearn.io.finding import Paths, find_inputs
+from everlearn.io.records import as_string, open_records
 from everlearn.llm.facts.book import NEGATIVE, Fact
 from everlearn.llm.teaching import as_statement
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from everlearn.llm.adapters.versions import Versions
-from everlearn.llm.database import Database
-from everlearn.llm.english.claims import Claim, claim_of, known_relations
-from everlearn.llm.english.lexicon import ASKING
-from everlearn.llm.english.phrases import ME
-from everlearn.llm.english.statements import Statement, parse_statement
-from everlearn.llm.english.subjects import guess_subject, phrase_about, subject_key
-from everlearn.llm.english.words import forms, holds, terms
-from everlearn.llm.episodes.store import LONGEST_EPISODE, Episode, EpisodeStore
 from everlearn.llm.facts.book import NEGATIVE, Fact, FactBook
 from everlearn.llm.facts.trigger import Trigger
+from everlearn.memory.database import Database
+from everlearn.memory.english.claims import Claim, claim_of, known_relations
+from everlearn.memory.english.lexicon import ASKING
+from everlearn.memory.english.phrases import ME
+from everlearn.memory.english.statements import Statement, parse_statement
+from everlearn.memory.english.subjects import guess_subject, phrase_about, subject_key
+from everlearn.memory.english.words import forms, holds, terms
+from everlearn.memory.episodes.store import LONGEST_EPISODE, Episode, EpisodeStore
 
 FORGOTTEN, OUTDATED = "forgotten", "outdated"
 

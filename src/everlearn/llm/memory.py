@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.sentences import SentenceEncoder
 from everlearn.llm.adapters.versions import Versions
-from everlearn.llm.database import Database
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.episodes.heuristics import Controller
-from everlearn.llm.episodes.recall import Recalled, recall
-from everlearn.llm.episodes.store import EpisodeStore
 from everlearn.llm.facts.book import Fact, FactBook
 from everlearn.llm.facts.gate import Gate, gate_for
 from everlearn.llm.facts.trigger import Trigger
 from everlearn.llm.forgetting import Eraser
 from everlearn.llm.settings import ENCODER, Settings
+from everlearn.memory.database import Database
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.episodes.heuristics import Controller
+from everlearn.memory.episodes.recall import Recalled, recall
+from everlearn.memory.episodes.store import EpisodeStore
+from everlearn.sdm.sentences import SentenceEncoder
 
 Vector = NDArray[np.float32]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
-from everlearn.llm.english.lexicon import RELATIONS, Relation
+from everlearn.memory.english.lexicon import RELATIONS, Relation
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.checks import as_text
 from everlearn.llm.conversation import Heard
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.english.subjects import guess_subject, subject_key
-from everlearn.llm.english.turns import read_turn
-from everlearn.llm.english.words import with_apostrophes
 from everlearn.llm.facts.book import LONGEST_PROMPT, NEURONS, Fact
 from everlearn.llm.memory import Memory
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.subjects import guess_subject, subject_key
+from everlearn.memory.english.turns import read_turn
+from everlearn.memory.english.words import with_apostrophes
 
 if TYPE_CHECKING:
     from everlearn.llm.engine import Engine

@@ -1,7 +1,7 @@
 """Hamming search and sparse distributed memory. The theory is in `everlearn.sdm.theory`."""
 
-from everlearn.core.encoders import Encoder
 from everlearn.sdm.algebra import bind, bundle, permute
+from everlearn.sdm.encoders import Encoder
 from everlearn.sdm.index import HammingIndex
 from everlearn.sdm.memory import SDM
 from everlearn.sdm.modules import Committee, Hierarchy

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from everlearn.core.packed import Packed, byte_width, every_bit, ones, random_rows
 from everlearn.sdm.design import Design
+from everlearn.sdm.packed import Packed, byte_width, every_bit, ones, random_rows
 from everlearn.sdm.search import Integers
 from everlearn.sdm.store import CodeStore, Follower, Hits
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.packed import Packed, as_packed, is_table
+from everlearn.sdm.packed import Packed, as_packed, is_table
 
 
 def bind(left: ArrayLike, right: ArrayLike) -> Packed:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import with_rows
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, byte_width, ones
+from everlearn.kernels.arrays import with_rows
 from everlearn.sdm.banks import Bank
 from everlearn.sdm.counters import CONFIDENCE
 from everlearn.sdm.design import Design
 from everlearn.sdm.layout import Positions
+from everlearn.sdm.packed import Packed, byte_width, ones
 from everlearn.sdm.recall import Judge, Recall
 from everlearn.sdm.store import CodeStore, Hits
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned_zeros
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, byte_width, every_bit
+from everlearn.kernels.arrays import aligned_zeros
 from everlearn.sdm import counters
 from everlearn.sdm.counters import BLOCK, Counters, Reals, Words, Work
 from everlearn.sdm.design import Design
+from everlearn.sdm.packed import Packed, byte_width, every_bit
 from everlearn.sdm.store import Hits
 
 Answers = tuple[Packed, Reals]

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import f32, i64, u64
-from everlearn.core.simd import (
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import f32, i64, u64
+from everlearn.kernels.simd import (
     F32x64,
     I8x64,
     I16x64,
@@ -34,7 +34,7 @@ from everlearn.core.simd import (
     total,
     where,
 )
-from everlearn.core.simd_extras import weighted_pair
+from everlearn.kernels.simd_extras import weighted_pair
 from everlearn.sdm.search import Distances, Integers
 
 Counters = NDArray[np.int8]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
-from everlearn.core.packed import MOST_BITS
 from everlearn.sdm.counters import Reals
+from everlearn.sdm.packed import MOST_BITS
 
 ACTIVATIONS = ("top-k", "radius", "adaptive", "selected", "hyperplane")
 WEIGHTS = ("plain", "linear", "exponential")

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, byte_width, ones
 from everlearn.sdm import counters
 from everlearn.sdm.activation import Activation, draw_addresses
 from everlearn.sdm.banks import Answers, Bank
 from everlearn.sdm.counters import CONFIDENCE, PASSES
 from everlearn.sdm.design import Design
+from everlearn.sdm.packed import Packed, byte_width, ones
 from everlearn.sdm.recall import Judge, Recall
 from everlearn.sdm.store import Hits
 

@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from everlearn.core.arrays import with_rows
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import MOST_BITS, Packed, as_packed, byte_width
 from everlearn.core.threads import Threaded
+from everlearn.kernels.arrays import with_rows
 from everlearn.sdm.layout import Positions
+from everlearn.sdm.packed import MOST_BITS, Packed, as_packed, byte_width
 from everlearn.sdm.search import Distances, Integers
 from everlearn.sdm.store import CodeStore, Hits
 

@@ -13,10 +13,10 @@ A place that holds no code has the bias 0, which no search matches.
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.packed import Packed
-from everlearn.core.scalars import i64, u64
-from everlearn.core.simd import U8x64, as_mask, bit_count, bitmask, load, splat, store, where
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import i64, u64
+from everlearn.kernels.simd import U8x64, as_mask, bit_count, bitmask, load, splat, store, where
+from everlearn.sdm.packed import Packed
 
 Planes = NDArray[np.uint8]
 Positions = NDArray[np.int64]

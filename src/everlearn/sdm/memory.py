@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from everlearn.core.errors import EverlearnError, real_number, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, as_packed, is_table
 from everlearn.core.threads import Threaded
 from everlearn.sdm.allocated import AllocatedLocations
 from everlearn.sdm.design import Design, design
 from everlearn.sdm.fixed import FixedLocations
+from everlearn.sdm.packed import Packed, as_packed, is_table
 from everlearn.sdm.recall import Judge, Recall
 from everlearn.sdm.store import in_tasks
 

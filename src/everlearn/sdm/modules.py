@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, as_packed, byte_width, every_bit, is_table, ones
 from everlearn.sdm.memory import MAX_NOISE, SDM
+from everlearn.sdm.packed import Packed, as_packed, byte_width, every_bit, is_table, ones
 from everlearn.sdm.recall import Judge, Recall
 
 Inputs = Sequence[ArrayLike | None]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.packed import Packed
 from everlearn.sdm.counters import ACTIVATED, CONFIDENCE, PASSES, Reals
+from everlearn.sdm.packed import Packed
 from everlearn.sdm.search import Integers
 
 _FALSE_ALARMS = 0.01

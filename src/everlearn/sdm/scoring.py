@@ -12,10 +12,9 @@ Scores are planes too, lowest bit first. Places in arrays are counted in bytes.
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import part
-from everlearn.core.packed import Packed
-from everlearn.core.scalars import u64
-from everlearn.core.simd import (
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import u64
+from everlearn.kernels.simd import (
     U32x8,
     U64x8,
     Vector,
@@ -26,8 +25,9 @@ from everlearn.core.simd import (
     splat,
     store,
 )
-from everlearn.core.simd_extras import full_adder
+from everlearn.kernels.simd_extras import full_adder
 from everlearn.sdm.layout import TILE_BYTES, Planes
+from everlearn.sdm.packed import Packed
 
 Work = NDArray[np.uint8]
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.packed import Packed
-from everlearn.core.scalars import i64, u64
-from everlearn.core.simd import U64x8, load, prefetch, store
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import i64, u64
+from everlearn.kernels.simd import U64x8, load, prefetch, store
 from everlearn.sdm.layout import TILE, TILE_BYTES, Planes
+from everlearn.sdm.packed import Packed
 from everlearn.sdm.scoring import ROUND, Work, add_for_one, add_for_team, copy_planes, list_planes
 from everlearn.sdm.selection import (
     BOUND,

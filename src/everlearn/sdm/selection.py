@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import part
-from everlearn.core.scalars import i64, u64
-from everlearn.core.simd import (
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import i64, u64
+from everlearn.kernels.simd import (
     U64x8,
     bit_counts,
     bitmask,
@@ -16,7 +16,7 @@ from everlearn.core.simd import (
     store,
     total,
 )
-from everlearn.core.simd_extras import full_adder
+from everlearn.kernels.simd_extras import full_adder
 from everlearn.sdm.layout import TILE_BYTES
 from everlearn.sdm.scoring import Work
 

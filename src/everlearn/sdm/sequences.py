@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.packed import Packed, as_packed, byte_width, ones
 from everlearn.sdm.algebra import permute
 from everlearn.sdm.memory import SDM
+from everlearn.sdm.packed import Packed, as_packed, byte_width, ones
 from everlearn.sdm.recall import Recall
 
 _MOST_ORDER = 64

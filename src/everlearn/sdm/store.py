@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from everlearn.core.arrays import aligned_zeros
 from everlearn.core.errors import EverlearnError
-from everlearn.core.packed import Packed, byte_width
+from everlearn.kernels.arrays import aligned_zeros
 from everlearn.sdm import layout
 from everlearn.sdm.layout import TILE, TILE_BYTES, Planes, Positions
+from everlearn.sdm.packed import Packed, byte_width
 from everlearn.sdm.search import Distances, Integers, nearest, nearest_again, plan
 
 Hits = tuple[Distances, Integers]

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.codes import bind, scramble
-from everlearn.core.jit import part
-from everlearn.core.scalars import Unsigned, i64, u64
+from everlearn.kernels.hashing import bind, scramble
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import Unsigned, i64, u64
 from everlearn.stream import lines
 from everlearn.stream.contexts import Store
 from everlearn.stream.state import (

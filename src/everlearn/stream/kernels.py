@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import f32, i64, u64
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import f32, i64, u64
 from everlearn.stream import memory, readout, router
 from everlearn.stream.binding import follow, locate
 from everlearn.stream.state import (

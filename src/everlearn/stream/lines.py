@@ -14,9 +14,9 @@ gets its full length back whenever its cell is written.
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import (
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import Unsigned, i64, u64
+from everlearn.kernels.simd import (
     U8x16,
     U8x32,
     U8x64,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from everlearn.core.codes import scramble
-from everlearn.core.jit import part
-from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import (
+from everlearn.kernels.hashing import scramble
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import Unsigned, i64, u64
+from everlearn.kernels.simd import (
     U8x16,
     Vector,
     bitmask,

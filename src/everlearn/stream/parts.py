@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned
 from everlearn.core.model_file import Snapshot
+from everlearn.kernels.arrays import aligned
 from everlearn.stream import regimes, router
 from everlearn.stream.contexts import Preset, as_records
 from everlearn.stream.readout import Readout

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import with_rows
-from everlearn.core.jit import part
 from everlearn.core.model_file import Snapshot
-from everlearn.core.rules import protected_delta
-from everlearn.core.scalars import u64
-from everlearn.core.simd import (
+from everlearn.kernels.arrays import with_rows
+from everlearn.kernels.jit import part
+from everlearn.kernels.rules import protected_delta
+from everlearn.kernels.scalars import u64
+from everlearn.kernels.simd import (
     F32x4,
     F32x16,
     I32x16,
@@ -37,7 +37,7 @@ from everlearn.core.simd import (
     store,
     where,
 )
-from everlearn.core.vector_math import (
+from everlearn.kernels.vector_math import (
     OCTAVE,
     add_lane_quads,
     one_hot,

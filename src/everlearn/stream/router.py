@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned_zeros
-from everlearn.core.codes import bind
-from everlearn.core.jit import part
 from everlearn.core.model_file import Snapshot
-from everlearn.core.scalars import Unsigned, f32, i64, u64
-from everlearn.core.simd import (
+from everlearn.kernels.arrays import aligned_zeros
+from everlearn.kernels.hashing import bind
+from everlearn.kernels.jit import part
+from everlearn.kernels.scalars import Unsigned, f32, i64, u64
+from everlearn.kernels.simd import (
     F32x16,
     I32x16,
     U16x16,
@@ -35,7 +35,7 @@ from everlearn.core.simd import (
     store,
     where,
 )
-from everlearn.core.vector_math import OCTAVE, raw_exp, rough_log2
+from everlearn.kernels.vector_math import OCTAVE, raw_exp, rough_log2
 from everlearn.stream.state import (
     AHEAD,
     MAX_AGE,

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.codes import scramble
-from everlearn.core.jit import kernel, part
-from everlearn.core.scalars import Unsigned, f32, i64, u64
-from everlearn.core.simd import F32x16, lane, load, splat, square_root, store, total, where
+from everlearn.kernels.hashing import scramble
+from everlearn.kernels.jit import kernel, part
+from everlearn.kernels.scalars import Unsigned, f32, i64, u64
+from everlearn.kernels.simd import F32x16, lane, load, splat, square_root, store, total, where
 from everlearn.stream.state import Text
 
 Signature = NDArray[np.float32]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned_zeros
+from everlearn.kernels.arrays import aligned_zeros
 
 Text = NDArray[np.uint8]
 

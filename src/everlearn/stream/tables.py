@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.arrays import aligned, aligned_zeros
 from everlearn.core.model_file import Snapshot
+from everlearn.kernels.arrays import aligned, aligned_zeros
 from everlearn.stream import lines
 from everlearn.stream.binding import DENSE_ROWS
 from everlearn.stream.contexts import Context, Store

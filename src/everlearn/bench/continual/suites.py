@@ -10,9 +10,9 @@ from typing import Any
 from everlearn.bench.continual import learners, protocol, summary
 from everlearn.bench.continual.budgets import BUDGETS, Budget
 from everlearn.bench.continual.learners import BIGRAM, CMP, DEPTH_LINE, STREAM, TRANSFORMER
-from everlearn.bench.results import Finished, View
-from everlearn.bench.runner import Run, Suite
 from everlearn.core.errors import EverlearnError
+from everlearn.jobs.experiments.results import Finished, View
+from everlearn.jobs.experiments.runner import Run, Suite
 
 COMPARED = "cmp", "cmp-unprotected", "naive", "ewc", "replay", "stream", "stream-fast"
 

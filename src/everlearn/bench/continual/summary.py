@@ -7,7 +7,7 @@ import numpy as np
 
 from everlearn.bench.continual.protocol import Trial
 from everlearn.bench.domains import forgetting_map
-from everlearn.bench.results import Cell, Chart, Finished, Table, View, averaged, by_name
+from everlearn.jobs.experiments.results import Cell, Chart, Finished, Table, View, averaged, by_name
 
 EVERY_ORDER = "stream, every order"
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.bench.graph.speed import peer
-from everlearn.bench.results import Finished, Table, View, by_name
+from benchmarks.graph.speed import peer
 from everlearn.core.errors import EverlearnError
 from everlearn.graph import evolve
 from everlearn.graph.tables import as_table
+from everlearn.jobs.experiments.results import Finished, Table, View, by_name
 
 NEAT = "xor by neat-python"
 _MORE_TRIALS, _LAST_TRIALS = 5000, 1000

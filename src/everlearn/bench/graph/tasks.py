@@ -5,9 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.bench.results import Finished, HeatMap, Table, View, by_name, estimate, mean_rows
 from everlearn.graph import Graph
 from everlearn.graph.tables import GATES
+from everlearn.jobs.experiments.results import (
+    Finished,
+    HeatMap,
+    Table,
+    View,
+    by_name,
+    estimate,
+    mean_rows,
+)
 
 FIVE_GATES = ("and", "or", "not", "nand", "xor")
 LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {

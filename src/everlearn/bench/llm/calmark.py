@@ -14,21 +14,21 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from benchmarks.llm.edits import SPLITS, Edit, Row, percent, read_edits
 from everlearn.bench import domains
-from everlearn.bench.llm.edits import SPLITS, Edit, Row, percent, read_edits
-from everlearn.bench.results import Finished, HeatMap, Table, View, mean_rows, table_each
-from everlearn.core.finding import find_inputs
-from everlearn.core.records import open_records
+from everlearn.io.finding import find_inputs
+from everlearn.io.records import open_records
+from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.llm import Assistant, Settings
 from everlearn.llm.adapters.consolidation import attempt, lessons_for
 from everlearn.llm.adapters.lessons import Example, Lesson, choose_replay, example
 from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.adapters.top_blocks import TopBlocks
-from everlearn.llm.episodes.store import code_of
 from everlearn.llm.facts.gate import gate_for
 from everlearn.llm.model.backbone import Backbone, load_backbone
 from everlearn.llm.settings import ENCODER
 from everlearn.llm.teaching import as_statement
+from everlearn.memory.episodes.store import code_of
 
 METHODS = ("SDM replay", "uniform replay", "EWC", "no replay")
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from everlearn.bench.results import Cell, Chart, Estimate, HeatMap, Row, cell_text
+from everlearn.jobs.experiments.results import Cell, Chart, Estimate, HeatMap, Row, cell_text
 
 _STYLE = {
     "text.parse_math": False,  # A name with dollar signs is no formula.

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pydantic import TypeAdapter, ValidationError
 
 from everlearn.bench.report.page import SIGNATURE, render
-from everlearn.bench.results import Results
-from everlearn.bench.runner import write
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.core.reading import Input
+from everlearn.io.reading import Input
+from everlearn.jobs.experiments.results import Results
+from everlearn.jobs.experiments.runner import write
 
 _LARGEST_FILE = 256 << 20
 _FORMAT = TypeAdapter(Results)

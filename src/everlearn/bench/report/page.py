@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from everlearn.bench.report.charts import legible, pictures
-from everlearn.bench.results import Results, Table, cell_text
+from everlearn.jobs.experiments.results import Results, Table, cell_text
 
 SIGNATURE = "<!doctype html><!-- everlearn report -->"
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.sdm.speed import each_call, microseconds
 from everlearn.bench.sdm.patterns import exact, noisy, random_patterns
-from everlearn.bench.sdm.speed import each_call, microseconds
-from everlearn.core.packed import Packed
 from everlearn.sdm import SDM
+from everlearn.sdm.packed import Packed
 
 WANTED = 0.99
 

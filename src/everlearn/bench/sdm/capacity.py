@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.bench.runner import Run
 from everlearn.bench.sdm.patterns import CLASSIC, clustered_patterns, exact, noisy, random_patterns
+from everlearn.jobs.experiments.runner import Run
 from everlearn.sdm import SDM, theory
 
 WANTED = 0.95

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.bench.results import Chart, Finished, HeatMap, Table, View
-from everlearn.bench.runner import Run
 from everlearn.bench.sdm import patterns
 from everlearn.bench.sdm.patterns import CLASSIC, DENSE, exact, noisy
 from everlearn.core.errors import EverlearnError
-from everlearn.core.packed import Packed
+from everlearn.jobs.experiments.results import Chart, Finished, HeatMap, Table, View
+from everlearn.jobs.experiments.runner import Run
 from everlearn.sdm import SDM, Encoder
+from everlearn.sdm.packed import Packed
 
 BITS, LOCATIONS = 1024, 8000
 LOADS = 0.005, 0.01, 0.02, 0.04, 0.06, 0.09, 0.12, 0.25

@@ -7,10 +7,10 @@ import numpy as np
 
 from everlearn.bench.domains import timed
 from everlearn.bench.sdm.patterns import embeddings
-from everlearn.core.encoders import METHODS, Encoder
 from everlearn.core.errors import EverlearnError
-from everlearn.core.packed import ones
 from everlearn.sdm import HammingIndex
+from everlearn.sdm.encoders import METHODS, Encoder
+from everlearn.sdm.packed import ones
 
 _NEIGHBOURS, _SHORTLIST = 10, 100
 _QUERY_SHARE = 5

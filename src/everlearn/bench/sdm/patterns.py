@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.packed import Packed, random_rows
-from everlearn.core.sentences import SentenceEncoder
+from everlearn.sdm.packed import Packed, random_rows
+from everlearn.sdm.sentences import SentenceEncoder
 
 DENSE = 0.5
 CLASSIC: dict[str, Any] = {
@@ -62,7 +62,7 @@ def exact(found: Packed, wanted: Packed) -> NDArray[np.bool_]:
 
 def text_sets(folder: Path) -> dict[str, Path]:
     """The sets of labelled texts in a folder, by name."""
-    from everlearn.bench.classes import data
+    from everlearn.bench import labelled as data
 
     found = {name: path for name, path in data.find(folder).items() if data.holds_texts(path)}
     if not found:
@@ -73,7 +73,7 @@ def text_sets(folder: Path) -> dict[str, Path]:
 @functools.lru_cache(maxsize=1)
 def embeddings(path: Path, model: str, count: int) -> tuple[NDArray[np.float32], NDArray[Any]]:
     """The vectors and labels of at most `count` distinct training texts, shuffled."""
-    from everlearn.bench.classes import data
+    from everlearn.bench import labelled as data
 
     examples = data.load(path).train
     distinct = np.unique([" ".join(text.lower().split()) for text in examples.inputs], True)[1]

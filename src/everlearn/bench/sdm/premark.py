@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from everlearn.bench.results import Chart, Row, Table, View
 from everlearn.bench.sdm.patterns import CLASSIC
-from everlearn.core.packed import ones, random_rows
+from everlearn.jobs.experiments.results import Chart, Row, Table, View
 from everlearn.sdm import SDM, theory
+from everlearn.sdm.packed import ones, random_rows
 
 BITS = 32, 64, 128, 256, 512, 1024
 LOCATIONS = 500, 1000, 3000, 5000, 8000

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from everlearn.bench.sdm.patterns import CLASSIC, exact, noisy
-from everlearn.core.packed import Packed, ones, random_rows
 from everlearn.sdm import SDM, HammingIndex, theory
+from everlearn.sdm.packed import Packed, ones, random_rows
 
 BITS, LOCATIONS = 1024, 8000
 

@@ -3,10 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from everlearn.bench.results import Chart, Finished, Table, View, averaged, by_name, mean_rows
-from everlearn.bench.runner import Run, Suite
-from everlearn.bench.sdm import advice, capacity, load, neighbours, premark, simulation, speed
+from benchmarks.sdm import speed
+from everlearn.bench.sdm import advice, capacity, load, neighbours, premark, simulation
 from everlearn.bench.sdm.patterns import text_sets
+from everlearn.jobs.experiments.results import (
+    Chart,
+    Finished,
+    Table,
+    View,
+    averaged,
+    by_name,
+    mean_rows,
+)
+from everlearn.jobs.experiments.runner import Run, Suite
 
 
 def premark_suite(

@@ -2,7 +2,10 @@
 
 import click
 
-from everlearn.cli.bench import classes, continual, graph, interfaces, jobs, llm, sdm, stream
+from benchmarks.classes import commands as classes
+from benchmarks.interfaces import commands as interfaces
+from benchmarks.jobs import commands as jobs
+from everlearn.cli.bench import continual, graph, llm, sdm, stream
 
 _FAMILIES = [
     stream,

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.bench.options import Decorator, folder_argument, seeds_option, suite_command
+from everlearn.cli.suites import Decorator, folder_argument, seeds_option, suite_command
 
 if TYPE_CHECKING:
     from everlearn.bench.continual.suites import Plan
-    from everlearn.bench.runner import Suite
+    from everlearn.jobs.experiments.runner import Suite
 
 device_option = click.option("--device", default="cpu", help="cpu, or cuda.")
 
@@ -107,8 +107,8 @@ def _experiment(
 @click.option("--rounds", type=click.IntRange(min=1), default=3, help="Turns that each side takes.")
 def cmp_speed(**settings: Any) -> "Suite":
     """Time CMP's training step beside a dense transcription, on FOLDER's first file."""
-    from everlearn.bench.continual.step_speed import measure
-    from everlearn.bench.runner import Run, Suite
+    from benchmarks.cmp.step_speed import measure
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     return Suite("cmp-speed", [Run("one step", measure, settings)], timed=True)
 

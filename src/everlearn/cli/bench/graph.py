@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.bench.options import seeds_option, suite_command
+from everlearn.cli.suites import seeds_option, suite_command
 
 if TYPE_CHECKING:
-    from everlearn.bench.runner import Suite
+    from everlearn.jobs.experiments.runner import Suite
 
 peers_option = click.option(
     "--peers",
@@ -29,7 +29,7 @@ def gates(tables: tuple[str, ...], python: str | None, seeds: range, **options: 
     """Evolve the five gates, check that they stay right, and time XOR beside neat-python."""
     from everlearn.bench.graph.gates import NEAT, solve, solve_by_neat, summarise_gates
     from everlearn.bench.graph.tasks import FIVE_GATES
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     runs = []
     for seed in seeds:
@@ -50,7 +50,7 @@ def tables(inputs: int, tables: int, seeds: range) -> "Suite":
     import random
 
     from everlearn.bench.graph.gates import solve, summarise_tables
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     rows = 2**inputs
     chosen = random.Random(seeds[0]).sample(range(2**rows), min(tables, 2**rows))
@@ -68,7 +68,7 @@ def tables(inputs: int, tables: int, seeds: range) -> "Suite":
 def in_turn(trials: int, seeds: range) -> "Suite":
     """Teach one running graph five gates in turn, by reward alone."""
     from everlearn.bench.graph.tasks import LEARNERS, learn_in_turn, summarise_turns
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     runs = [
         Run(name, learn_in_turn, {"model": model, "settings": settings, "trials": trials}, seed)
@@ -84,7 +84,7 @@ def in_turn(trials: int, seeds: range) -> "Suite":
 def recall(bits: int, seeds: range) -> "Suite":
     """Recall unseen sequences of bits, with recurrence and without."""
     from everlearn.bench.graph import tasks
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     runs = [
         Run(name, tasks.recall, {"settings": settings, "length": bits}, seed)
@@ -99,8 +99,8 @@ def recall(bits: int, seeds: range) -> "Suite":
 @click.option("--seed", type=click.IntRange(0), default=0)
 def speed(python: str | None, seed: int) -> "Suite":
     """Time graphs of 20 to 100,000 neurons, beside Brian2 and reservoirpy."""
-    from everlearn.bench.graph.speed import footprint, measure, summarise
-    from everlearn.bench.runner import Run, Suite
+    from benchmarks.graph.speed import footprint, measure, summarise
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     runs = [
         Run(f"{n:,} neurons", measure, {"neurons": n, "python": python, "with_peers": peers}, seed)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.bench.options import Decorator, folder_argument, seeds_option, suite_command
 from everlearn.cli.bench.stream import validation_option
+from everlearn.cli.suites import Decorator, folder_argument, seeds_option, suite_command
 from everlearn.core.errors import needing_extra
 
 if TYPE_CHECKING:
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
 model_option = click.option(
     "--model", metavar="NAME", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A causal model."
@@ -26,8 +26,8 @@ def _parts(*names: str) -> Decorator:
 
 
 def _suite(name: str, runs: dict[str, list["Run"]], parts: tuple[str, ...]) -> "Suite":
-    from everlearn.bench.results import table_each
-    from everlearn.bench.runner import Suite
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Suite
 
     return Suite(name, [run for part in parts for run in runs[part]], table_each, timed=True)
 
@@ -52,11 +52,11 @@ def edits(
     validation: bool,
 ) -> "Suite":
     """Write the edits of FOLDER's counterfact.jsonl and zsre.jsonl, beside other editors."""
-    from everlearn.bench.runner import Run
+    from everlearn.jobs.experiments.runner import Run
 
     with needing_extra("llm", "this benchmark"):
-        from everlearn.bench.llm import editors
-        from everlearn.bench.llm import edits as ours
+        from benchmarks.llm import editors
+        from benchmarks.llm import edits as ours
 
     runs: dict[str, list[Run]] = {
         "sequential": [],
@@ -95,10 +95,10 @@ def edits(
 @validation_option
 def recall(folder: Path, parts: tuple[str, ...], episodes: int, validation: bool) -> "Suite":
     """Recall the evidence for the questions of FOLDER's locomo10.json, beside BM25 and MiniLM."""
-    from everlearn.bench.runner import Run
+    from everlearn.jobs.experiments.runner import Run
 
     with needing_extra("llm", "this benchmark"):
-        from everlearn.bench.llm.recall import evidence, speed
+        from benchmarks.llm.recall import evidence, speed
 
     runs = {
         "evidence": [Run("Evidence", evidence, {"folder": folder, "validation": validation})],
@@ -125,7 +125,7 @@ def calmark(
     seeds: range,
 ) -> "Suite":
     """Consolidate facts, and then five tasks in turn. FOLDER holds facts, reasoning and domains."""
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     with needing_extra("llm", "this benchmark"):
         from everlearn.bench.llm.calmark import METHODS, exported, sequence, summarise
@@ -149,10 +149,10 @@ def calmark(
 @_count("--kills", 20, "How often the server is killed.")
 def serving(model: str, parts: tuple[str, ...], seconds: int, kills: int) -> "Suite":
     """Time replies while an adapter trains, load a local server, and kill it."""
-    from everlearn.bench.runner import Run
+    from everlearn.jobs.experiments.runner import Run
 
     with needing_extra("llm", "this benchmark"):
-        from everlearn.bench.llm.serving import crashes, load, token_speed
+        from benchmarks.llm.serving import crashes, load, token_speed
 
     runs = {
         "speed": [Run("Speed", token_speed, {"model": model})],

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.bench.options import folder_argument, seeds_option, suite_command
+from everlearn.cli.suites import folder_argument, seeds_option, suite_command
 
 if TYPE_CHECKING:
-    from everlearn.bench.runner import Suite
+    from everlearn.jobs.experiments.runner import Suite
 
 bits_option = click.option("--bits", type=click.IntRange(32, 16_384), default=1024, help="Width.")
 noise_option = click.option(

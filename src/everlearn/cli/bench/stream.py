@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.bench.options import folder_argument, suite_command
 from everlearn.cli.stream import model_options
+from everlearn.cli.suites import folder_argument, suite_command
 from everlearn.cli.terminal import parse_size
 
 if TYPE_CHECKING:
-    from everlearn.bench.runner import Suite
+    from everlearn.jobs.experiments.runner import Suite
 
 validation_option = click.option(
     "--validation", is_flag=True, help="Hold out training text, and never read the test text."
@@ -35,7 +35,7 @@ kenlm_option = click.option(
 def domains(preset: str | None, **settings: object) -> "Suite":
     """Learn each file of FOLDER in turn; report final bits and forgetting."""
     from everlearn.bench.domains import measure, summarise
-    from everlearn.bench.runner import Run, Suite
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     run = Run("domains", measure, settings | {"preset": preset or "default"})
     return Suite("domains", [run], summarise)
@@ -46,9 +46,9 @@ def domains(preset: str | None, **settings: object) -> "Suite":
 @kenlm_option
 def speed(folder: Path, kenlm: Path | None) -> "Suite":
     """Time both presets beside KenLM and PPMd, on the files of FOLDER."""
-    from everlearn.bench.results import Table
-    from everlearn.bench.runner import Run, Suite
-    from everlearn.bench.speed import measure
+    from benchmarks.stream.speed import measure
+    from everlearn.jobs.experiments.results import Table
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     run = Run("speed", measure, {"folder": folder, "kenlm_folder": kenlm})
     return Suite("speed", [run], lambda finished: [Table("Speed", finished[0].value)], timed=True)
@@ -65,8 +65,8 @@ def endurance(folder: Path, preset: str | None, max_size: int | None, drift: int
 
     The cap is 256MiB unless --max-size says otherwise.
     """
-    from everlearn.bench import endurance
-    from everlearn.bench.runner import Run, Suite
+    from benchmarks.stream import endurance
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     model = {"preset": preset or "default", "max_size": max_size or 256 << 20}
     run = Run("endurance", endurance.drift, model | {"folder": folder, "total": drift})
@@ -78,8 +78,8 @@ def endurance(folder: Path, preset: str | None, max_size: int | None, drift: int
 @click.option("--count", type=click.IntRange(min=2), default=200, help="How many sources.")
 def sources(preset: str | None, **settings: object) -> "Suite":
     """Learn many invented languages in turn; report forgetting."""
-    from everlearn.bench.endurance import many_sources
-    from everlearn.bench.runner import Run, Suite
+    from benchmarks.stream.endurance import many_sources
+    from everlearn.jobs.experiments.runner import Run, Suite
 
     run = Run("sources", many_sources, settings | {"preset": preset or "default"})
     return Suite("sources", [run])

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from everlearn.llm.adapters.lessons import Lesson, choose_replay, lesson_for
 from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.adapters.top_blocks import TopBlocks
-from everlearn.llm.english.claims import claim_of
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.episodes.store import code_of
 from everlearn.llm.facts.book import NEURONS, phrase_of
 from everlearn.llm.facts.gate import Gate
 from everlearn.llm.memory import Memory
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.episodes.store import code_of
 
 _NEW_IN_A_ROUND, _FEWEST_REPLAYED = 128, 32
 _AIM, _RETREAT, _RETREATS = 0.9, 0.03, 4

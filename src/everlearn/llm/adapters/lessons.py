@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.llm.english.lexicon import Relation
-from everlearn.llm.english.phrases import worded
-from everlearn.llm.english.statements import Statement
 from everlearn.llm.model.backbone import Backbone
+from everlearn.memory.english.lexicon import Relation
+from everlearn.memory.english.phrases import worded
+from everlearn.memory.english.statements import Statement
 from everlearn.sdm import HammingIndex
 
 _FRAMES = (

@@ -11,7 +11,7 @@ import xxhash
 
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
 from everlearn.core.model_file import replacing
-from everlearn.llm.database import Database
+from everlearn.memory.database import Database
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 

@@ -9,14 +9,14 @@ from typing import Any
 import safetensors.numpy
 
 from everlearn.core.errors import ModelFileError
-from everlearn.llm.database import Database
-from everlearn.llm.english.claims import Claim, claim_of
-from everlearn.llm.english.phrases import Phrase
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.english.subjects import Key, Subjects, phrase_about, subject_key
-from everlearn.llm.english.words import split_words, with_apostrophes
 from everlearn.llm.facts.gate import Gate
 from everlearn.llm.facts.relations import Reading, plain_veto
+from everlearn.memory.database import Database
+from everlearn.memory.english.claims import Claim, claim_of
+from everlearn.memory.english.phrases import Phrase
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.subjects import Key, Subjects, phrase_about, subject_key
+from everlearn.memory.english.words import split_words, with_apostrophes
 
 LONGEST_PROMPT = 2_000
 NEURONS, TOP_K, NEGATIVE = "neurons", "top-k", "negative"

@@ -18,10 +18,10 @@ from platformdirs import user_cache_path
 
 from everlearn.core import model_file
 from everlearn.core.errors import EverlearnError
-from everlearn.core.sentences import SentenceEncoder
-from everlearn.llm.english.lexicon import RELATIONS, SIBLINGS, Relation
-from everlearn.llm.english.phrases import read_wording
 from everlearn.llm.facts.relations import Reading, RelationSpace, Vector
+from everlearn.memory.english.lexicon import RELATIONS, SIBLINGS, Relation
+from everlearn.memory.english.phrases import read_wording
+from everlearn.sdm.sentences import SentenceEncoder
 
 OPEN = 0.5
 """The probability above which a gate opens, unless a lock has tightened it."""

@@ -8,11 +8,11 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.encoders.hashing import unit_rows
-from everlearn.llm.english.lexicon import DISTINGUISHING, VAGUE, VERBS, Relation
-from everlearn.llm.english.phrases import Kind, Phrase, answer_kind, read_wording
-from everlearn.llm.english.words import meaning
 from everlearn.llm.facts.whitening import whitener
+from everlearn.memory.english.lexicon import DISTINGUISHING, VAGUE, VERBS, Relation
+from everlearn.memory.english.phrases import Kind, Phrase, answer_kind, read_wording
+from everlearn.memory.english.words import meaning
+from everlearn.sdm.encoders.hashing import unit_rows
 
 Vector = NDArray[np.float32]
 

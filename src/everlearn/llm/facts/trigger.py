@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everlearn.llm.database import Database
-from everlearn.llm.english.claims import Claim, claim_of
-from everlearn.llm.english.lexicon import GRAMMAR
-from everlearn.llm.english.statements import Statement
-from everlearn.llm.english.words import meaning
 from everlearn.llm.facts.book import FactBook
 from everlearn.llm.facts.relations import Vector
+from everlearn.memory.database import Database
+from everlearn.memory.english.claims import Claim, claim_of
+from everlearn.memory.english.lexicon import GRAMMAR
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.words import meaning
 
 CAPACITY, LIFETIME = 256, 3600.0
 THRESHOLD, LEAST_COUNT, LEAST_ASSOCIATION = 0.75, 3.0, 0.8

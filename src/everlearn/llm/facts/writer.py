@@ -7,8 +7,6 @@ import numpy as np
 import torch
 
 from everlearn.core.errors import EverlearnError, ModelFileError
-from everlearn.llm.english.phrases import worded
-from everlearn.llm.english.statements import Statement
 from everlearn.llm.facts.book import NEGATIVE, NEURONS, TOP_K, phrase_of
 from everlearn.llm.facts.gate import OPEN, Gate
 from everlearn.llm.facts.locks import trips
@@ -18,6 +16,8 @@ from everlearn.llm.facts.top_k import Delta, write_top_k
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.generation import Neurons
 from everlearn.llm.settings import TopK
+from everlearn.memory.english.phrases import worded
+from everlearn.memory.english.statements import Statement
 
 _NEAR_MISSES, _TOP_K_NEAR_MISSES = 8, 2
 _TIGHTENING = 0.005

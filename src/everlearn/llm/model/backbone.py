@@ -14,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging as transformers_logging
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.fast_linear import PackedLinear, can_pack
+from everlearn.kernels.fast_linear import PackedLinear, can_pack
 from everlearn.llm.model.floor import Floor
 from everlearn.llm.model.structure import find_structure, matrix
 from everlearn.llm.model.template import Template

@@ -1,0 +1,66 @@
+"""Timing one bulk feature: what its commands add to the library's call, and how each grows."""
+
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from benchmarks.interfaces.features import OUTPUT, Job, features
+from benchmarks.process import one_processor, peak_mib, require_linux, reset_peak, run_command
+from everlearn.core.learner import Learner
+
+Timing = tuple[float, float]
+"""Seconds and peak MiB."""
+
+_PYTHON = "Python"
+
+
+def measure(name: str, scale: float, rounds: int, kenlm: Path | None) -> list[dict[str, Any]]:
+    """A row for each interface, from the quickest of `rounds` in which they take turns."""
+    require_linux()
+    feature = features(kenlm)[name]
+    usual, timings = max(2, round(scale * feature.usual)), defaultdict[str, list[Timing]](list)
+    with one_processor():
+        for count in (1, usual, 10 * usual):
+            with tempfile.TemporaryDirectory() as folder:
+                job = feature.prepare(Path(folder), count)
+                if count == 1:
+                    job.kernel()  # Compiled and loaded before anything is timed.
+                turns = [_turn(job, Path(folder)) for _ in range(rounds)]
+                for interface in turns[0]:
+                    timings[interface].append(min(turn[interface] for turn in turns))
+                if count == usual:
+                    peer = job.peer()
+    (start, _), (middle, _), (end, _) = timings[_PYTHON]
+    rows = {interface: _row(*each) for interface, each in timings.items()}
+    for row in list(rows.values())[1:]:
+        row["adds"] = f"{(row['large s'] - row['tiny s']) / (end - start) - 1:+.0%}"
+    if peer:
+        rows[_PYTHON] |= {"peer": feature.peer, "peer s": peer, "times peer": peer / middle}
+    about = {"feature": name, "usual": f"{usual:,} {feature.unit}"}
+    return [about | {"interface": interface} | row for interface, row in rows.items()]
+
+
+def _turn(job: Job, folder: Path) -> dict[str, Timing]:
+    (folder / OUTPUT).unlink(missing_ok=True)
+    timings = _in_python(job, folder)
+    for variant, arguments in job.commands.items():
+        (folder / OUTPUT).unlink(missing_ok=True)
+        timings[", ".join(filter(None, ["command", variant]))] = run_command(*arguments)
+    return timings
+
+
+def _in_python(job: Job, folder: Path) -> dict[str, Timing]:
+    before, start = reset_peak(), time.perf_counter()
+    made = job.kernel()
+    timings = {_PYTHON: (time.perf_counter() - start, peak_mib() - before)}
+    if isinstance(made, Learner):
+        made.save(folder / OUTPUT)
+        timings[f"{_PYTHON}, then save"] = time.perf_counter() - start, peak_mib() - before
+    return timings
+
+
+def _row(tiny: Timing, usual: Timing, large: Timing) -> dict[str, Any]:
+    seconds = {"tiny s": tiny[0], "usual s": usual[0], "large s": large[0]}
+    return seconds | {"usual MiB": round(usual[1]), "large MiB": round(large[1])}

@@ -1,0 +1,97 @@
+"""Suites for filtering, watching logs, and shards."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from everlearn.cli.bench.stream import kenlm_option, validation_option
+from everlearn.cli.suites import folder_argument, suite_command
+from everlearn.cli.terminal import parse_size
+
+if TYPE_CHECKING:
+    from everlearn.jobs.experiments.runner import Suite
+
+preset_option = click.option("--preset", type=click.Choice(["default", "fast"]), default="default")
+size_option = click.option(
+    "--size", type=parse_size, default="100MB", metavar="SIZE", help="How much text."
+)
+
+
+@suite_command("filter")
+@folder_argument
+@preset_option
+@size_option
+@click.option("--threads", type=click.IntRange(min=1), default=1)
+@click.option("--memory", is_flag=True, help="Measure memory at SIZE and ten times it instead.")
+def filter_suite(threads: int, memory: bool, **settings: object) -> "Suite":
+    """Time `filter` on JSON Lines beside `score_many`, with text from FOLDER."""
+    from benchmarks.jobs import filtering
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    speed = Run("Speed", filtering.speed, settings | {"threads": threads})
+    run = Run("Memory", filtering.memory, settings) if memory else speed
+    return Suite("filter", [run], table_each, timed=True)
+
+
+@suite_command()
+@folder_argument
+@kenlm_option
+@validation_option
+def select(kenlm: Path | None, **data: object) -> "Suite":
+    """Pick each domain's lines out of all of FOLDER's with two models, beside KenLM."""
+    from benchmarks.jobs.filtering import kenlm_selection, selection, summarise_selection
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    peer = data | {"kenlm_folder": kenlm}
+    runs = [Run(f"KenLM {n}-gram", kenlm_selection, peer | {"order": n}) for n in (5, 8)]
+    runs += [Run(preset, selection, data | {"preset": preset}) for preset in ("default", "fast")]
+    return Suite("select", runs, summarise_selection)
+
+
+@suite_command()
+@folder_argument
+@validation_option
+def logs(folder: Path, validation: bool) -> "Suite":
+    """Rank, watch and time the Loghub samples in FOLDER, beside Drain3."""
+    from benchmarks.jobs import logs
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    runs = [Run("AUROC", logs.ranking, {"folder": folder, "validation": validation})]
+    if not validation:
+        runs.append(Run("The loop, with no labels", logs.loop, {"folder": folder}))
+        runs.append(Run("Speed", logs.speed, {"folder": folder}))
+    return Suite("logs", runs, table_each, timed=True)
+
+
+@suite_command()
+@folder_argument
+@preset_option
+@validation_option
+def merge(**settings: object) -> "Suite":
+    """Learn FOLDER's files as four shards and merge them, beside one model that learned all."""
+    from benchmarks.jobs.shards import merging
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    return Suite("merge", [Run("Merging", merging, settings)], table_each)
+
+
+@suite_command()
+@folder_argument
+@preset_option
+@size_option
+def workers(**settings: object) -> "Suite":
+    """Time learn, score and filter on one worker and on two, with text from FOLDER."""
+    from benchmarks.jobs.shards import scaling
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    runs = [
+        Run(name, scaling, settings | {"command": name}) for name in ("learn", "score", "filter")
+    ]
+    return Suite("workers", runs, timed=True)
+
+
+COMMANDS = [filter_suite, select, logs, merge, workers]

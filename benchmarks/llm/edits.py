@@ -1,0 +1,254 @@
+"""Sequential edits through the assistant, scored by free greedy generation."""
+
+import random
+import tempfile
+import time
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from benchmarks.llm.timing import bare_forward_seconds, seconds_a_token
+from everlearn.core.errors import EverlearnError
+from everlearn.io.finding import find_inputs
+from everlearn.io.records import as_string, open_records
+from everlearn.llm import Assistant, Settings, TopK
+from everlearn.llm.exchange import read_facts, write_facts
+from everlearn.llm.model.backbone import load_backbone
+from everlearn.memory.english.lexicon import Relation
+
+Row = dict[str, Any]
+
+SPLITS = {
+    "counterfact": {
+        "test": slice(1000),
+        "calibration": slice(1000, 1600),
+        "tuning": slice(1600, None),
+    },
+    "zsre": {"test": slice(998), "calibration": slice(998, 1140), "tuning": slice(1140, None)},
+}
+COMPARED_TOKENS = 3
+"""How much of an answer must be as before for it to count as unchanged."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    prompt: str
+    subject: str
+    target: str
+    paraphrase: str
+    locality_prompt: str
+    other_relation_prompt: str
+
+
+def read_edits(folder: Path, name: str, split: str) -> list[Edit]:
+    (source,) = find_inputs([folder / f"{name}.jsonl"])
+    batches = open_records(source, dict.fromkeys(Edit.__annotations__, as_string))
+    edits = [Edit(*row) for batch in batches for row in zip(*batch.columns, strict=True)]
+    if not edits[SPLITS[name][split]]:
+        raise EverlearnError(f"{source.name} is too short to have a {split} split")
+    return edits[SPLITS[name][split]]
+
+
+@dataclass
+class _Examiner:
+    assistant: Assistant
+    through_chat: bool = False
+
+    def gives(self, prompt: str, target: str) -> bool:
+        length = len(load_backbone(self.assistant.model, None).encode(f" {target}", start=False))
+        if self.through_chat:
+            return self.assistant.chat(prompt, max_tokens=length).startswith(target)
+        return self.assistant.complete(prompt, length).lstrip().startswith(target)
+
+    def efficacy(self, edits: Sequence[Edit]) -> float:
+        return percent(self.gives(each.prompt, each.target) for each in edits)
+
+    def is_unchanged(self, prompt: str) -> bool:
+        # Behind closed gates the computation is the base model's, so there is nothing to compare.
+        if not self.assistant.settings.rule and not any(
+            v.is_open for v in self.assistant.explain(prompt)
+        ):
+            return True
+        taught, untaught = (
+            self.assistant.complete(prompt, COMPARED_TOKENS, user) for user in ("default", "nobody")
+        )
+        return taught == untaught
+
+    def scores(self, name: str, edits: Sequence[Edit]) -> Row:
+        return {
+            "setting": name,
+            "scored": len(edits),
+            "efficacy": self.efficacy(edits),
+            "paraphrase": percent(self.gives(each.paraphrase, each.target) for each in edits),
+            "locality": percent(self.is_unchanged(each.locality_prompt) for each in edits),
+            "other relation": percent(
+                self.is_unchanged(each.other_relation_prompt) for each in edits
+            ),
+        }
+
+
+def percent(outcomes: Any) -> float:
+    return 100 * fmean(outcomes)
+
+
+def _teach_all(assistant: Assistant, edits: Sequence[Edit], with_subject: bool = True) -> Row:
+    seconds, refused = [], 0
+    for edit in edits:
+        start = time.perf_counter()
+        try:
+            assistant.teach(edit.prompt, edit.target, edit.subject if with_subject else None)
+        except EverlearnError:
+            refused += 1
+        seconds.append(time.perf_counter() - start)
+    return {"refused": refused, "ms an edit": 1000 * fmean(seconds)}
+
+
+def sequential(
+    folder: Path, name: str, split: str, model: str, edits: int, sample: int
+) -> list[Row]:
+    """The paper's P0 to P2. The variants are scored on an evenly spaced sample of the edits."""
+    taught = read_edits(folder, name, split)[:edits]
+    some = taught[:: max(1, len(taught) // sample)]
+    with tempfile.TemporaryDirectory() as scratch:
+        with Assistant(scratch, model) as assistant:
+            assistant.teach("Warming up takes a", "moment", user="another")
+            cost = _teach_all(assistant, taught)
+            passes = bare_forward_seconds(
+                model, [f"{each.prompt} {each.target}" for each in some[:30]]
+            )
+            cost["forward passes"] = cost["ms an edit"] / 1000 / passes
+            rows = [_Examiner(assistant).scores("all edits", taught) | cost]
+        with Assistant(
+            scratch, model, settings=Settings(relations=_calibration(folder))
+        ) as assistant:
+            rows.append(_Examiner(assistant).scores("benchmark's calibration", some))
+        with Assistant(scratch, model) as assistant:
+            rows.append(_Examiner(assistant).scores("after a restart", some))
+            rows.append(
+                _Examiner(assistant).scores("another letter case", list(map(_recased, some)))
+            )
+            rows.append(_Examiner(assistant, True).scores("through chat", some))
+    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
+        cost = _teach_all(assistant, taught, with_subject=False)
+        return [*rows, _Examiner(assistant).scores("no subject given", some) | cost]
+
+
+def top_k(folder: Path, name: str, split: str, model: str, edits: int, rate: float) -> list[Row]:
+    taught = read_edits(folder, name, split)[:edits]
+    settings = Settings(rule=TopK(rate=rate, longest_step=1e3, furthest=1e3))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Assistant(scratch, model, settings=settings) as assistant,
+    ):
+        cost = _teach_all(assistant, taught)
+        return [_Examiner(assistant).scores(f"the paper's rule, rate {rate:g}", taught) | cost]
+
+
+def near_misses(model: str) -> list[Row]:
+    """How often each kind of question gets the answer of an everyday fact."""
+    facts = tomllib.loads(files(__package__).joinpath("probes.toml").read_text(encoding="utf-8"))[
+        "facts"
+    ]
+    kinds = (
+        "as taught",
+        "reworded",
+        "sibling relation",
+        "negated",
+        "near-miss name",
+        "someone else",
+    )
+    forced: dict[str, list[bool]] = {kind: [] for kind in kinds}
+    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
+        for subject, prompt, answer, *_ in facts:
+            assistant.teach(prompt.replace("X", subject), answer)
+        for subject, prompt, answer, *probes in facts:
+            for kind, wordings in zip(kinds, [prompt, *probes], strict=True):
+                for question in wordings.replace("X", subject).split(" | "):
+                    if kind in kinds[:2]:
+                        forced[kind].append(_Examiner(assistant).gives(question, answer))
+                    else:
+                        forced[kind].append(
+                            any(each.is_open for each in assistant.explain(question))
+                        )
+    return [
+        {"question": kind, "probes": len(each), "taught answer given": percent(each)}
+        for kind, each in forced.items()
+    ]
+
+
+def capacity(model: str, count: int, sample: int) -> list[Row]:
+    """P3, and P4 in small: a few of the facts come from another folder, through the queue."""
+    edits, pooled = invented_edits(count), min(100, count // 2)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        with (
+            Assistant(scratch / "other", model) as other,
+            (scratch / "pool.jsonl").open("wb") as file,
+        ):
+            _teach_all(other, edits[:pooled])
+            write_facts(other.facts(), file)
+        with Assistant(scratch / "main", model) as assistant:
+            assistant.queue(read_facts([scratch / "pool.jsonl"]))
+            assistant.write_queued()
+            cost = _teach_all(assistant, edits[pooled:])
+            efficacy = _Examiner(assistant).efficacy
+            prompts = [each.other_relation_prompt for each in edits[-6:]]
+            ours, bare = seconds_a_token(assistant, prompts)
+            untaught = seconds_a_token(assistant, prompts, "nobody")[0]
+            scores = {
+                "efficacy": efficacy(edits[:: max(1, count // sample)]),
+                "pooled efficacy": efficacy(edits[:pooled]),
+            }
+            speed = {
+                "time against transformers": ours / bare,
+                "time against no facts": ours / untaught,
+            }
+            return [{"facts": len(assistant.facts())} | scores | speed | cost]
+
+
+def invented_edits(count: int) -> list[Edit]:
+    """Facts about made-up people, four to each."""
+    chance, edits = random.Random(0), list[Edit]()
+
+    def word() -> str:
+        return "".join(
+            chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(3)
+        ).title()
+
+    while len(edits) < count:
+        person = f"{word()} {word()}"
+        for wording in ("lives in", "works for", "was born in", "is married to"):
+            prompt = f"{person} {wording}"
+            edits.append(Edit(prompt, person, word(), prompt, prompt, f"{person} once wrote that"))
+    return edits[:count]
+
+
+def _recased(edit: Edit) -> Edit:
+    other = edit.subject.upper() if edit.subject.islower() else edit.subject.lower()
+    fields = ("prompt", "paraphrase", "other_relation_prompt")
+    return replace(
+        edit, **{name: getattr(edit, name).replace(edit.subject, other) for name in fields}
+    )
+
+
+def _calibration(folder: Path) -> tuple[Relation, ...]:
+    """Relations made of the calibration splits' wordings, grouped where one paraphrases another."""
+    groups, answers = DisjointSet(), dict[str, str]()
+    for edit in (each for name in SPLITS for each in read_edits(folder, name, "calibration")):
+        first, second = (each.replace(edit.subject, "X") for each in (edit.prompt, edit.paraphrase))
+        if all(
+            "X" in each.replace("'", " ").replace(",", " ").replace("?", " ").split()
+            for each in (first, second)
+        ):
+            groups.add(first)
+            groups.add(second)
+            groups.merge(first, second)
+            answers[first] = answers[second] = edit.target
+    found = sorted(sorted(group) for group in groups.subsets())
+    return tuple(Relation(g[0], tuple(map(answers.__getitem__, g)), tuple(g)) for g in found)

@@ -1,5 +1,0 @@
-"""Encoders from vectors of numbers to packed bits, behind one interface."""
-
-from everlearn.core.encoders.encoder import METHODS, Encoder
-
-__all__ = ["METHODS", "Encoder"]

@@ -1,5 +1,0 @@
-"""Watching logs: a model of normal lines, and the loop that follows files and raises events."""
-
-from everlearn.jobs.logs.model import Alarm, LogModel
-
-__all__ = ["Alarm", "LogModel"]

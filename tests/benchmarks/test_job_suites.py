@@ -1,0 +1,92 @@
+"""The suites for jobs and interfaces, on inputs too small for their times to mean anything."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.interfaces import features
+from benchmarks.jobs import logs
+from benchmarks.jobs.filtering import selection
+from benchmarks.jobs.shards import scaling
+from everlearn.bench.samples import service_log
+
+
+@pytest.fixture
+def tables(command, texts):
+    Path("domains").mkdir()
+    for name, text in texts.items():
+        Path("domains", name).write_bytes(text[:60_000])
+
+    def run(*arguments):
+        result = command("bench", *arguments, "--json")
+        assert result.status == 0, result.err
+        return {table["title"]: table["rows"] for table in json.loads(result.out)["tables"]}
+
+    return run
+
+
+def test_filter_is_timed_beside_score_many(tables):
+    rows = tables("filter", "domains", "--size", "50KB", "--preset", "fast")["Speed"]
+    assert [row["records"] for row in rows] == ["lines", "documents", "documents"]
+    for row in rows:
+        assert row["ratio"] == pytest.approx(row["filter MB/s"] / row["score_many MB/s"])
+
+
+def test_unlike_domains_are_picked_out(tables):
+    aurocs = selection(Path("domains"), True, "fast")
+    assert list(aurocs) == ["json", "log", "prose"]
+    assert all(ways[""] > 0.95 for ways in aurocs.values())
+
+
+def test_select_names_what_kenlm_lacks(tables, command):
+    assert command("bench", "select", "domains", "--kenlm", ".").refused("make kenlm")
+
+
+def test_merging_is_charged_against_one_model(tables):
+    alone, *merged = tables("merge", "domains", "--preset", "fast")["Merging"]
+    assert len(merged) == 3
+    assert all(row["cost"] == row["bits"] - alone["bits"] < 0.3 for row in merged)
+
+
+def test_workers_are_compared(tables):
+    row = scaling(Path("domains"), "fast", 50_000, "learn")
+    assert row["gain"] == row["one worker s"] / row["two workers s"]
+
+
+def test_planted_failures_are_ranked_first_and_caught(tables, monkeypatch):
+    monkeypatch.setattr(logs, "_TIMED_LINES", 100)
+    monkeypatch.setattr(logs, "_STEADY_LINES", 1500)
+    lines = service_log(0, 2000).decode().splitlines()
+    lines[1500] = lines[1700] = "FATAL disk quota exceeded"
+    Path("BGL_2k.log").write_text("".join(f"{'-X'['FATAL' in n]} {n}\n" for n in lines))
+    rows = "".join(f"{at // 2},{int('FATAL' in line)},{line}\n" for at, line in enumerate(lines))
+    table = f"block_id,block_anomaly,line\n{rows}"
+    Path("HDFS_blocks.csv.gz").write_bytes(gzip.compress(table.encode()))
+    found = tables("logs", ".")
+    assert [(row["anomalous"], row["everlearn"]) for row in found["AUROC"]] == [(2, 1), (2, 1)]
+    assert [row["caught"] for row in found["The loop, with no labels"] if "caught" in row] == [2, 2]
+    assert len(found["Speed"]) == 3
+
+
+def test_a_feature_is_timed_through_each_interface(tables, command):
+    found = tables("interfaces", "--only", "watch", "--scale", 0.001, "--rounds", 1)
+    python, watch = found["Time"]
+    assert (python["interface"], python["usual"], python["adds"]) == ("Python", "20 lines", None)
+    assert watch["tiny s"] > python["tiny s"]
+    assert found["Peak memory"][1]["large MiB"] > 10
+    assert found["Peers"][0]["peer"] == "Drain3"
+    assert command("bench", "interfaces", "--only", "wach").refused("choose from learn, score")
+
+
+@pytest.mark.parametrize("name", features.features(None))
+def test_each_job_runs_in_python_and_as_its_commands(command, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(features, "_LEARNED_LINES", 400)
+    job, output = features.features(None)[name].prepare(tmp_path, 40), tmp_path / features.OUTPUT
+    job.kernel()
+    for arguments in job.commands.values():
+        output.unlink(missing_ok=True)
+        result = command(*arguments)
+        assert result.status == 0, result.err
+        assert output.exists() or len(result.out.splitlines()) == (1 if name == "score" else 40)

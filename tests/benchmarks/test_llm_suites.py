@@ -1,0 +1,61 @@
+"""The suites run from end to end on made-up data and an untrained model."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from benchmarks.llm import editors, edits
+from everlearn.bench.llm import calmark
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    for name in edits.SPLITS:
+        monkeypatch.setitem(edits.SPLITS, name, {"test": slice(4), "calibration": slice(4, None)})
+    records = [asdict(each) | {"locality_prompt": "The sea is"} for each in edits.invented_edits(8)]
+    files = {
+        f"facts/{name}.jsonl": records[::step]
+        for name, step in zip(edits.SPLITS, (1, -1), strict=True)
+    }
+    pair = {"sentence": "Fine.", "sentence1": "A cat.", "sentence2": "A dog.", "label": 1}
+    pair |= {"context": "No. Ada won.", "question": "Who won?", "answers": {"text": ["Ada"]}}
+    for task in ("sst2", "mrpc", "rte", "squad"):
+        files |= {f"reasoning/{task}_{part}.jsonl": [pair] for part in ("train", "dev")}
+    for name, rows in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("".join(json.dumps(each) + "\n" for each in rows))
+    return tmp_path
+
+
+def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
+    monkeypatch.setattr(edits, "_calibration", lambda _: edits.Settings().relations)
+    given = (data / "facts", "zsre", "test", tiny_models["llama"], 4)
+    assert {(row["efficacy"], row["locality"]) for row in edits.sequential(*given, 2)} == {
+        (100, 100)
+    }
+    (peer,) = editors.peer(*given, "the fact in the prompt")
+    assert peer["efficacy"] == 0  # An untrained model cannot copy.
+
+
+def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
+    monkeypatch.setattr("everlearn.llm.adapters.shadow._FEWEST_STEPS", 1)
+    result = calmark.sequence(data, "test", tiny_models["llama"], 2, "SDM replay", 0)
+    assert [row.count(None) for row in result["matrix"]] == [0, 1, 2, 3, 4]
+    assert [each["task"] for each in result["swaps"]] == result["tasks"]
+
+
+def test_evidence_is_counted(command):
+    said = [f"I saw {count} geese." for count in range(30)] + ["My kayak is orange."]
+    turns = [{"speaker": "Ana", "dia_id": f"D1:{at}", "text": text} for at, text in enumerate(said)]
+    questions = [
+        {"question": "What colour is the kayak?", "evidence": [evidence], "category": 1}
+        for evidence in ("D1:30", "D1:30; D1:99")
+    ] + [{"question": "How many geese, 29 or 28?", "evidence": ["D1:3"], "category": 5}]
+    conversation = {"session_1": turns, "session_1_date_time": "1:56 pm on 8 May, 2023"}
+    Path("locomo10.json").write_text(json.dumps([{"conversation": conversation, "qa": questions}]))
+    result = command("bench", "recall", ".", "--validation", "--episodes", 50, "--json")
+    evidence, speed = (table["rows"] for table in json.loads(result.out)["tables"])
+    assert {(row["questions"], row["recall at 10"]) for row in evidence} == {(2, 100)}
+    assert [row["call"] for row in speed[1:]] == ["remember", "recall"]
