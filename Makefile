@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test kenlm
+.PHONY: demo check lint test peers kenlm
 
 demo: .venv/.installed
 	$(BIN)/everlearn demo
@@ -14,7 +14,11 @@ test: .venv/.installed-dev
 	$(BIN)/pytest
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream tests/fuzz
 
-# The peer for `everlearn bench speed`. It needs CMake, a C++ compiler and Boost.
+peers: .venv/.installed-dev
+	$(BIN)/pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --group peers
+
+# The peer for `python -m benchmarks speed`. It needs CMake, a C++ compiler and Boost.
 kenlm: .venv/.installed-dev
 	mkdir -p build/kenlm
 	$(BIN)/pip download --quiet --no-deps --no-binary kenlm --dest build kenlm==0.3.0

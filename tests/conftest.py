@@ -3,12 +3,14 @@ import io
 import signal
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from everlearn import StreamModel, cli
-from everlearn.bench.samples import access_log, invented_language, order_records
+from everlearn.bench.samples import access_log, invented_language, labelled_phrases, order_records
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -57,9 +59,43 @@ def command(tmp_path, tmp_path_factory, monkeypatch, capsys, shared_model):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
-    def run(*arguments, stdin=b""):
+    def run(*arguments, stdin=b"", group=cli.everlearn):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
-        status = cli.run([str(argument) for argument in arguments])
+        status = cli.run([str(argument) for argument in arguments], group)
         return Result(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def domain_folder(command, texts):
+    """In the working folder: a short file for each of `texts`."""
+    Path("domains").mkdir()
+    for name, text in texts.items():
+        Path("domains", name).write_bytes(text[:60_000])
+    return "domains"
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """Folders of two untrained language models, of different families."""
+    from tiny_language_models import save_tiny_models  # Imports PyTorch.
+
+    return save_tiny_models(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def phrases():
+    """Texts and labels to learn, and others to test on."""
+    texts, labels = map(np.array, labelled_phrases(seed=0, count=1500, labels=12))
+    return texts[:1000], labels[:1000], texts[1000:], labels[1000:]
+
+
+@pytest.fixture(scope="session")
+def wine():
+    """A table whose columns range from tenths to thousands."""
+    from sklearn.datasets import load_wine  # Slow to import, and few tests need it.
+
+    rows, labels = load_wine(return_X_y=True)
+    labels = np.array(["a", "b", "c"])[labels]
+    return rows[::2], labels[::2], rows[1::2], labels[1::2]

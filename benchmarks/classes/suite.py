@@ -1,4 +1,4 @@
-"""The runs of `everlearn bench classes`, and their tables."""
+"""The runs of `python -m benchmarks classes`, and their tables."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from benchmarks import PEERS
 from benchmarks.classes import protocols
 from everlearn.bench import labelled as data
-from everlearn.core.errors import EverlearnError, install_command
+from everlearn.core.errors import EverlearnError, pip_command
 from everlearn.jobs.experiments.results import Cell, Chart, Finished, Table, View, averaged, by_name
 from everlearn.jobs.experiments.runner import Run, Suite
 
@@ -108,7 +109,7 @@ def _speed_runs(name: str, common: dict[str, Any], seeds: range) -> Iterator[Run
     if find_spec("fasttext"):
         models |= {title: ("fasttext", _FASTTEXT_COMMON | own) for title, own in _FASTTEXT.items()}
     else:
-        logging.getLogger(__name__).warning("Skipped fastText: %s", install_command("peers"))
+        logging.getLogger(__name__).warning("Skipped fastText: %s", pip_command(PEERS))
     for title, (model, settings) in models.items():
         given = common | {"model": model, "settings": settings}
         for seed in seeds:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.bench.stream import kenlm_option, validation_option
-from everlearn.cli.suites import folder_argument, suite_command
+from benchmarks.options import kenlm_option
+from everlearn.cli.suites import folder_argument, suite_command, validation_option
 from everlearn.cli.terminal import parse_size
 
 if TYPE_CHECKING:

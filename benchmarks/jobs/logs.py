@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks import PEERS
 from benchmarks.process import one_processor, require_linux, run_command
 from everlearn.bench.domains import timed, warm_up
 from everlearn.bench.samples import service_log
-from everlearn.core.errors import needing_extra
+from everlearn.core.errors import needing
 from everlearn.io.finding import find_inputs
 from everlearn.io.reading import Input
 from everlearn.io.records import as_number, as_string, as_text, open_records
@@ -132,7 +133,7 @@ def _unseen_template(normal: list[bytes], lines: list[bytes], masked: bool) -> A
 
 def drain(lines: list[bytes], masked: bool) -> Any:
     """Drain3 as it comes, or with a mask for numbers and ids, as its users are told to write."""
-    with needing_extra("bench", "This benchmark"):
+    with needing(PEERS, "This benchmark"):
         from drain3 import TemplateMiner
         from drain3.masking import MaskingInstruction
         from drain3.template_miner_config import TemplateMinerConfig

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.llm.edits import COMPARED_TOKENS, Edit, Row, percent, read_edits
+from benchmarks.llm.edits import COMPARED_TOKENS
+from everlearn.bench.llm.edit_sets import Edit, Row, percent, read_edits
 from everlearn.llm.adapters.lessons import Example, example
 from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.adapters.top_blocks import TopBlocks

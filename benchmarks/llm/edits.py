@@ -9,50 +9,19 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from benchmarks.llm.timing import bare_forward_seconds, seconds_a_token
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
 from everlearn.core.errors import EverlearnError
-from everlearn.io.finding import find_inputs
-from everlearn.io.records import as_string, open_records
 from everlearn.llm import Assistant, Settings, TopK
 from everlearn.llm.exchange import read_facts, write_facts
 from everlearn.llm.model.backbone import load_backbone
 from everlearn.memory.english.lexicon import Relation
 
-Row = dict[str, Any]
-
-SPLITS = {
-    "counterfact": {
-        "test": slice(1000),
-        "calibration": slice(1000, 1600),
-        "tuning": slice(1600, None),
-    },
-    "zsre": {"test": slice(998), "calibration": slice(998, 1140), "tuning": slice(1140, None)},
-}
 COMPARED_TOKENS = 3
 """How much of an answer must be as before for it to count as unchanged."""
-
-
-@dataclass(frozen=True)
-class Edit:
-    prompt: str
-    subject: str
-    target: str
-    paraphrase: str
-    locality_prompt: str
-    other_relation_prompt: str
-
-
-def read_edits(folder: Path, name: str, split: str) -> list[Edit]:
-    (source,) = find_inputs([folder / f"{name}.jsonl"])
-    batches = open_records(source, dict.fromkeys(Edit.__annotations__, as_string))
-    edits = [Edit(*row) for batch in batches for row in zip(*batch.columns, strict=True)]
-    if not edits[SPLITS[name][split]]:
-        raise EverlearnError(f"{source.name} is too short to have a {split} split")
-    return edits[SPLITS[name][split]]
 
 
 @dataclass
@@ -91,10 +60,6 @@ class _Examiner:
                 self.is_unchanged(each.other_relation_prompt) for each in edits
             ),
         }
-
-
-def percent(outcomes: Any) -> float:
-    return 100 * fmean(outcomes)
 
 
 def _teach_all(assistant: Assistant, edits: Sequence[Edit], with_subject: bool = True) -> Row:

@@ -16,8 +16,9 @@ from statistics import fmean, median
 
 import httpx2
 
-from benchmarks.llm.edits import Row, invented_edits
+from benchmarks.llm.edits import invented_edits
 from benchmarks.llm.timing import our_seconds_a_token, seconds_a_token
+from everlearn.bench.llm.edit_sets import Row
 from everlearn.core.errors import EverlearnError
 from everlearn.llm import Assistant
 

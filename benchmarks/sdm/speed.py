@@ -1,16 +1,16 @@
 """Search beside faiss, and the memory beside torchhd, each on one thread."""
 
 import logging
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
-from statistics import median
 from typing import Any
 
 import numpy as np
 
+from benchmarks import PEERS
 from everlearn.bench.sdm.patterns import noisy
-from everlearn.core.errors import MissingExtraError, needing_extra
+from everlearn.bench.sdm.timing import each_call, microseconds
+from everlearn.core.errors import MissingExtraError, needing
 from everlearn.jobs.experiments.results import Finished, Table
 from everlearn.jobs.experiments.runner import Run
 from everlearn.sdm import SDM, HammingIndex
@@ -23,21 +23,7 @@ SEARCHES = [
 ]
 
 _BATCH, _SINGLES, _SINGLE_CUES = 256, 20, 100
-_ROUNDS = 5
 _LOAD, _NOISE = 0.06, 0.1
-
-Action = Callable[[], object]
-
-
-def microseconds(actions: dict[str, Action], items: int) -> dict[str, float]:
-    """The median processor time for an item, with the actions taking turns after a warm-up."""
-    times: dict[str, list[float]] = {name: [] for name in actions}
-    for _ in range(1 + _ROUNDS):
-        for name, action in actions.items():
-            start = time.process_time()
-            action()
-            times[name].append(time.process_time() - start)
-    return {name: 1e6 * median(each[1:]) / items for name, each in times.items()}
 
 
 def runs(most_codes: int) -> list[Run]:
@@ -110,13 +96,9 @@ def summarise(finished: list[Finished]) -> Iterator[Table]:
     )
 
 
-def each_call(function: Callable[..., object], calls: Any, *more: object) -> Action:
-    return lambda: [function(call, *more) for call in calls]
-
-
 def optional_peer(name: str) -> Any:
     try:
-        with needing_extra("peers", "the comparison"):
+        with needing(PEERS, "the comparison"):
             return import_module(name)
     except MissingExtraError as error:
         logging.getLogger(__name__).warning("Skipped %s: %s", name, error)

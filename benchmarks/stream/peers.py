@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks import PEERS
 from everlearn.bench.domains import PASSAGE, Domain, timed
-from everlearn.core.errors import EverlearnError, needing_extra
+from everlearn.core.errors import EverlearnError, needing
 
 ORDER = 8
 
@@ -93,7 +94,7 @@ def ppmd(domains: list[Domain]) -> tuple[float, float]:
 
     It has an easier task: a model for each domain, which goes on learning through the test text.
     """
-    with needing_extra("bench", "PPMd"):
+    with needing(PEERS, "PPMd"):
         import pyppmd
 
     def compressed(text: bytes) -> int:

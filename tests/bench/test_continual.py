@@ -142,12 +142,6 @@ def test_every_order_is_run(command, folder):
     assert len({tuple(run["value"]["trial"]["names"]) for run in runs}) == 120
 
 
-def test_the_step_is_timed_beside_the_dense_one(command, folder, monkeypatch):
-    monkeypatch.setattr("benchmarks.cmp.step_speed._STEPS", 1)
-    (row,) = tables(command("bench", "cmp-speed", folder, "--r", 32, "--rounds", 1, "--json"))[0]
-    assert row["times_as_fast"] == pytest.approx(row["dense_step_ms"] / row["step_ms"])
-
-
 def test_the_hilbert_curve_visits_each_cell_by_single_steps():
     curve = mnist.hilbert_curve(32)
     assert sorted(map(tuple, curve)) == list(np.ndindex(32, 32))

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.sdm import speed
 from everlearn.bench.samples import labelled_phrases
 from everlearn.bench.sdm import load, patterns, premark
 from everlearn.sdm.packed import ones
@@ -93,10 +92,3 @@ def test_every_encoder_is_measured_beside_cosine(tables, phrases):
     [rows] = tables("encoders", phrases, "--bits", 130, "--count", 400)
     assert len(rows) == 10
     assert min(row["10 in 100"] for row in rows[:-1]) > 0.45  # Chance keeps 0.31.
-
-
-def test_speed_is_measured_without_the_peers(tables, monkeypatch):
-    monkeypatch.setattr(speed, "optional_peer", lambda name: None)
-    [search], memory = tables("hamming", "--most-codes", 1000)
-    assert (search["codes"], search["batch, times faiss"]) == (1000, None)
-    assert [row["passes"] > 1 for row in memory] == [False, True, False] * 2

@@ -1,7 +1,6 @@
 """The suites for jobs and interfaces, on inputs too small for their times to mean anything."""
 
 import gzip
-import json
 from pathlib import Path
 
 import pytest
@@ -12,19 +11,7 @@ from benchmarks.jobs.filtering import selection
 from benchmarks.jobs.shards import scaling
 from everlearn.bench.samples import service_log
 
-
-@pytest.fixture
-def tables(command, texts):
-    Path("domains").mkdir()
-    for name, text in texts.items():
-        Path("domains", name).write_bytes(text[:60_000])
-
-    def run(*arguments):
-        result = command("bench", *arguments, "--json")
-        assert result.status == 0, result.err
-        return {table["title"]: table["rows"] for table in json.loads(result.out)["tables"]}
-
-    return run
+pytestmark = pytest.mark.usefixtures("domain_folder")
 
 
 def test_filter_is_timed_beside_score_many(tables):
@@ -34,14 +21,14 @@ def test_filter_is_timed_beside_score_many(tables):
         assert row["ratio"] == pytest.approx(row["filter MB/s"] / row["score_many MB/s"])
 
 
-def test_unlike_domains_are_picked_out(tables):
+def test_unlike_domains_are_picked_out():
     aurocs = selection(Path("domains"), True, "fast")
     assert list(aurocs) == ["json", "log", "prose"]
     assert all(ways[""] > 0.95 for ways in aurocs.values())
 
 
-def test_select_names_what_kenlm_lacks(tables, command):
-    assert command("bench", "select", "domains", "--kenlm", ".").refused("make kenlm")
+def test_select_names_what_kenlm_lacks(benchmarks):
+    assert benchmarks("select", "domains", "--kenlm", ".").refused("make kenlm")
 
 
 def test_merging_is_charged_against_one_model(tables):
@@ -70,14 +57,14 @@ def test_planted_failures_are_ranked_first_and_caught(tables, monkeypatch):
     assert len(found["Speed"]) == 3
 
 
-def test_a_feature_is_timed_through_each_interface(tables, command):
+def test_a_feature_is_timed_through_each_interface(tables, benchmarks):
     found = tables("interfaces", "--only", "watch", "--scale", 0.001, "--rounds", 1)
     python, watch = found["Time"]
     assert (python["interface"], python["usual"], python["adds"]) == ("Python", "20 lines", None)
     assert watch["tiny s"] > python["tiny s"]
     assert found["Peak memory"][1]["large MiB"] > 10
     assert found["Peers"][0]["peer"] == "Drain3"
-    assert command("bench", "interfaces", "--only", "wach").refused("choose from learn, score")
+    assert benchmarks("interfaces", "--only", "wach").refused("choose from learn, score")
 
 
 @pytest.mark.parametrize("name", features.features(None))

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.llm import editors, edits
+from benchmarks.llm import editors, edits, serving
 from everlearn.bench.llm import calmark
+from everlearn.bench.llm.edit_sets import SPLITS
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    for name in edits.SPLITS:
-        monkeypatch.setitem(edits.SPLITS, name, {"test": slice(4), "calibration": slice(4, None)})
+    for name in SPLITS:
+        monkeypatch.setitem(SPLITS, name, {"test": slice(4), "calibration": slice(4, None)})
     records = [asdict(each) | {"locality_prompt": "The sea is"} for each in edits.invented_edits(8)]
     files = {
-        f"facts/{name}.jsonl": records[::step]
-        for name, step in zip(edits.SPLITS, (1, -1), strict=True)
+        f"facts/{name}.jsonl": records[::step] for name, step in zip(SPLITS, (1, -1), strict=True)
     }
     pair = {"sentence": "Fine.", "sentence1": "A cat.", "sentence2": "A dog.", "label": 1}
     pair |= {"context": "No. Ada won.", "question": "Who won?", "answers": {"text": ["Ada"]}}
@@ -46,7 +46,7 @@ def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
     assert [each["task"] for each in result["swaps"]] == result["tasks"]
 
 
-def test_evidence_is_counted(command):
+def test_evidence_is_counted(tables):
     said = [f"I saw {count} geese." for count in range(30)] + ["My kayak is orange."]
     turns = [{"speaker": "Ana", "dia_id": f"D1:{at}", "text": text} for at, text in enumerate(said)]
     questions = [
@@ -55,7 +55,12 @@ def test_evidence_is_counted(command):
     ] + [{"question": "How many geese, 29 or 28?", "evidence": ["D1:3"], "category": 5}]
     conversation = {"session_1": turns, "session_1_date_time": "1:56 pm on 8 May, 2023"}
     Path("locomo10.json").write_text(json.dumps([{"conversation": conversation, "qa": questions}]))
-    result = command("bench", "recall", ".", "--validation", "--episodes", 50, "--json")
-    evidence, speed = (table["rows"] for table in json.loads(result.out)["tables"])
+    evidence, speed = tables("recall", ".", "--validation", "--episodes", 50).values()
     assert {(row["questions"], row["recall at 10"]) for row in evidence} == {(2, 100)}
     assert [row["call"] for row in speed[1:]] == ["remember", "recall"]
+
+
+def test_a_killed_server_loses_nothing_that_it_acknowledged(tiny_models):
+    (row,) = serving.crashes(tiny_models["llama"], kills=1, seed=0)
+    assert row["acknowledged"] > 0
+    assert (row["lost"], row["crossed users"]) == (0, 0)

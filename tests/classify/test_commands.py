@@ -2,7 +2,6 @@ import gzip
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from everlearn import Classifier
@@ -148,27 +147,3 @@ def test_doubtful_texts_are_learned_with_one_warning(classify):
 def test_learning_does_not_replace_a_file_that_is_no_model(command):
     Path("train.txt").write_text(FASTTEXT, encoding="utf-8")
     assert command("classify", "learn", "train.txt", "train.txt").refused("not an everlearn model")
-
-
-def test_bench_classes(command, phrases, wine):
-    Path("data").mkdir()
-    for part, texts, labels in [
-        ("train", *phrases[:2]),
-        ("test", *phrases[2:]),
-        ("oos_test", "?!", "??"),
-    ]:
-        rows = map(",".join, zip(texts[:300], labels, strict=False))
-        Path(f"data/toy_{part}.csv").write_text("\n".join(["text,label", *rows]))
-    np.savez(
-        "data/wine.npz", **dict(zip(["x_train", "y_train", "x_test", "y_test"], wine, strict=True))
-    )
-    result = command("bench", "classes", "data", "--step", 2, "--json", "--out", "results")
-    tables = {table["title"]: table["rows"] for table in json.loads(result.out)["tables"]}
-    for row in tables["Accuracy"]:
-        if row["model"] == "everlearn":
-            assert row["class by class"] == row["joint"] > 85
-        if row["model"] == "SGD" and row["data"] == "toy":
-            assert row["class by class"] < row["joint"] - 10
-    assert tables["Confidence"][0]["out-of-scope AUROC"] == 100
-    assert tables["Speed"][0]["learn one and predict, ms"] > 0
-    assert command("bench", "classes", "data", "--data", "absent").refused("it has toy, wine")

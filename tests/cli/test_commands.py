@@ -117,7 +117,6 @@ def test_complete_is_greedy_or_sampled(command, model):
         ("complete model text -t -1", "temperature"),
         ("forget", "No such command"),
         ("bench domains absent", "does not exist"),
-        ("bench speed . --kenlm .", "KenLM"),
     ],
 )
 def test_a_mistake_takes_one_line(command, model, arguments, cause):

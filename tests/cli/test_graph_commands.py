@@ -140,7 +140,7 @@ def test_the_probe_reports_all_that_cognia_asks_for(command):
     assert command("graph", "probe", "leak", "--without", "workspace").refused("does not set")
 
 
-def test_the_gates_suite_skips_a_missing_peer(command):
+def test_the_gates_suite_solves_and_keeps_a_gate(command):
     done = command("bench", "graph-gates", "xor", "--seeds", 2, "-o", "results", "--json")
     (row, *_) = json.loads(done.out)["tables"][0]["rows"]
     assert (row["table"], row["solved"], row["kept"]) == ("xor", 2, 2)

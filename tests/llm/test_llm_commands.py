@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.llm import serving
-
 
 @pytest.fixture
 def llm(command, tiny_models):
@@ -68,9 +66,3 @@ def test_mistakes_are_named(llm, command):
     assert command("serve", "one", "--port", 0, "--upstream", "nowhere").refused("must be a URL")
     assert len(llm("facts", "one").out.splitlines()) == 1
     assert not Path("typo").exists()
-
-
-def test_a_killed_server_loses_nothing_that_it_acknowledged(tiny_models):
-    (row,) = serving.crashes(tiny_models["llama"], kills=1, seed=0)
-    assert row["acknowledged"] > 0
-    assert (row["lost"], row["crossed users"]) == (0, 0)

@@ -1,4 +1,4 @@
-"""Benchmarks: protocols, metrics, baselines, peers and the report."""
+"""What researchers call: protocols, metrics, baselines, the papers' experiments and the report."""
 
 from everlearn.bench.metrics import (
     audit_margins,

@@ -27,6 +27,8 @@ from everlearn.cli.terminal import log_to_standard_error, printable
 from everlearn.core.errors import EverlearnError
 from everlearn.jobs.collecting import collect_rarely
 
+CONTEXT_SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True}
+
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells report them
 
 
@@ -48,18 +50,20 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
         bench.bench,
         report.report,
     ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    context_settings=CONTEXT_SETTINGS,
 )
 @click.version_option(__version__, prog_name="everlearn")
 def everlearn() -> None:
     """Models that keep learning after they ship: in one pass, on a CPU, without forgetting."""
 
 
-def run(arguments: list[str] | None = None) -> int:
+def run(
+    arguments: list[str] | None = None, group: click.Group = everlearn, name: str = "everlearn"
+) -> int:
     """Run a command and return its exit status. A user's mistake takes one line to explain."""
     try:
         with log_to_standard_error():
-            everlearn.main(arguments, prog_name="everlearn", standalone_mode=False)
+            group.main(arguments, prog_name=name, standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
@@ -78,8 +82,8 @@ def run(arguments: list[str] | None = None) -> int:
     return 0
 
 
-def main() -> None:
-    """The entry point of the installed command."""
+def main(group: click.Group = everlearn, name: str = "everlearn") -> None:
+    """The entry point of the installed command, and of any other group of commands."""
     # Starting BLAS threads delays a command, and only the classifier's linear algebra repays it.
     if not {"classify", "classes"} & set(sys.argv[1:3]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -88,7 +92,7 @@ def main() -> None:
     for number in ending_signals():
         # The MCP library cannot unwind while its thread waits for input.
         signal.signal(number, signal.SIG_DFL if sys.argv[1:2] == ["mcp"] else unwind)
-    sys.exit(run())
+    sys.exit(run(None, group, name))
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -1,4 +1,4 @@
-"""What every `bench` command shares: its options, resuming, and printing.
+"""What every command that runs a suite shares: its options, resuming, and printing.
 
 A command is a function that returns a `Suite`:
 
@@ -29,6 +29,9 @@ _WIDEST_TABLE = 8
 
 folder_argument = click.argument(
     "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+validation_option = click.option(
+    "--validation", is_flag=True, help="Hold out training text, and never read the test text."
 )
 
 

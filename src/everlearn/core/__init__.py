@@ -1,1 +1,1 @@
-"""Parts that every learner shares: vectors, codes, local rules, input and the model file."""
+"""What every learner shares: the contracts, the model file and errors."""

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Integral, Real
 
 
@@ -32,21 +32,26 @@ def explaining(action: str, kind: type[EverlearnError] = EverlearnError) -> Iter
         raise kind(f"cannot {action}: {error.strerror or error}") from error
 
 
-def install_command(extra: str) -> str:
-    """Another environment's pip would not find everlearn installed, and would search an index."""
-    return f"{shlex.quote(sys.executable)} -m pip install 'everlearn[{extra}]'"
+def pip_command(arguments: str) -> str:
+    """The command that installs into this environment, where another's pip would miss everlearn."""
+    return f"{shlex.quote(sys.executable)} -m pip install {arguments}"
 
 
 @contextmanager
-def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+def needing(pip_arguments: str, purpose: str) -> Iterator[None]:
     """Turn a failed import into an error that names the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:
         package = (error.name or "a package").partition(".")[0]
         raise MissingExtraError(
-            f"{purpose} needs {package}; install it with: {install_command(extra)}"
+            f"{purpose} needs {package}; install it with: {pip_command(pip_arguments)}"
         ) from error
+
+
+def needing_extra(extra: str, purpose: str) -> AbstractContextManager[None]:
+    """As `needing`, for one of everlearn's extras."""
+    return needing(f"'everlearn[{extra}]'", purpose)
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -1,1 +1,1 @@
-"""Work done with a model: learning at length, filtering, watching logs, and shards."""
+"""Work done with a model: learning at length, filtering, shards and experiments."""

@@ -1,1 +1,1 @@
-"""Suites for the graphs: gates, tasks in turn, sequence recall, memory probes and speed."""
+"""The graph papers' experiments: gates, tasks in turn and sequence recall."""

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.graph.speed import peer
 from everlearn.core.errors import EverlearnError
 from everlearn.graph import evolve
 from everlearn.graph.tables import as_table
 from everlearn.jobs.experiments.results import Finished, Table, View, by_name
 
-NEAT = "xor by neat-python"
 _MORE_TRIALS, _LAST_TRIALS = 5000, 1000
 
 
@@ -38,29 +36,22 @@ def solve(table: str, options: dict[str, Any], seed: int) -> dict[str, Any]:
     }
 
 
-def solve_by_neat(python: str | None, seed: int) -> dict[str, Any] | None:
-    return peer(python, "neat-python", seed)
-
-
 def summarise_gates(finished: list[Finished]) -> Iterator[View]:
-    groups = by_name(run for run in finished if run.value)
-    rows = _rows(groups)
-    times = {row["table"]: row["median seconds"] for row in rows}
     note = f"Kept: no mistake in {_MORE_TRIALS + _LAST_TRIALS:,} more trials, with plasticity on."
-    if NEAT in times and "xor" in times:
-        note += f" XOR takes {times['xor'] / times[NEAT]:.3f} of neat-python's median time."
-    yield Table("Gates", rows, note)
+    yield Table("Gates", outcome_rows(finished), note)
 
 
 def summarise_tables(finished: list[Finished]) -> Iterator[View]:
-    rows = _rows(by_name(finished))
+    rows = outcome_rows(finished)
     overall = _outcome([run.value for run in finished])
     yield Table("All tables", [{"tables": len(rows)} | overall])
     rows.sort(key=lambda row: (row["kept"], -row["median seconds"]))
     yield Table("The ten hardest", rows[:10])
 
 
-def _rows(groups: dict[str, list[Finished]]) -> list[dict[str, Any]]:
+def outcome_rows(finished: list[Finished]) -> list[dict[str, Any]]:
+    """A row for each truth table, over its seeds."""
+    groups = by_name(finished)
     return [{"table": name, **_outcome([r.value for r in runs])} for name, runs in groups.items()]
 
 
@@ -73,7 +64,7 @@ def _outcome(values: list[dict[str, Any]]) -> dict[str, Any]:
         "most seconds": max(value["seconds"] for value in values),
     }
     evolved = [value for value in values if "kept" in value]
-    row["kept"] = sum(value["kept"] for value in evolved) if "version" not in values[0] else None
+    row["kept"] = sum(value["kept"] for value in evolved)
     for name in ("generations", "right at the end") if evolved else ():
         row[f"median {name}"] = median(value[name] for value in evolved)
     return row

@@ -1,1 +1,1 @@
-"""Suites for the assistant."""
+"""CALMark, and the edits that it learns."""

@@ -14,8 +14,8 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from benchmarks.llm.edits import SPLITS, Edit, Row, percent, read_edits
 from everlearn.bench import domains
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
 from everlearn.io.finding import find_inputs
 from everlearn.io.records import open_records
 from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each

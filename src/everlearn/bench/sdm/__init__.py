@@ -1,1 +1,1 @@
-"""Benchmarks of Hamming search, sparse distributed memory and the encoders."""
+"""SDMPreMark, and experiments on the memory's capacity, its theory and the encoders."""

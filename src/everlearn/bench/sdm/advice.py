@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.sdm.speed import each_call, microseconds
 from everlearn.bench.sdm.patterns import exact, noisy, random_patterns
+from everlearn.bench.sdm.timing import each_call, microseconds
 from everlearn.sdm import SDM
 from everlearn.sdm.packed import Packed
 

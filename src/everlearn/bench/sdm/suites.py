@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.sdm import speed
 from everlearn.bench.sdm import advice, capacity, load, neighbours, premark, simulation
 from everlearn.bench.sdm.patterns import text_sets
 from everlearn.jobs.experiments.results import (
@@ -71,7 +70,3 @@ def encoders_suite(folder: Path, seeds: range, **settings: object) -> Suite:
         for seed in seeds
     ]
     return Suite("encoders", runs, summarise)
-
-
-def hamming_suite(most_codes: int) -> Suite:
-    return Suite("hamming", speed.runs(most_codes), speed.summarise, timed=True)

@@ -2,26 +2,15 @@
 
 import click
 
-from benchmarks.classes import commands as classes
-from benchmarks.interfaces import commands as interfaces
-from benchmarks.jobs import commands as jobs
 from everlearn.cli.bench import continual, graph, llm, sdm, stream
 
-_FAMILIES = [
-    stream,
-    jobs,
-    continual,
-    classes,
-    sdm,
-    llm,
-    graph,
-    interfaces,
-]
+_FAMILIES = stream, continual, sdm, llm, graph
 
 
 @click.group(commands=[command for family in _FAMILIES for command in family.COMMANDS])
 def bench() -> None:
-    """Measure learners beside their baselines and peers.
+    """Compare how learners forget, and repeat the papers' experiments.
 
-    A suite that is interrupted or fails resumes when run again.
+    A suite that is interrupted or fails resumes when run again. For timing suites and rival tools,
+    run `python -m benchmarks` in a clone.
     """

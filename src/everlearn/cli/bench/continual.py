@@ -100,19 +100,6 @@ def _experiment(
     return suite_command(name)(data(options(build)))
 
 
-@suite_command("cmp-speed")
-@folder_argument
-@device_option
-@click.option("--r", "r", type=int, default=1024, help="The width of a code.")
-@click.option("--rounds", type=click.IntRange(min=1), default=3, help="Turns that each side takes.")
-def cmp_speed(**settings: Any) -> "Suite":
-    """Time CMP's training step beside a dense transcription, on FOLDER's first file."""
-    from benchmarks.cmp.step_speed import measure
-    from everlearn.jobs.experiments.runner import Run, Suite
-
-    return Suite("cmp-speed", [Run("one step", measure, settings)], timed=True)
-
-
 _mnist_argument = click.argument(
     "folder", metavar="MNIST.npz", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
@@ -127,5 +114,4 @@ COMMANDS = [
     _experiment("cmp-depth", "depth", "CMP's Appendices C and D: learned blocks.", _planned(1)),
     _experiment("cmp-scale", "scale", "CMP's Appendix E: width and data.", _planned(5, 1)),
     _experiment("cmp-ablation", "ablation", "CMP without each of its terms.", _planned(5, 1)),
-    cmp_speed,
 ]

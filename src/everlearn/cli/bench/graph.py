@@ -9,13 +9,6 @@ from everlearn.cli.suites import seeds_option, suite_command
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
 
-peers_option = click.option(
-    "--peers",
-    "python",
-    metavar="PYTHON",
-    help="An interpreter that has brian2, reservoirpy and neat-python.  [default: this one]",
-)
-
 
 @suite_command("graph-gates")
 @click.argument("tables", metavar="[GATE]...", nargs=-1)
@@ -23,19 +16,18 @@ peers_option = click.option(
 @click.option("--sequential", is_flag=True, help="Show the bits one after another.")
 @click.option("--listen", type=click.IntRange(1, 80), default=80, help="Silent ticks that count.")
 @click.option("--generations", type=click.IntRange(1), default=20_000)
-@peers_option
 @seeds_option(30)
-def gates(tables: tuple[str, ...], python: str | None, seeds: range, **options: Any) -> "Suite":
-    """Evolve the five gates, check that they stay right, and time XOR beside neat-python."""
-    from everlearn.bench.graph.gates import NEAT, solve, solve_by_neat, summarise_gates
+def gates(tables: tuple[str, ...], seeds: range, **options: Any) -> "Suite":
+    """Evolve the five gates, and check that they stay right."""
+    from everlearn.bench.graph.gates import solve, summarise_gates
     from everlearn.bench.graph.tasks import FIVE_GATES
     from everlearn.jobs.experiments.runner import Run, Suite
 
-    runs = []
-    for seed in seeds:
-        for table in tables or FIVE_GATES:
-            runs.append(Run(table, solve, {"table": table, "options": options}, seed))
-            runs += [Run(NEAT, solve_by_neat, {"python": python}, seed)] * (table == "xor")
+    runs = [
+        Run(table, solve, {"table": table, "options": options}, seed)
+        for seed in seeds
+        for table in tables or FIVE_GATES
+    ]
     return Suite("graph-gates", runs, summarise_gates, timed=True)
 
 
@@ -94,20 +86,4 @@ def recall(bits: int, seeds: range) -> "Suite":
     return Suite("graph-recall", runs, tasks.summarise_recall)
 
 
-@suite_command("graph-speed")
-@peers_option
-@click.option("--seed", type=click.IntRange(0), default=0)
-def speed(python: str | None, seed: int) -> "Suite":
-    """Time graphs of 20 to 100,000 neurons, beside Brian2 and reservoirpy."""
-    from benchmarks.graph.speed import footprint, measure, summarise
-    from everlearn.jobs.experiments.runner import Run, Suite
-
-    runs = [
-        Run(f"{n:,} neurons", measure, {"neurons": n, "python": python, "with_peers": peers}, seed)
-        for n, peers in ((20, True), (10_000, True), (100_000, False))
-    ]
-    runs.append(Run("footprint", footprint, {"neurons": 100_000}, seed))
-    return Suite("graph-speed", runs, summarise, timed=True)
-
-
-COMMANDS = [gates, tables, in_turn, recall, speed]
+COMMANDS = [gates, tables, in_turn, recall]

@@ -1,4 +1,4 @@
-"""The suites of sparse distributed memory, Hamming search and the encoders."""
+"""The suites of sparse distributed memory and the encoders."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,15 +80,4 @@ def encoders(**settings: Any) -> "Suite":
     return encoders_suite(**settings)
 
 
-@suite_command()
-@click.option(
-    "--most-codes", type=click.IntRange(min=1000), default=1_000_000, help="Skip larger indexes."
-)
-def hamming(most_codes: int) -> "Suite":
-    """Time search beside faiss, and the memory beside torchhd."""
-    from everlearn.bench.sdm.suites import hamming_suite
-
-    return hamming_suite(most_codes)
-
-
-COMMANDS = [premark, capacity, theory, encoders, hamming]
+COMMANDS = [premark, capacity, theory, encoders]

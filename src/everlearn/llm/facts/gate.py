@@ -19,6 +19,7 @@ from platformdirs import user_cache_path
 from everlearn.core import model_file
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.facts.relations import Reading, RelationSpace, Vector
+from everlearn.memory import english
 from everlearn.memory.english.lexicon import RELATIONS, SIBLINGS, Relation
 from everlearn.memory.english.phrases import read_wording
 from everlearn.sdm.sentences import SentenceEncoder
@@ -131,8 +132,8 @@ def _pairs(
 def _cache_path(encoder_name: str, relations: Sequence[Relation]) -> Path:
     """A name that changes with anything that the calibration depends on."""
     digest = xxhash.xxh3_64(repr((encoder_name, relations)).encode())
-    here, english = Path(__file__), Path(__file__).parent.parent / "english"
-    for source in (here, here.with_name("relations.py"), *sorted(english.glob("*.*"))):
+    here, word_lists = Path(__file__), Path(english.__file__).parent
+    for source in (here, here.with_name("relations.py"), *sorted(word_lists.glob("*.*"))):
         digest.update(source.read_bytes())
     return user_cache_path("everlearn") / f"gate-{digest.hexdigest()}.safetensors"
 

@@ -1,0 +1,29 @@
+"""`python -m benchmarks SUITE`. Each family of suites lists its `COMMANDS`."""
+
+import click
+
+from benchmarks.classes.commands import COMMANDS as CLASSES
+from benchmarks.cmp.commands import COMMANDS as CMP
+from benchmarks.graph.commands import COMMANDS as GRAPH
+from benchmarks.interfaces.commands import COMMANDS as INTERFACES
+from benchmarks.jobs.commands import COMMANDS as JOBS
+from benchmarks.llm.commands import COMMANDS as LLM
+from benchmarks.sdm.commands import COMMANDS as SDM
+from benchmarks.stream.commands import COMMANDS as STREAM
+from everlearn.cli import CONTEXT_SETTINGS, main
+
+
+@click.group(
+    "benchmarks",
+    commands=[*STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *GRAPH, *INTERFACES],
+    context_settings=CONTEXT_SETTINGS,
+)
+def suites() -> None:
+    """Time everlearn, and measure it beside rival tools.
+
+    A suite that is interrupted or fails resumes when run again.
+    """
+
+
+if __name__ == "__main__":
+    main(suites, "python -m benchmarks")

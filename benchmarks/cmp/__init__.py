@@ -1,0 +1,1 @@
+"""CMP's training step beside a dense transcription of its equations."""

@@ -1,0 +1,1 @@
+"""Graphs beside Brian2, reservoirpy and neat-python."""

@@ -1,0 +1,1 @@
+"""The assistant beside other editors and retrievers, and under load."""

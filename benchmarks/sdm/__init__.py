@@ -1,0 +1,1 @@
+"""Hamming search beside faiss, and the memory beside torchhd."""

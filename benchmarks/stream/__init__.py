@@ -1,0 +1,1 @@
+"""The stream model's speed beside KenLM and PPMd, and its endurance."""

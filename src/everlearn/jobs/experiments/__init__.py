@@ -1,0 +1,1 @@
+"""Running seeded experiments resumably, and the format of their results."""
