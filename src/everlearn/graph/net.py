@@ -11,12 +11,11 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_getattr_generic, models, register_model
-from numba.np.arrayobj import populate_array
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 from numpy.typing import NDArray
 
 from everlearn.kernels.arrays import CACHE_LINE, aligned_zeros
+from everlearn.kernels.internals import AttributeTemplate, populate_array
 from everlearn.kernels.simd import VectorType
 
 LANES = 16

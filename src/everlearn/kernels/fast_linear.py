@@ -1,4 +1,7 @@
-"""Faster inference on a CPU, by laying out each weight matrix once in the order oneDNN reads it."""
+"""Faster inference on a CPU, by laying out each weight matrix once in the order oneDNN reads it.
+
+This is the only use of PyTorch's private operators, and why pyproject.toml bounds its version.
+"""
 
 import torch
 from torch import nn

@@ -14,10 +14,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing import signature
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from everlearn.kernels.internals import AbstractTemplate, cgutils, infer_global, signature
 
 Vector = Any
 """Annotation for a vector inside a kernel, where Numba infers the real type."""
