@@ -2,12 +2,12 @@
 
 import io
 import json
-import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,14 @@ import everlearn
 from everlearn.core.errors import EverlearnError, explaining, needing_extra
 from everlearn.core.threads import thread_count
 from everlearn.io.documents import Documents
-from everlearn.io.output import writing
 from everlearn.io.reading import Input, is_url
 from everlearn.io.records import BadRecords
-from everlearn.jobs.collecting import collect_rarely
+from everlearn.jobs.resuming import Task, run_once
 
 WORK_FOLDER = ".everlearn"
 """Where an output folder keeps the record of its finished shards."""
 
-_ATTEMPTS = 3
 _CONNECT_SECONDS = 10
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,47 +49,25 @@ class Engine:
         """Yield each shard's result, in order. `folder` remembers those that have finished."""
         with explaining(f"write {folder}"):
             folder.mkdir(parents=True, exist_ok=True)
-        receipts = [_receipt(shard, folder) for shard in shards]
-        waiting = [shard for shard, receipt in zip(shards, receipts, strict=True) if not receipt]
-        if len(waiting) < len(shards):
-            _log.info("Reusing %d of %d shards", len(shards) - len(waiting), len(shards))
-        fresh = self._perform_all(waiting, folder.absolute(), bad.limit)
-        for number, (shard, receipt) in enumerate(zip(shards, receipts, strict=True), 1):
-            if not receipt:
-                receipt = next(fresh)
-                _log.info("Finished shard %d of %d: %s", number, len(shards), shard.name)
+        tasks = [
+            Task(
+                shard.name,
+                partial(_perform, shard, bad.limit),
+                partial(_receipt, shard.outputs),
+                folder.absolute() / f"{shard.key}.json",
+            )
+            for shard in shards
+        ]
+        for receipt in run_once(tasks, self._connected, "shard"):
             for entry in receipt["bad"]:
                 record = entry["record"].encode(errors="surrogateescape")
                 bad.add(Input(entry["source"]), entry["line"], entry["reason"], record)
             yield receipt["result"]
-        next(fresh, None)
 
     def size(self) -> int:
         """How many shards can run at once."""
         with self._connected() as count:
             return count
-
-    def _perform_all(self, shards: list[Shard], folder: Path, most_bad: int) -> Iterator[Any]:
-        from joblib import Parallel, delayed
-
-        done, deaths = 0, 0
-        while done < len(shards):
-            try:
-                with self._connected() as count:
-                    # Several shards sent as one batch would leave other workers idle at the end.
-                    parallel = Parallel(
-                        count, return_as="generator", batch_size=1, initializer=collect_rarely
-                    )
-                    calls = (delayed(_perform)(shard, folder, most_bad) for shard in shards[done:])
-                    for receipt in parallel(calls):
-                        done, deaths = done + 1, 0
-                        yield receipt
-            except BrokenExecutor as error:
-                if (deaths := deaths + 1) == _ATTEMPTS:
-                    raise EverlearnError(
-                        "workers keep dying, perhaps for lack of memory; finished shards are kept"
-                    ) from error
-                _log.warning("A worker died; its shard is run again")
 
     @contextmanager
     def _connected(self) -> Iterator[int]:
@@ -150,12 +124,7 @@ def relative_names(inputs: list[Documents]) -> list[str]:
     return [os.path.relpath(path, root) for path in paths]
 
 
-def _perform(shard: Shard, folder: Path, most_bad: int) -> dict[str, Any]:
-    if not folder.is_dir():
-        raise EverlearnError(f"a worker cannot see {folder}; all must share one file system")
-    # A shard is sent again when its result was lost, though it may have been published.
-    if receipt := _receipt(shard, folder):
-        return receipt
+def _perform(shard: Shard, most_bad: int) -> bytes:
     for output in shard.outputs:
         with explaining(f"write {output}"):
             output.parent.mkdir(parents=True, exist_ok=True)
@@ -165,18 +134,13 @@ def _perform(shard: Shard, folder: Path, most_bad: int) -> dict[str, Any]:
         "bad": list(map(json.loads, set_aside.getvalue().splitlines())),
         "outputs": _state(shard.outputs),
     }
-    with writing(folder / f"{shard.key}.json") as file:
-        file.write(json.dumps(receipt).encode())
-    return receipt
+    return json.dumps(receipt).encode()
 
 
-def _receipt(shard: Shard, folder: Path) -> dict[str, Any] | None:
+def _receipt(outputs: Sequence[Path], record: bytes) -> dict[str, Any] | None:
     """What a shard left when it finished, if its outputs are still as it wrote them."""
-    with suppress(OSError, ValueError, LookupError):
-        receipt = json.loads((folder / f"{shard.key}.json").read_bytes())
-        if receipt["outputs"] == _state(shard.outputs):
-            return receipt
-    return None
+    receipt = json.loads(record)
+    return receipt if receipt["outputs"] == _state(outputs) else None
 
 
 def _state(outputs: Sequence[Path]) -> list[list[int]]:

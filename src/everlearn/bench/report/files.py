@@ -7,9 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 from everlearn.bench.report.page import SIGNATURE, render
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
+from everlearn.io.output import writing
 from everlearn.io.reading import Input
 from everlearn.jobs.experiments.results import Results
-from everlearn.jobs.experiments.runner import write
 
 _LARGEST_FILE = 256 << 20
 _FORMAT = TypeAdapter(Results)
@@ -38,7 +38,9 @@ def write_report(paths: Iterable[PathLike], output: PathLike) -> None:
                     raise EverlearnError(f"{output} exists and is no report; choose another name")
         if not output.parent.is_dir() or (output.exists() and not output.is_file()):
             raise EverlearnError(f"cannot write {output}: it is not a file in an existing folder")
-    write(output, render([results for path in paths for results in read_results(path)]).encode())
+    page = render([results for path in paths for results in read_results(path)])
+    with writing(output) as file:
+        file.write(page.encode() + b"\n")
 
 
 def _parsed(source: Input) -> Iterator[Results]:

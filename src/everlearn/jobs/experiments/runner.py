@@ -1,11 +1,11 @@
 """Running a suite of experiments. `everlearn.bench` has an example, in its `runner` module."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,12 @@ import xxhash
 
 import everlearn
 from everlearn.core.errors import EverlearnError, explaining
-from everlearn.core.model_file import locked, replacing
 from everlearn.core.paths import PathLike, as_path
 from everlearn.core.threads import thread_count
+from everlearn.io.output import writing
 from everlearn.jobs.experiments import environment
 from everlearn.jobs.experiments.results import Finished, Results, Table, View, mean_rows, to_json
-
-_log = logging.getLogger(__name__)
+from everlearn.jobs.resuming import Task, run_once
 
 
 @dataclass(frozen=True)
@@ -65,31 +64,24 @@ def run(
     there are not repeated, unless `fresh` is true. A run that fails stops the suite. Unless `keep`
     is true, a suite that reaches its end leaves nothing in `out`.
     """
-    from joblib import Parallel, delayed
-
     workers = 1 if suite.timed else thread_count(jobs, "jobs")
     keys = _keys(suite)
     folder = None if out is None else _prepared(as_path(out), suite)
-    done = _stored(folder, keys) if folder and not fresh else {}
-    waiting = {key: each for key, each in zip(keys, suite.runs, strict=True) if key not in done}
-    total = len(done) + len(waiting)
-    if done:
-        _log.info("Reusing %d of %d runs from %s", len(done), total, folder)
-    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
-    for key, record in parallel(delayed(_perform)(*item) for item in waiting.items()):
-        if folder:
-            write(_run_file(folder, key), record)
-        done[key] = Finished(**orjson.loads(record))
-        if total > 1:
-            _log.info("Finished %d of %d: %s", len(done), total, _label(waiting[key]))
+    tasks = {
+        key: Task(_label(each), partial(_perform, each), _parsed, _run_file(folder, key))
+        for key, each in zip(keys, suite.runs, strict=True)
+    }
+    outcomes = run_once(list(tasks.values()), partial(nullcontext, workers), "run", reuse=not fresh)
+    done = dict(zip(tasks, outcomes, strict=True))
     # Two suites may share a run, each under its own name.
     finished = [replace(done[key], name=r.name) for key, r in zip(keys, suite.runs, strict=True)]
     results = _gathered(suite, finished)
     if folder and keep:
-        write(folder / f"{suite.name}-{_digest(keys)[:8]}.json", to_json(results))
-    elif folder:
-        for key in done:
-            _run_file(folder, key).unlink(missing_ok=True)
+        with writing(folder / f"{suite.name}-{_digest(keys)[:8]}.json") as file:
+            file.write(to_json(results) + b"\n")
+    else:
+        for path in filter(None, (task.path for task in tasks.values())):
+            path.unlink(missing_ok=True)
     return results
 
 
@@ -114,27 +106,19 @@ def _digest(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(to_json(value))
 
 
-def write(path: Path, content: bytes) -> None:
-    """Replace a file in one step."""
-    # One lock for the folder, so that it does not fill with a lock file for each run.
-    with (
-        locked(path.with_name("everlearn")),
-        explaining(f"write {path}"),
-        replacing(path) as temporary,
-    ):
-        temporary.write_bytes(content + b"\n")
-
-
-def _perform(key: str, each: Run) -> tuple[str, bytes]:
+def _perform(each: Run) -> bytes:
     start, seeding = time.perf_counter(), {} if each.seed is None else {"seed": each.seed}
     try:
         value = each.function(**each.settings, **seeding)
     except EverlearnError as error:
         raise EverlearnError(f"{_label(each)}: {error}") from error
     seconds, context = time.perf_counter() - start, (environment.versions(), environment.hardware())
-    return key, to_json(
-        Finished(each.name, dict(each.settings), each.seed, value, seconds, *context)
-    )
+    finished = Finished(each.name, dict(each.settings), each.seed, value, seconds, *context)
+    return to_json(finished) + b"\n"
+
+
+def _parsed(record: bytes) -> Finished:
+    return Finished(**orjson.loads(record))
 
 
 def _label(each: Run) -> str:
@@ -160,20 +144,8 @@ def _prepared(folder: Path, suite: Suite) -> Path:
     return folder
 
 
-def _run_file(folder: Path, key: str) -> Path:
-    return folder / "runs" / f"{key}.json"
-
-
-def _stored(folder: Path, keys: list[str]) -> dict[str, Finished]:
-    done = {}
-    for key in keys:
-        path = _run_file(folder, key)
-        if path.exists():
-            try:
-                done[key] = Finished(**orjson.loads(path.read_bytes()))
-            except (ValueError, TypeError):
-                _log.warning("%s is damaged, so its run is repeated", path)
-    return done
+def _run_file(folder: Path | None, key: str) -> Path | None:
+    return folder.absolute() / "runs" / f"{key}.json" if folder else None
 
 
 def _gathered(suite: Suite, finished: list[Finished]) -> Results:
