@@ -3,23 +3,22 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, compress, repeat
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
+from everlearn.io.columns import usual_columns, visible_names
+from everlearn.io.labels import as_label
 from everlearn.io.reading import Input, Progress, suffix_of
 from everlearn.io.records import (
     BadRecords,
     as_number,
     as_string,
-    column_names,
     format_of,
     open_records,
 )
 from everlearn.io.records.base import MissingFieldError
-from everlearn.io.records.lines import parse_object
 
 _TEXT_NAMES = "text", "sentence", "utterance", "query", "message", "content", "review"
 _LABEL_NAMES = "label", "labels", "category", "intent", "class", "target"
@@ -108,7 +107,7 @@ def _from_records(
     bad: BadRecords,
     progress: Progress | None,
 ) -> Iterator[list[Example]]:
-    names = _headings(source, format)
+    names = visible_names(source, format)
     wanted: list[tuple[str, Callable[[Any], Any]]] = [
         (layout.text or _usual(_TEXT_NAMES, names), as_string)
     ]
@@ -127,31 +126,16 @@ def _from_records(
         raise MissingFieldError(f"{error}; name the right ones with {options}") from None
 
 
-def _headings(source: Input, format: str) -> set[str]:
-    """The names of the fields, if they can be seen without using up a pipe."""
-    names: list[str] = []
-    if source.size and format in ("csv", "tsv"):
-        names = column_names(source)
-    elif source.size and format == "jsonl":
-        first = next(filter(bytes.strip, chain.from_iterable(source.lines())), b"")
-        with suppress(EverlearnError):  # The reader will say what is wrong, and where.
-            names = list(parse_object(first))
-    return {name.strip().casefold() for name in names}
-
-
-def _usual(usual: tuple[str, ...], names: set[str]) -> str:
+def _usual(usual: tuple[str, ...], names: list[str]) -> str:
     """The first of the usual names, unless the file lacks it and has just one of the others."""
-    found = names.intersection(usual)
-    return found.pop() if len(found) == 1 else usual[0]
+    found = usual_columns(names, usual)
+    return found[0].strip().casefold() if len(found) == 1 else usual[0]
 
 
 def _as_labels(value: object) -> list[str]:
     if isinstance(value, str) and value.isascii() and (label := value.strip()):
         return [label]
-    labels = [
-        as_string(int(each) if isinstance(each, float) and each.is_integer() else each)
-        for each in (value if isinstance(value, list) else [value])
-    ]
+    labels = [as_label(each) for each in (value if isinstance(value, list) else [value])]
     if not labels or not all(labels):
         raise ValueError("is empty")
     if any(map(_NOT_UTF8.search, labels)):

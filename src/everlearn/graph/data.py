@@ -2,7 +2,6 @@
 
 import logging
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -16,7 +15,9 @@ from everlearn.core.paths import PathLike, as_path
 from everlearn.graph.inputs import as_numbers, as_rows
 from everlearn.graph.net import Floats
 from everlearn.graph.spec import Spec
-from everlearn.io.archives import open_arrays
+from everlearn.io.archives import open_archive
+from everlearn.io.columns import usual_columns
+from everlearn.io.labels import as_class
 from everlearn.io.reading import Input, suffix_of
 from everlearn.io.records import as_number, as_string, column_names, open_records
 from everlearn.io.records.base import locate
@@ -176,15 +177,9 @@ def _bare(spec: Spec, inputs: ArrayLike) -> Dataset:
 
 
 def _as_label(value: Any) -> int | str | None:
-    """1, 1.0 and "1" are one class, whatever the file's format."""
     if isinstance(value, np.ndarray | list | tuple):
         raise EverlearnError("the targets are ragged: their rows differ in length")
-    if value is None or value != value:
-        return None
-    text = unicodedata.normalize("NFC", as_string(value))
-    whole, _, fraction = text.partition(".")
-    is_whole = whole.removeprefix("-").isdecimal() and len(whole) < 19 and not fraction.strip("0")
-    return int(whole) if is_whole and str(int(whole)) == whole else text or None
+    return as_class(value)
 
 
 def _as_target(value: Any) -> float:
@@ -193,19 +188,18 @@ def _as_target(value: Any) -> float:
 
 def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, Dataset | None]:
     def part(suffix: str) -> Dataset | None:
-        names = {name.lower(): name for name in archive}
-        x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}", "")
-        if not x or (labelled and not y):
+        if (arrays := archive.part(suffix, labelled)) is None:
             return None
-        data = from_arrays(spec, archive[x], archive[y]) if labelled else _bare(spec, archive[x])
-        key = names.get(SEQUENCE_NAME + suffix)
-        return replace(data, starts=_starts(archive[key].tolist(), data)) if key else data
+        data = from_arrays(spec, *arrays) if labelled else _bare(spec, arrays[0])
+        sequences = archive.get(SEQUENCE_NAME + suffix)
+        if sequences is None:
+            return data
+        return replace(data, starts=_starts(sequences.tolist(), data))
 
-    with open_arrays(source) as archive:
+    with open_archive(source) as archive:
         if train := part("_train") or part(""):
             return train, part("_test")
-        found = ", ".join(list(archive)[:8]) or "nothing"
-        raise EverlearnError(f"needs arrays x and y, or x_train and y_train; it has {found}")
+        raise archive.lacks("x and y, or x_train and y_train")
 
 
 def _read_table(
@@ -219,14 +213,13 @@ def _read_table(
     names = [name.strip() for name in column_names(source)]
     if source.size is None:  # Its header has just been used up.
         raise EverlearnError(f"{source.name} is a stream, and the data must be a file")
-    known = {name.casefold(): name for name in names}
-    targets = targets or [known[name] for name in TARGET_NAMES if name in known][:1]
+    targets = targets or usual_columns(names, TARGET_NAMES)[:1]
     if labelled and not targets:
         raise EverlearnError(
             f"{source.name} has no column called {', '.join(TARGET_NAMES)}; name the target "
             f"(it has {', '.join(name[:20] for name in names[:12]) or 'none'})"
         )
-    keys = [*targets, *filter(None, [sequence or known.get(SEQUENCE_NAME)])]
+    keys = [*targets, *([sequence] if sequence else usual_columns(names, [SEQUENCE_NAME]))]
     try:
         taken = {locate(key, names) for key in keys}
     except EverlearnError as error:

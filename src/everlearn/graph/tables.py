@@ -9,6 +9,7 @@ import numpy as np
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
+from everlearn.io.columns import usual_columns
 from everlearn.io.reading import Input
 from everlearn.io.records import as_number, as_string, column_names, open_records
 
@@ -73,7 +74,8 @@ def read_table(path: PathLike) -> TruthTable:
     """A CSV file with a header: a column for each bit, and the answer last or named as such."""
     source = Input(str(path))
     names = [name for name in column_names(source) if name.strip()]
-    names.sort(key=lambda name: name.strip().casefold() in _ANSWER_NAMES)
+    answers = usual_columns(names, _ANSWER_NAMES)
+    names.sort(key=lambda name: name in answers)
     rows: dict[Any, float] = {}
     if len(names) < 2 or all(name.strip().isdecimal() for name in names):
         raise EverlearnError(
