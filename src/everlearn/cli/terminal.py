@@ -24,11 +24,18 @@ def print_json(record: dict[str, Any]) -> None:
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     """Print aligned columns: the first to the left, the others to the right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for first, *rest in cells:
-        others = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        click.echo("  ".join([first.ljust(widths[0]), *others]).rstrip())
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    for column in table.columns[1:]:
+        column.justify = "right"
+    # A row stays on one line however narrow the terminal is, so that it can be piped.
+    for line in Console(width=sys.maxsize).render_lines(table, pad=False):
+        click.echo("".join(segment.text for segment in line).rstrip())
 
 
 def parse_size(text: str) -> int:

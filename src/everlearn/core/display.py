@@ -2,6 +2,8 @@
 
 import re
 
+import humanize
+
 # Control characters, those that reorder text, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -17,7 +19,6 @@ def printable(text: str | bytes) -> str:
 
 def human_size(size: float) -> str:
     """A number of bytes in the largest binary unit that fits, such as "1.5 MiB"."""
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if size >= 1 << power:
-            return f"{size / (1 << power):.1f} {unit}"
-    return f"{size:.0f} bytes"
+    if size < 1024:
+        return f"{size:.0f} bytes"
+    return humanize.naturalsize(size, binary=True)
