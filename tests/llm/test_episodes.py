@@ -3,7 +3,7 @@ import pytest
 from everlearn import EverlearnError
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.model.backbone import load_backbone
-from everlearn.memory.episodes.heuristics import Controller
+from everlearn.memory.episodes.confidence import Controller
 
 TURNS = [
     "We went hiking in the Dolomites with Priya.",

@@ -10,12 +10,12 @@ from everlearn.core.errors import EverlearnError
 from everlearn.llm.checks import as_text
 from everlearn.llm.facts.book import Fact, Verdict
 from everlearn.llm.facts.relations import SIBLING
-from everlearn.llm.forgetting import FORGOTTEN, Forgotten
+from everlearn.llm.forgetting import Forgotten
+from everlearn.llm.marks import FORGOTTEN
 from everlearn.llm.memory import Memory, Vector
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.turns import Turn, only_asks, read_turn
-from everlearn.memory.episodes.heuristics import framing
 from everlearn.memory.episodes.recall import Recalled
 
 Message = Mapping[str, Any]
@@ -161,7 +161,7 @@ class Listener:
         with memory.changing(user):
             digest = memory.episodes.digest(user, "assistant", text)
             if memory.database.era(user) != heard.era:
-                memory.eraser.mark([digest], FORGOTTEN)
+                memory.marks.add([digest], FORGOTTEN)
             elif not (heard.is_retry and memory.episodes.find(user, digest)):
                 reply = memory.store(user, text, vector, role="assistant")[0]
                 memory.database.run_many(
@@ -189,8 +189,8 @@ class Listener:
                 after_blank = False
                 continue
             turn = read_turn(text) if role == "user" else Turn()
-            marks = memory.eraser.marks(user, digest, turn.asserted)
-            echoes = role == "assistant" and (after_blank or memory.eraser.gives_away(user, text))
+            marks = memory.marks.of(user, digest, turn.asserted)
+            echoes = role == "assistant" and (after_blank or memory.marks.gives_away(user, text))
             after_blank = FORGOTTEN in marks or echoes
             if after_blank:
                 heard.messages[at] = {**heard.messages[at], "content": _REMOVED}
@@ -205,7 +205,7 @@ class Listener:
     def _obey(self, heard: Heard, turn: Turn, digest: bytes) -> bool:
         """Forget what the turn asks to have forgotten. The turn names it, so it goes too."""
         eraser = self.memory.eraser
-        if heard.is_retry and turn.to_forget and eraser.marks(heard.user, digest, ()):
+        if heard.is_retry and turn.to_forget and self.memory.marks.of(heard.user, digest, ()):
             heard.forgotten = Forgotten()
             return True
         results = [eraser.erase_described(heard.user, each) for each in turn.to_forget]
@@ -216,7 +216,7 @@ class Listener:
                     for kind in ("facts", "episodes")
                 )
             )
-            eraser.mark([digest], FORGOTTEN)
+            self.memory.marks.add([digest], FORGOTTEN)
         return bool(done)
 
     def _take_turn(
@@ -227,7 +227,7 @@ class Listener:
             heard.episode = self._store(heard, "user", text_of(heard.messages[at]), turn, vectors)
             return
         heard.episode = memory.episodes.find(heard.user, digest)
-        marks = memory.eraser.marks(heard.user, digest, turn.asserted)
+        marks = memory.marks.of(heard.user, digest, turn.asserted)
         if FORGOTTEN in marks:
             heard.messages[at] = {**heard.messages[at], "content": _REMOVED}
         elif not marks:  # The first try may have died before it wrote them.
@@ -275,11 +275,9 @@ class Listener:
             and misleading.isdisjoint(map(claim_of, memory.episodes.statements([each.id])))
         ]
         heard.recalled = relevant[: memory.settings.recalled]
-        hints = [*framing(cue)] if "framing" in memory.settings.heuristics else []
-        tone = sum(each.tone or 0 for each in heard.recalled)
-        hints += ["about something painful"] * (tone < -0.5) + ["about something happy"] * (
-            tone > 0.5
-        )
-        heard.style = (
-            f"Suit your tone to the user's message, which is: {', '.join(hints)}." if hints else ""
-        )
+        using = memory.settings.heuristics
+        if "framing" in using or "halo" in using:
+            from everlearn.memory.episodes.heuristics import style_instruction
+
+            tone = sum(each.tone or 0 for each in heard.recalled)
+            heard.style = style_instruction(cue, tone, "framing" in using)

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.adapters import shadow
 from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
 from everlearn.llm.conversation import Heard, Message, text_of, with_briefing
 from everlearn.llm.errors import ContextLengthError
-from everlearn.llm.facts import top_k
 from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
 from everlearn.llm.facts.neurons import grower_for
 from everlearn.llm.facts.writer import Write, Writer, stored_neurons
@@ -20,6 +20,9 @@ from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import TopK
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
+
+if TYPE_CHECKING:
+    from everlearn.llm.facts.top_k import Delta
 
 _MOST_LISTED = 5
 _NEAREST_ROLES = {"developer": "system", "tool": "user", "function": "user"}
@@ -41,14 +44,19 @@ class Engine:
             database.set("model", name)
 
     def prepare(self, user: str, said: Statement, negative: bool = False) -> Write:
-        rule, writer = self._memory.settings.rule, Writer(self.backbone, self._memory.gate)
+        rule, gate = self._memory.settings.rule, self._memory.gate
         if rule is None and not negative:
-            return writer.neurons(said)
+            return Writer(self.backbone, gate).neurons(said)
+        from everlearn.llm.facts import top_k
+
         with self._memory.database.transaction(user):
             earlier = [delta for _, delta in self.deltas(user)]
-        return writer.top_k(said, rule or TopK(), earlier, -1 if negative else 1)
+        return top_k.prepare(
+            self.backbone, gate, said, rule or TopK(), earlier, -1 if negative else 1
+        )
 
-    def deltas(self, user: str) -> list[tuple[Fact, top_k.Delta]]:
+    def deltas(self, user: str) -> list[tuple[Fact, "Delta"]]:
+        """The user's facts that the top-K rule wrote, each with its change to the weights."""
         book = self._memory.book
         return [(fact, book.arrays(fact)) for fact in book.all(user) if fact.rule != NEURONS]
 
@@ -112,11 +120,7 @@ class Engine:
     def _patches(self, user: str) -> list[Patch]:
         """Immutable, so a reply that holds them is untouched by a swap."""
         database, versions = self._memory.database, self._memory.versions
-        deltas = database.cached(
-            user,
-            TOP_K,
-            lambda: top_k.as_patch(self.backbone, (each for _, each in self.deltas(user))),
-        )
+        deltas = database.cached(user, TOP_K, lambda: self._top_k_patch(user))
         loaded: dict[int | None, Patch] = database.cached(user, "adapter", dict)
         if (active := versions.active(user)) not in loaded:
             loaded.clear()
@@ -124,6 +128,13 @@ class Engine:
                 shadow.as_patch(versions.files(active), self.backbone.device) if active else {}
             )
         return [patch for patch in (loaded[active], deltas) if patch]
+
+    def _top_k_patch(self, user: str) -> Patch:
+        if not (deltas := [delta for _, delta in self.deltas(user)]):
+            return {}
+        from everlearn.llm.facts import top_k
+
+        return top_k.as_patch(self.backbone, deltas)
 
     def _neurons(self, facts: Sequence[Fact]) -> Neurons | None:
         chains = [stored_neurons(self._memory.book.arrays(each), self.backbone) for each in facts]

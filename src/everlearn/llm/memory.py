@@ -11,15 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.llm.adapters.versions import Versions
+from everlearn.llm.correcting import Corrector
 from everlearn.llm.facts.book import Fact, FactBook
 from everlearn.llm.facts.gate import Gate, gate_for
 from everlearn.llm.facts.trigger import Trigger
 from everlearn.llm.forgetting import Eraser
+from everlearn.llm.marks import Marks
 from everlearn.llm.settings import ENCODER, Settings
 from everlearn.memory.database import Database
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
-from everlearn.memory.episodes.heuristics import Controller
+from everlearn.memory.episodes.confidence import Controller
 from everlearn.memory.episodes.recall import Recalled, recall
 from everlearn.memory.episodes.store import EpisodeStore
 from everlearn.sdm.sentences import SentenceEncoder
@@ -36,7 +38,9 @@ class Memory:
         self.book = FactBook(database, lambda: self.gate)
         self.episodes, self.versions = EpisodeStore(database), Versions(database)
         self.trigger = Trigger(database, self.book, settings.stem_heat)
-        self.eraser = Eraser(database, self.book, self.episodes, self.trigger, self.versions)
+        self.marks = Marks(database)
+        stores = database, self.book, self.episodes, self.trigger, self.versions, self.marks
+        self.eraser, self.corrector = Eraser(*stores), Corrector(*stores)
         self._controllers: OrderedDict[str, Controller] = OrderedDict()
         self.tidy()
 
@@ -79,11 +83,11 @@ class Memory:
         when = time.time() if when is None else when
         episode, is_new = self.episodes.add(user, text, when, role, speaker, vector)
         digest = self.episodes.digest(user, role, text, speaker)
-        self.database.run("DELETE FROM marks WHERE digest = ?", digest)
+        self.marks.remove(digest)
         overridden = []
         for statement in said:
             if claim := claim_of(statement):
-                facts, episodes = self.eraser.correct(user, claim, speaker, episode)
+                facts, episodes = self.corrector.correct(user, claim, speaker, episode)
                 overridden += [(statement, fact) for fact in facts]
                 self.controller(user).corrected(episodes)
                 if is_new:

@@ -59,7 +59,7 @@ class Teacher:
         write = self.engine().prepare(user, said)
         with self.memory.changing(user):
             if replacing and self.memory.book.get(user, replacing.id):
-                self.memory.eraser.retire(user, [replacing], {})
+                self.memory.corrector.retire(user, [replacing], {})
             return self._commit(user, said, source, write)
 
     def weaken(self, user: str, said: Statement) -> Fact:
@@ -79,9 +79,7 @@ class Teacher:
                 _log.warning("A fact was not written: %s", error)
                 continue
             with self.memory.changing(heard.user):
-                if not self.memory.eraser.marks(
-                    heard.user, b"", [said]
-                ):  # Not taken back meanwhile.
+                if not self.memory.marks.of(heard.user, b"", [said]):  # Not taken back meanwhile.
                     unchanged = self.memory.database.era(heard.user) == heard.era
                     written.append(self._commit(heard.user, said, source, write))
                     heard.era = self.memory.database.era(heard.user) if unchanged else heard.era
@@ -113,7 +111,7 @@ class Teacher:
     def _commit(self, user: str, said: Statement, source: str, write: "Write") -> Fact:
         memory, claim = self.memory, claim_of(said)
         assert claim
-        memory.eraser.correct(user, claim)
+        memory.corrector.correct(user, claim)
         memory.trigger.clear(
             user, lambda each: bool((other := claim_of(each)) and claim.repeats(other))
         )

@@ -1,4 +1,7 @@
-"""The paper's rule: `w += rate * activation` for the most active neurons, kept as deltas."""
+"""The paper's rule: `w += rate * activation` for the most active neurons, kept as deltas.
+
+It teaches nothing, so this module is imported only to make such a write or to apply one.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,19 +11,37 @@ import numpy as np
 import torch
 
 from everlearn.core.errors import EverlearnError
+from everlearn.llm.facts.book import NEGATIVE, TOP_K
+from everlearn.llm.facts.gate import Gate
 from everlearn.llm.facts.locks import GENERAL_PROBES, trips, within
+from everlearn.llm.facts.writer import Write, embedded
 from everlearn.llm.model.backbone import Backbone, Patch
 from everlearn.llm.model.structure import matrix
 from everlearn.llm.settings import TopK
+from everlearn.memory.english.phrases import worded
+from everlearn.memory.english.statements import Statement
 
 Delta = Mapping[str, Any]
 """Arrays: `layer`, the chosen `rows`, and the `steps` added to every weight of each row."""
 
+_NEAR_MISSES = 2
 
-def write_top_k(
+
+def prepare(
+    backbone: Backbone, gate: Gate, said: Statement, rule: TopK, earlier: list[Delta], sign: int
+) -> Write:
+    """What will be stored for a statement. A sign of -1 is the negative write."""
+    embeddings, fact = embedded(gate, said)
+    near = gate.space.near_misses(fact, _NEAR_MISSES)
+    probes = [worded(each.phrase.text, said.subject) for each in near]
+    delta = _delta(backbone, rule, said.text, earlier, probes, sign)
+    return Write(TOP_K if sign > 0 else NEGATIVE, 1.0, {"embeddings": embeddings, **delta})
+
+
+def _delta(
     backbone: Backbone, rule: TopK, text: str, earlier: list[Delta], probes: list[str], sign: int
 ) -> Delta:
-    """The delta for a text, to be added to the earlier ones. A sign of -1 is the negative write."""
+    """The delta for a text, to be added to the earlier ones."""
     ffns = backbone.structure.ffns
     layer = len(ffns) * 2 // 3 if rule.layer is None else rule.layer
     if layer >= len(ffns):

@@ -7,19 +7,17 @@ import numpy as np
 import torch
 
 from everlearn.core.errors import EverlearnError, ModelFileError
-from everlearn.llm.facts.book import NEGATIVE, NEURONS, TOP_K, phrase_of
+from everlearn.llm.facts.book import NEURONS, phrase_of
 from everlearn.llm.facts.gate import OPEN, Gate
 from everlearn.llm.facts.locks import trips
 from everlearn.llm.facts.neurons import grower_for
 from everlearn.llm.facts.relations import Reading
-from everlearn.llm.facts.top_k import Delta, write_top_k
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.generation import Neurons
-from everlearn.llm.settings import TopK
 from everlearn.memory.english.phrases import worded
 from everlearn.memory.english.statements import Statement
 
-_NEAR_MISSES, _TOP_K_NEAR_MISSES = 8, 2
+_NEAR_MISSES = 8
 _TIGHTENING = 0.005
 
 
@@ -37,7 +35,7 @@ class Writer:
         self._backbone, self._gate = backbone, gate
 
     def neurons(self, said: Statement) -> Write:
-        embeddings, fact = self._embedded(said)
+        embeddings, fact = embedded(self._gate, said)
         neurons = grower_for(self._backbone).grow(said.prompt, said.answer)
         # Behind a closed gate the model is the base model, so only an open one needs a pass.
         probes = self._gate.space.near_misses(fact, _NEAR_MISSES)
@@ -53,20 +51,6 @@ class Writer:
         grown = {"tokens": np.array(neurons.tokens), "values": neurons.values.cpu().numpy()}
         return Write(NEURONS, threshold, {"embeddings": embeddings, **grown})
 
-    def top_k(self, said: Statement, rule: TopK, earlier: list[Delta], sign: int = 1) -> Write:
-        embeddings, fact = self._embedded(said)
-        near = self._gate.space.near_misses(fact, _TOP_K_NEAR_MISSES)
-        probes = [worded(each.phrase.text, said.subject) for each in near]
-        delta = write_top_k(self._backbone, rule, said.text, earlier, probes, sign)
-        return Write(TOP_K if sign > 0 else NEGATIVE, 1.0, {"embeddings": embeddings, **delta})
-
-    def _embedded(self, said: Statement) -> tuple[Any, Reading]:
-        phrase = phrase_of(said)
-        embeddings = self._gate.encoder.encode([phrase.text, said.answer, said.text])
-        return embeddings, self._gate.space.read_fact(
-            phrase, embeddings[0], said.answer, embeddings[1]
-        )
-
     def _trips(self, probe: str, neurons: Neurons) -> bool:
         """One pass gives the logits with the neuron and without, as it fires after all blocks."""
         backbone, tokens = self._backbone, self._backbone.encode(probe)
@@ -74,6 +58,13 @@ class Writer:
         both = torch.stack([stream, stream + stream.norm() * neurons.values[0]])
         head = backbone.model.get_output_embeddings()
         return trips(*head(backbone.final_norm(both.to(backbone.head.dtype))).float())
+
+
+def embedded(gate: Gate, said: Statement) -> tuple[Any, Reading]:
+    """The embeddings that are stored with a fact, and the gate's reading of them."""
+    phrase = phrase_of(said)
+    embeddings = gate.encoder.encode([phrase.text, said.answer, said.text])
+    return embeddings, gate.space.read_fact(phrase, embeddings[0], said.answer, embeddings[1])
 
 
 def stored_neurons(arrays: dict[str, Any], backbone: Backbone) -> Neurons:

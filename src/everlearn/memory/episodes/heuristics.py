@@ -1,9 +1,11 @@
-"""System 1's heuristics, each a small part, and the controller that watches for their biases."""
+"""The CALM paper's substitution, anchoring, halo and framing.
+
+None of them improves recall, so this module is imported only when one is selected.
+"""
 
 import re
-from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,14 +25,6 @@ _FRAMES = {
 }
 _PLEASANT = terms("love happy glad great wonderful proud excited delighted fun good thrilled")
 _UNPLEASANT = terms("hate sad angry awful terrible worried afraid upset died lonely hurt stressed")
-
-
-def ease(scores: Floats) -> float:
-    """Confidence from fluency: a strong best match that stands clear of the tenth."""
-    if not len(scores):
-        return 0.0
-    rival = scores[9] if len(scores) > 9 else 0.0
-    return float(np.clip(2 * scores[0] - rival, 0, 1))
 
 
 def substitute(cue: str, index: EpisodeIndex) -> str:
@@ -83,44 +77,12 @@ class Anchor:
             ranking.overlaps[order],
         )
 
-    def reset(self) -> None:
-        self.direction = None
 
-
-@dataclass
-class _Outcome:
-    cue: int
-    best: int
-    confidence: float
-    corrected: bool = False
-
-
-@dataclass
-class Controller:
-    """Watches one user's recent recalls. It holds no text."""
-
-    anchor: Anchor = field(default_factory=Anchor)
-    _recent: deque[_Outcome] = field(default_factory=lambda: deque(maxlen=20))
-
-    def observe(
-        self, cue: str, best: int, confidence: float, held: int
-    ) -> tuple[float, tuple[str, ...]]:
-        """Return the confidence that the record warrants, and the biases in sight."""
-        self._recent.append(_Outcome(hash(cue), best, confidence))
-        sure = [each for each in self._recent if each.confidence >= 0.5]
-        wrong = sum(each.corrected for each in sure)
-        last_cues = {each.cue: each.best for each in list(self._recent)[-6:]}
-        signs = {
-            "fixation": held > 20 and Counter(last_cues.values())[best] >= 5,
-            "overconfidence": wrong >= 2 and wrong / len(sure) > 0.25,
-            "small numbers": held < 5,
-        }
-        if signs["fixation"]:
-            self.anchor.reset()
-        if signs["overconfidence"]:
-            confidence *= 1 - wrong / len(sure)
-        return confidence, tuple(name for name, seen in signs.items() if seen)
-
-    def corrected(self, episodes: Sequence[int]) -> None:
-        for outcome in self._recent:
-            outcome.corrected |= outcome.best in episodes
+def style_instruction(cue: str, tone: float, with_framing: bool) -> str:
+    """What to tell the model of a message's style, given the summed tone of what it recalled."""
+    hints = list(framing(cue)) if with_framing else []
+    if tone < -0.5:
+        hints.append("about something painful")
+    elif tone > 0.5:
+        hints.append("about something happy")
+    return f"Suit your tone to the user's message, which is: {', '.join(hints)}." if hints else ""

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.memory.episodes import heuristics
-from everlearn.memory.episodes.heuristics import Controller
+from everlearn.memory.episodes.confidence import Controller, ease
 from everlearn.memory.episodes.ranking import rank
 from everlearn.memory.episodes.store import Episode, EpisodeStore, code_of
+
+_PAPER_ONLY = "substitution", "anchoring", "halo", "framing"
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,14 @@ def recall(
     without: Collection[int] = (),
 ) -> list[Recalled]:
     """Needs a transaction on the user."""
+    if any(name in using for name in _PAPER_ONLY):
+        from everlearn.memory.episodes import heuristics
     index = store.index(user)
     if not len(index.codes):
         return []
     skipped = list(map(index.position, without))
     ranking, guess = rank(index, cue, vector, code_of(vector), count, skipped), False
-    confidence = heuristics.ease(ranking.scores)
+    confidence = ease(ranking.scores)
     if (
         "substitution" in using
         and confidence < heuristics.UNEASY
@@ -61,6 +64,7 @@ def recall(
         vector = embed(easier)
         ranking, guess = rank(index, easier, vector, code_of(vector), count, skipped), True
     if "anchoring" in using:
+        controller.anchor = controller.anchor or heuristics.Anchor()
         ranking = controller.anchor.pull(ranking, index, time.monotonic())
     positions = ranking.positions[:count]
     episodes = store.get(user, index.rows["id"][positions].tolist())

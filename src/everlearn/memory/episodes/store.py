@@ -12,6 +12,7 @@ from everlearn.core.errors import ModelFileError
 from everlearn.memory.database import Database
 from everlearn.memory.english.claims import Claim, claim_of
 from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.index import EpisodeIndex, Stored
 from everlearn.sdm.encoders import Encoder
 
@@ -131,6 +132,15 @@ class EpisodeStore:
             (id, claim_of(Statement(*said))) for id, by, *said in rows if speaker in (None, by)
         )
         return [(id, claim) for id, claim in claims if claim]
+
+    def holding(self, user: str, text: str) -> list[Episode]:
+        """The episodes that may have every word of a text."""
+        return self.get(user, self.index(user).holding_all(terms(text)))
+
+    def quoting(self, user: str, claim: Claim) -> list[Episode]:
+        """The episodes that quote a claim's answer."""
+        candidates = self.holding(user, " ".join(claim.answer))
+        return [each for each in candidates if claim.is_quoted_in(each.text, each.role == "user")]
 
     def outdate(self, user: str, ids: list[int]) -> None:
         self._database.run("UPDATE episodes SET outdated = 1 WHERE id IN {ids}", ids)
