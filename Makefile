@@ -6,11 +6,17 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/everlearn demo
 
-test: .venv/.installed-dev
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every test that needs no PyTorch and no download.
+check: lint
+	$(BIN)/pytest -p without_torch
+
+test: lint
 	$(BIN)/pytest
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream tests/fuzz
 

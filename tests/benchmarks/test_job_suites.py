@@ -6,19 +6,27 @@ from pathlib import Path
 import pytest
 
 from benchmarks.interfaces import features
-from benchmarks.jobs import logs
+from benchmarks.jobs import filtering, logs, shards
 from benchmarks.jobs.filtering import selection
-from benchmarks.jobs.shards import scaling
+from benchmarks.process import run_command
 from everlearn.bench.samples import service_log
 
 pytestmark = pytest.mark.usefixtures("domain_folder")
 
 
-def test_filter_is_timed_beside_score_many(tables):
+def taking(seconds):
+    """Runs a command for real, and reports the time that `seconds` gives for its arguments."""
+    return lambda *arguments: (seconds(arguments), run_command(*arguments)[1])
+
+
+def test_filter_is_timed_beside_score_many(tables, monkeypatch):
+    monkeypatch.setattr(filtering, "timed", lambda score_many: 0.01)
+    monkeypatch.setattr(filtering, "run_command", taking(lambda arguments: 0.05))
     rows = tables("filter", "domains", "--size", "50KB", "--preset", "fast")["Speed"]
     assert [row["records"] for row in rows] == ["lines", "documents", "documents"]
     for row in rows:
-        assert row["ratio"] == pytest.approx(row["filter MB/s"] / row["score_many MB/s"])
+        figures = row["filter MB/s"], row["score_many MB/s"], row["ratio"]
+        assert figures == pytest.approx((1, 5, 0.2))
 
 
 def test_unlike_domains_are_picked_out():
@@ -37,9 +45,11 @@ def test_merging_is_charged_against_one_model(tables):
     assert all(row["cost"] == row["bits"] - alone["bits"] < 0.3 for row in merged)
 
 
-def test_workers_are_compared(tables):
-    row = scaling(Path("domains"), "fast", 50_000, "learn")
-    assert row["gain"] == row["one worker s"] / row["two workers s"]
+def test_workers_are_compared(monkeypatch):
+    seconds = {"--workers=1": 6, "--workers=2": 4}
+    monkeypatch.setattr(shards, "run_command", taking(lambda arguments: seconds[arguments[-1]]))
+    row = shards.scaling(Path("domains"), "fast", 50_000, "learn")
+    assert row == {"one worker s": 6, "two workers s": 4, "gain": 1.5}
 
 
 def test_planted_failures_are_ranked_first_and_caught(tables, monkeypatch):

@@ -1,0 +1,37 @@
+"""Accuracy on real English: the language reference, which every Python installation has."""
+
+import bz2
+import lzma
+from pydoc_data.topics import topics
+
+import pytest
+
+from everlearn import StreamModel
+
+PASSAGE = 256
+
+
+@pytest.fixture(scope="module")
+def prose():
+    """Training text, and held-out text. Topics quote each other, so repeats are dropped."""
+    paragraphs = dict.fromkeys(part for topic in topics.values() for part in topic.split("\n\n"))
+    text = "\n\n".join(paragraphs).encode()
+    blocks = [text[at : at + 8 * PASSAGE] for at in range(0, len(text), 8 * PASSAGE)]
+    held_out = b"".join(blocks[5::10])
+    del blocks[5::10]
+    return b"".join(blocks), held_out
+
+
+# The text differs between versions of Python, so the limits are relative to compressors.
+@pytest.mark.parametrize(("preset", "most"), [("default", 0.9), ("fast", 1.0)])
+def test_unseen_prose_costs_less_than_under_the_best_standard_compressor(prose, preset, most):
+    training, held_out = prose
+    model = StreamModel(preset)
+    model.learn(training)
+    passages = [held_out[at : at + PASSAGE] for at in range(0, len(held_out), PASSAGE)]
+    extra_bytes = min(
+        len(compress(training + held_out)) - len(compress(training))
+        for compress in (bz2.compress, lzma.compress)
+    )
+    print(model.score_many(passages).mean(), 8 * extra_bytes / len(held_out))
+    assert 1 < model.score_many(passages).mean() < most * 8 * extra_bytes / len(held_out)
