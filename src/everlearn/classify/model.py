@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from everlearn.classify.inputs import InputError, Label, as_inputs, as_label, as_labels, as_weights
 from everlearn.classify.knowledge import Knowledge
 from everlearn.classify.vector_code import Matrix
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -191,6 +192,21 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if merged is None:
             raise InputError("merge needs a collection of at least one classifier")
         return merged
+
+    def describe(self) -> list[Fact]:
+        """Its encoder, and the examples of each label."""
+        counts = list(zip(self.classes_.tolist(), self.class_count_.tolist(), strict=True))
+        examples = sum(count for _, count in counts)
+        return [
+            Fact("encoder", self.encoder),
+            Fact("dimensions", getattr(self, "n_features_in_", None)),
+            Fact("examples", examples, f"{examples:,.10g}"),
+            Fact(
+                "labels",
+                [{"label": label, "examples": count} for label, count in counts],
+                rows=[(label, f"{count:,.10g}") for label, count in counts],
+            ),
+        ]
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._known)

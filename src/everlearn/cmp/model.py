@@ -13,6 +13,7 @@ from everlearn.cmp import leaky, tensors
 from everlearn.cmp.network import passes
 from everlearn.cmp.settings import TERMS, Settings
 from everlearn.cmp.windows import Sampler, Scorer, usable_device
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -92,6 +93,11 @@ class CMP(Learner):
         return asdict(self._settings)
 
     @property
+    def steps(self) -> int:
+        """The updates for each domain, unless `learn` is given another number."""
+        return self._settings.steps
+
+    @property
     def parameter_count(self) -> int:
         """All weights, frozen ones and memory slots included, as the paper counts them."""
         return tensors.parameter_count(self._tensors)
@@ -162,6 +168,17 @@ class CMP(Learner):
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
         return self._scorer().surprises([as_bytes(data)])[0]
+
+    def describe(self) -> list[Fact]:
+        """Its settings, and the domains learned."""
+        return [
+            Fact("preset", self.preset, f"{self.preset} (CMP, r = {self._settings.r})"),
+            Fact("parameters", self.parameter_count),
+            Fact.of_size("bytes_learned", sum(self.domains)),
+            Fact("domains", self.domains),
+            Fact("settings", self.settings),
+            Fact("throttles", self.throttles),
+        ]
 
     def __repr__(self) -> str:
         return f"<CMP: {self.parameter_count:,} parameters, {len(self._domains)} domains learned>"

@@ -4,13 +4,18 @@ A job names the abilities that it needs and checks them with `isinstance`, so a 
 every job whose protocols it fits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import AnyStr, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.display import human_size
+from everlearn.core.documents import Documents
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import Progress
+from everlearn.core.records import BadRecords
 from everlearn.core.sources import Source
 
 Text = str | bytes
@@ -39,3 +44,187 @@ class Fact:
         """The sources that a model has learned."""
         rows = [(source.name, human_size(source.size)) for source in sources]
         return cls("sources", list(map(asdict, sources)), rows=rows)
+
+
+@runtime_checkable
+class Model(Protocol):
+    """Describes itself, and lives in one file. Every learner does."""
+
+    kind: ClassVar[str]
+
+    def describe(self) -> list[Fact]: ...
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None: ...
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self: ...
+
+
+@runtime_checkable
+class ScoresText(Protocol):
+    """Gives each text a number, which is low for familiar text."""
+
+    def score_many(self, items: Iterable[Text], /) -> Scores: ...
+
+
+@runtime_checkable
+class ScoresBytes(ScoresText, Protocol):
+    """Gives each byte a cost, so that its scores are bits per byte, for text of any length."""
+
+    def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]: ...
+
+    def surprise(self, data: Text) -> Scores: ...
+
+
+@runtime_checkable
+class Compares(Protocol):
+    """Says how much more typical a text is of itself than of a general model of its own kind."""
+
+    def difference(self, items: Iterable[Text], general: Self) -> Scores: ...
+
+
+@runtime_checkable
+class Completes(Protocol):
+    """Predicts one byte after another, and so can continue a text."""
+
+    def complete(
+        self,
+        prefix: AnyStr,
+        max_bytes: int = ...,
+        *,
+        temperature: float = ...,
+        seed: int | None = ...,
+    ) -> AnyStr: ...
+
+
+@runtime_checkable
+class Adapts(Protocol):
+    """Can also count the item that it is scoring."""
+
+    adapt: bool
+
+
+@runtime_checkable
+class UsesThreads(Protocol):
+    """Shares its work among threads, which changes no result."""
+
+    threads: int
+
+
+@runtime_checkable
+class Grows(Protocol):
+    """Grows with its data, up to a number of bytes."""
+
+    max_size: int
+
+
+@runtime_checkable
+class CountsNgrams(Protocol):
+    """Counts runs of up to `order` words."""
+
+    @property
+    def order(self) -> int: ...
+
+
+@runtime_checkable
+class TextModel(Model, ScoresText, Protocol):
+    """What one of `everlearn learn`'s presets makes."""
+
+    @property
+    def preset(self) -> str: ...
+
+
+@runtime_checkable
+class Merges(Protocol):
+    """Combines models that were learned apart into a new one."""
+
+    @classmethod
+    def merge(cls, models: Iterable[Self], /) -> Self: ...
+
+
+@runtime_checkable
+class Absorbs(Protocol):
+    """Merges another model into itself, which spares a copy."""
+
+    def absorb(self, other: Self) -> None: ...
+
+
+@runtime_checkable
+class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
+    """Learns files in steps or in shards, and remembers which, so that none counts twice."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def bytes_learned(self) -> int: ...
+
+    @property
+    def sources(self) -> list[Source]: ...
+
+    def learn_in_steps(
+        self,
+        documents: Documents,
+        *,
+        again: bool = ...,
+        bad: BadRecords | None = ...,
+        progress: Progress | None = ...,
+        resume_at: int = ...,
+    ) -> Iterator[int]: ...
+
+    def blank(self) -> "LearnsSources": ...
+
+
+@runtime_checkable
+class LearnsLines(TextModel, Protocol):
+    """Learns one line after another, whichever file they are from."""
+
+    lines_learned: int
+
+    def learn(self, lines: Iterable[Text]) -> None: ...
+
+
+@runtime_checkable
+class LearnsDomains(TextModel, Protocol):
+    """Trains on each whole text for a number of steps, on a device."""
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def domains(self) -> list[int]: ...
+
+    def to(self, device: str) -> Self: ...
+
+    def learn(
+        self, data: Text, *, steps: int | None = ..., progress: Progress | None = ...
+    ) -> None: ...
+
+
+@runtime_checkable
+class LearnsExamples(Protocol):
+    """Learns and unlearns labelled examples, which only `everlearn classify` reads."""
+
+    def partial_fit(self, inputs: object, labels: object, /) -> Self: ...
+
+    def unlearn(self, inputs: object, labels: object, /) -> Self: ...
+
+
+@runtime_checkable
+class Unlearns(Protocol):
+    """Takes whole sources out again: all of those given, or none."""
+
+    def unlearn_documents(
+        self,
+        inputs: list[Documents],
+        /,
+        bad: BadRecords | None = ...,
+        progress: Progress | None = ...,
+    ) -> list[Source]: ...
+
+
+@runtime_checkable
+class Compacts(Protocol):
+    """Makes a small read-only copy of itself."""
+
+    def compact(self) -> Model: ...

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.locks import ReadWriteLock
@@ -222,6 +223,18 @@ class Graph(Learner):
         twin = copy.copy(self)
         twin.learning = False
         return twin
+
+    def describe(self) -> list[Fact]:
+        """Its size, age, regions and labels."""
+        regions = list(self.neurons.items())
+        return [
+            Fact("neurons", sum(self.neurons.values())),
+            Fact("edges", self.edge_count),
+            Fact("ticks", self.ticks),
+            Fact("generations", len(self.history) or None),
+            Fact("regions", [{"name": name, "neurons": n} for name, n in regions], rows=regions),
+            Fact("labels", self.labels or None, rows=[[label] for label in self.labels]),
+        ]
 
     def __repr__(self) -> str:
         return (

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from everlearn.core.arrays import with_rows
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -155,6 +156,10 @@ class HammingIndex(Learner, Threaded):
                 k = min(most, k * _WIDENING)
         ordered = [hits[query] for query in range(len(rows))]
         return [each[0] for each in ordered], [each[1] for each in ordered]
+
+    def describe(self) -> list[Fact]:
+        """The width and number of its codes."""
+        return [Fact("bits", self.bits), Fact("codes", len(self))]
 
     def __repr__(self) -> str:
         return f"<HammingIndex: {len(self):,} codes of {self.bits:,} bits>"

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, real_number, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -182,6 +183,17 @@ class SDM(Learner, Threaded):
         rows = as_packed("addresses", addresses, self.bits)
         with self._lock.writing():
             return self._locations.forget(rows)
+
+    def describe(self) -> list[Fact]:
+        """Its design, and how much has been written."""
+        placed = "fixed" if self.design.locations else "allocated"
+        return [
+            Fact("bits", self.design.bits),
+            Fact("data_bits", self.design.data_bits),
+            Fact("locations", self.locations, f"{self.locations:,}, {placed}"),
+            Fact("written", self.written),
+            Fact("settings", asdict(self.design)),
+        ]
 
     def __repr__(self) -> str:
         kind = "fixed" if self._design.locations else "allocated"

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -79,6 +80,10 @@ class Committee(Learner):
             iterations=np.max([vote.iterations for vote in votes], axis=0),
         )
         return result if _are_tables(inputs) else result[0]
+
+    def describe(self) -> list[Fact]:
+        """The facts of each module."""
+        return _described(self._modules)
 
     def _snapshot(self) -> Snapshot:
         return _joined(self._modules)
@@ -162,6 +167,10 @@ class Hierarchy(Learner):
         ]
         return results if _are_tables(inputs) else [result[0] for result in results]
 
+    def describe(self) -> list[Fact]:
+        """The facts of each module."""
+        return _described(self._modules)
+
     def _snapshot(self) -> Snapshot:
         return _joined([*self._modules, self._top])
 
@@ -180,6 +189,12 @@ def _modules(widths: Sequence[int], seed: int = 0, **settings: Any) -> list[SDM]
         raise EverlearnError(f"widths must list the bits of 1 to 1,024 modules, not {widths!r:.60}")
     first = whole_number("seed", seed, 0) * _MOST_MODULES + 1
     return [SDM(bits, seed=first + number, **settings) for number, bits in enumerate(widths)]
+
+
+def _described(modules: list[SDM]) -> list[Fact]:
+    facts = [{fact.name: fact.value for fact in module.describe()} for module in modules]
+    line = "{bits:,} bits, {locations:,} locations, {written:,} written"
+    return [Fact("modules", facts, rows=[[line.format(**each)] for each in facts])]
 
 
 def _joined_bits(modules: list[SDM]) -> int:

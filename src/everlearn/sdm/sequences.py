@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -97,6 +98,10 @@ class SequenceMemory(Learner):
         found = self._memory.recall(np.array([each[-1] for each in self._contexts(items)]))
         known = np.flatnonzero(found.known)
         return found[known[-1]] if len(known) else None
+
+    def describe(self) -> list[Fact]:
+        """Its width, order and locations."""
+        return [Fact(name, getattr(self, name)) for name in ("bits", "order", "locations")]
 
     def _snapshot(self) -> Snapshot:
         inner = self._memory._snapshot()

@@ -11,6 +11,8 @@ from typing import AnyStr, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.core.contracts import Fact
+from everlearn.core.display import human_size
 from everlearn.core.documents import Documents, find_documents
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.finding import Paths
@@ -71,6 +73,8 @@ class StreamModel(Learner):
         self._preset, self._max_size = preset, SMALLEST_MAX_SIZE
         self._parts, self._ledger = Parts(PRESETS[preset]), Ledger()
         self.max_size = DEFAULT_MAX_SIZE if max_size is None else max_size
+        self._inherited = 0
+        """How many of the first sources were learned by the model that this is a `blank` of."""
         self.threads = threads
         self.adapt = False
 
@@ -195,6 +199,7 @@ class StreamModel(Learner):
         """An untrained model to merge into this one later. It skips the files learned here."""
         model = StreamModel(self.preset, self.max_size, self.threads)
         model._ledger.lines += self._ledger.lines
+        model._inherited = len(self.sources)
         return model
 
     def score(self, data: Text) -> float:
@@ -310,10 +315,25 @@ class StreamModel(Learner):
         with self._lock.writing(), other._lock.reading():
             self.max_size = max(self.max_size, other.max_size)
             self._parts.absorb(other._parts, self.threads)
+            own = {source.digest for source in self.sources[self._inherited :]}
+            if twice := [each for each in other.sources[other._inherited :] if each.digest in own]:
+                _log.warning("%s will count twice: more than one model learned it", twice[0].name)
             known = set(self._ledger)
             for source in other._ledger:
                 if source not in known:
                     self._ledger.add(source)
+
+    def describe(self) -> list[Fact]:
+        """Its settings, regimes and sources."""
+        regimes = self.regimes
+        sizes = [(f"regime {number}", human_size(size)) for number, size in enumerate(regimes, 1)]
+        return [
+            Fact("preset", self.preset),
+            Fact.of_size("max_size", self.max_size),
+            Fact.of_size("bytes_learned", self.bytes_learned),
+            Fact("regimes", regimes, rows=sizes),
+            Fact.of_sources(self.sources),
+        ]
 
     def __repr__(self) -> str:
         return (
@@ -344,12 +364,15 @@ class StreamModel(Learner):
     def _snapshot(self) -> Snapshot:
         sources = np.frombuffer(bytes(self._ledger.lines), np.uint8)
         settings = {"preset": self.preset, "max_size": self.max_size}
+        if self._inherited:
+            settings["inherited"] = self._inherited
         return Snapshot(settings, self._parts.arrays() | {"sources": sources})
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
         try:
             model = cls(snapshot.settings["preset"], snapshot.settings["max_size"])
+            model._inherited = whole_number("inherited", snapshot.settings.get("inherited", 0), 0)
         except EverlearnError as error:
             raise ValueError(error) from error
         model._parts.restore(snapshot)

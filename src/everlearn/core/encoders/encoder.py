@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from everlearn.core.contracts import Fact
 from everlearn.core.encoders import hashing, prototypes, sparse
 from everlearn.core.errors import EverlearnError, one_of, whole_number
 from everlearn.core.learner import Learner
@@ -131,6 +132,10 @@ class Encoder(Learner):
             raise EverlearnError(f"only product codes can be decoded, not {self.method} codes")
         vectors = self._method.decode(self._state, as_packed("codes", codes, self.bits))
         return vectors if is_table(codes) else vectors[0]
+
+    def describe(self) -> list[Fact]:
+        """Its method and widths."""
+        return [Fact(name, getattr(self, name)) for name in ("method", "dimensions", "bits")]
 
     def __repr__(self) -> str:
         return f"<Encoder {self.method}: {self.dimensions:,} dimensions to {self.bits:,} bits>"

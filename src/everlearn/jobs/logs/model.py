@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
@@ -141,6 +142,20 @@ class LogModel(Learner):
         with self._lock.reading():
             taken = Line(as_bytes(line), self._codes)
             return taken.span(self._judge([taken])[taken.key])
+
+    def describe(self) -> list[Fact]:
+        """How much it has learned, and what it has flagged."""
+        suspects = [
+            {"id": each.id, "count": each.count, "text": each.example.decode(errors="replace")}
+            for each in self.suspects
+        ]
+        rows = [["{id} x{count} {text}".format(**suspect)] for suspect in suspects]
+        return [
+            Fact("preset", self.preset),
+            Fact("lines_learned", self.lines_learned),
+            Fact("threshold", self.threshold, f"{self.threshold:.1f} bits"),
+            Fact("suspects", suspects, rows=rows),
+        ]
 
     def __repr__(self) -> str:
         return f"<LogModel: {self.lines_learned:,} lines learned, {len(self.suspects)} suspects>"
