@@ -1,14 +1,16 @@
-"""What every learner has in common: saving, loading and copying."""
+"""What every learner has in common: saving, loading, copying and describing itself."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from everlearn.core import model_file
+from everlearn.core.contracts import Fact
 from everlearn.core.errors import ModelFileError
 from everlearn.core.locks import ReadWriteLock
 from everlearn.core.model_file import Snapshot
-from everlearn.core.paths import PathLike, as_path
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import is_url
 
 
 class Learner(ABC):
@@ -30,13 +32,19 @@ class Learner(ABC):
     def _restore(cls, snapshot: Snapshot) -> Self:
         """Rebuild a learner around the snapshot's arrays; raise ValueError if they do not fit."""
 
+    def describe(self) -> list[Fact]:
+        """What `everlearn info` shows, besides the kind and the file's size."""
+        return []
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model to one file. After a crash, the old file or the new one is there, whole.
 
         If this model was loaded from `path` or saved to it, and another writer has saved there
         since, this raises ConflictError unless `overwrite` is true.
+
+        The file is compressed if its name ends in .gz, .bz2, .xz or .zst, or if it was before.
         """
-        path = as_path(path)
+        path = model_file.writable(path)
         with model_file.locked(path), self._lock.reading():
             seen = None if overwrite else self._checksums_seen.get(path.resolve())
             if spoiled := (snapshot := self._snapshot()).not_finite():
@@ -47,12 +55,16 @@ class Learner(ABC):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Open a saved model. The file is checked and mapped, and changes only by `save`."""
-        path = as_path(path)
+        """Open a saved model. The file is checked and mapped, and changes only by `save`.
+
+        It may be at a URL, and compressed. It is then unpacked into a temporary file.
+        """
+        source = model_file.located(path)
         snapshot, checksum = model_file.read(path, cls.kind)
-        with model_file.reporting_damage(path):
+        with model_file.reporting_damage(source.name):
             learner = cls._restore(snapshot)
-        learner._checksums_seen[path.resolve()] = checksum
+        if not is_url(source.location):
+            learner._checksums_seen[Path(source.location).resolve()] = checksum
         return learner
 
     def __reduce__(self) -> tuple[Any, ...]:

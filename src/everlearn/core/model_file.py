@@ -9,11 +9,12 @@ import logging
 import mmap
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import safetensors
@@ -22,10 +23,14 @@ from numpy.typing import NDArray
 
 from everlearn.core.arrays import CACHE_LINE
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
+from everlearn.core.paths import PathLike, as_path
+from everlearn.core.reading import Input, compressing, compression_of, decompressed, is_url
 
 FORMAT_VERSION = 1
 
 _LENGTH_BYTES = 8
+_MOST_HEADER_BYTES = 100_000_000  # The limit of the safetensors library.
+_COPY_BYTES = 4 << 20
 _DTYPES = {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
     for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
@@ -60,6 +65,21 @@ class Snapshot:
 
 def _is_finite(array: NDArray[Any]) -> bool:
     return array.dtype.kind != "f" or bool(np.isfinite(array).all())
+
+
+def located(path: PathLike) -> Input:
+    """A model's path or URL, whose `name` is fit for messages."""
+    local = as_path(path)
+    if is_url(os.fspath(path)):
+        return Input(os.fspath(path))
+    return Input(str(local.absolute()), str(local))
+
+
+def writable(path: PathLike) -> Path:
+    """A path to save a model to. A URL can be neither locked nor replaced in one step."""
+    if is_url((source := located(path)).location):
+        raise ModelFileError(f"cannot write {source.name}: a model at a URL can only be read")
+    return Path(path)
 
 
 @contextmanager
@@ -100,25 +120,39 @@ def write(path: Path, kind: str, snapshot: Snapshot, replaces: str | None = None
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(_LENGTH_BYTES + len(text)) % CACHE_LINE)
     with locked(path), explaining(f"write {path}", ModelFileError):
-        if replaces and path.exists() and _metadata(path).get("checksum") != replaces:
+        if (
+            replaces
+            and path.exists()
+            and _header_metadata(located(path)).get("checksum") != replaces
+        ):
             raise ConflictError(
                 f"{path} was changed by another writer after this model read it; "
                 "save to another path, or pass overwrite=True to discard that change"
             )
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            file.writelines([len(text).to_bytes(_LENGTH_BYTES, "little"), text, *data])
+        suffix = (path.exists() and compression_of(path)) or path.suffix
+        with replacing(path) as temporary, compressing(temporary, suffix) as file:
+            file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+            for piece in data:
+                # A compressor holds all of its output for one call in memory.
+                for start in range(0, len(piece), _COPY_BYTES):
+                    file.write(piece[start : start + _COPY_BYTES])
     return checksum
 
 
-def read(path: Path, kind: str) -> tuple[Snapshot, str]:
+def read(path: PathLike, kind: str) -> tuple[Snapshot, str]:
     """Map a file, check all of it, and return its contents and checksum.
 
     The arrays are copy-on-write: changing them never changes the file.
     """
-    with explaining(f"read {path}", ModelFileError), path.open("rb") as file:
-        _check_identity(path, _metadata(path), kind)
+    source = located(path)
+    with (
+        explaining(f"read {source.name}", ModelFileError),
+        _mappable(source, kind) as local,
+        local.open("rb") as file,
+    ):
+        _check_identity(source.name, _metadata(local, source.name), kind)
         mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    with reporting_damage(path):
+    with reporting_damage(source.name):
         start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES], "little")
         header, data = json.loads(bytes(mapped[_LENGTH_BYTES:start])), mapped[start:]
         checksum = header["__metadata__"].pop("checksum")
@@ -129,16 +163,17 @@ def read(path: Path, kind: str) -> tuple[Snapshot, str]:
     return Snapshot(settings, arrays), checksum
 
 
-def identify(path: Path) -> tuple[str, str]:
+def identify(path: PathLike) -> tuple[str, str]:
     """A model file's kind and checksum, from its header alone."""
-    with explaining(f"read {path}", ModelFileError), path.open("rb"):
-        metadata = _metadata(path)
-    _check_identity(path, metadata, kind := metadata.get("kind", ""))
+    source = located(path)
+    with explaining(f"read {source.name}", ModelFileError):
+        metadata = _header_metadata(source)
+    _check_identity(source.name, metadata, kind := metadata.get("kind", ""))
     return kind, metadata.get("checksum", "")
 
 
 @contextmanager
-def reporting_damage(path: Path) -> Iterator[None]:
+def reporting_damage(path: PathLike) -> Iterator[None]:
     """Blame the file for contents that do not make sense."""
     try:
         yield
@@ -210,17 +245,71 @@ def _checksum(header: dict[str, Any], data: Iterable[memoryview]) -> str:
     return digest.hexdigest()
 
 
-def _metadata(path: Path) -> dict[str, str]:
+def _is_mappable(source: Input) -> bool:
+    return not is_url(source.location) and not compression_of(Path(source.location))
+
+
+@contextmanager
+def _mappable(source: Input, kind: str) -> Iterator[Path]:
+    """The file itself, or else a plain temporary copy. A mapping outlives the copy's name."""
+    if _is_mappable(source):
+        yield Path(source.location)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = Path(folder, "model")
+        with _unpacked(source) as content, copy.open("wb") as file:
+            header, metadata = _read_header(content, source.name)
+            # Checked first, so that a corpus named by mistake is not unpacked.
+            _check_identity(source.name, metadata, kind)
+            file.write(header)
+            shutil.copyfileobj(content, file, _COPY_BYTES)
+        yield copy
+
+
+@contextmanager
+def _unpacked(source: Input) -> Iterator[IO[bytes]]:
+    try:
+        with source.open() as stored:
+            yield decompressed(stored)
+    except EverlearnError as error:
+        raise ModelFileError(str(error)) from error
+
+
+def _header_metadata(source: Input) -> dict[str, str]:
+    if _is_mappable(source):
+        return _metadata(Path(source.location), source.name)
+    with _unpacked(source) as content:
+        return _read_header(content, source.name)[1]
+
+
+def _read_header(content: IO[bytes], name: str) -> tuple[bytes, dict[str, str]]:
+    """The start of a stream, and its metadata. The safetensors library reads only whole files."""
+    prefix = content.read(_LENGTH_BYTES)
+    if (length := int.from_bytes(prefix, "little")) > _MOST_HEADER_BYTES:
+        raise _not_a_model(name, "header too large")
+    text = content.read(length)
+    try:
+        metadata = json.loads(text).get("__metadata__", {})
+        return prefix + text, {key: str(value) for key, value in metadata.items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise _not_a_model(name, "invalid header") from error
+
+
+def _metadata(path: Path, name: str) -> dict[str, str]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return file.metadata() or {}
     except safetensors.SafetensorError as error:
-        raise ModelFileError(
-            f"{path} is not an everlearn model, or is cut short or damaged ({error})"
-        ) from error
+        raise _not_a_model(name, error) from error
 
 
-def _check_identity(path: Path, metadata: dict[str, str], kind: str) -> None:
+def _not_a_model(name: str, reason: object) -> ModelFileError:
+    return ModelFileError(
+        f"{name} is not an everlearn model, or is cut short or damaged ({reason})"
+    )
+
+
+def _check_identity(path: str, metadata: dict[str, str], kind: str) -> None:
     version = metadata.get("everlearn_format", "")
     if not version.isdecimal() or len(version) > 9:
         raise ModelFileError(f"{path} is a safetensors file, but not an everlearn model")

@@ -9,13 +9,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from xopen import xopen
-
 from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.model_file import locked, replacing
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import COMPRESSIONS, STANDARD_INPUT
+from everlearn.core.reading import STANDARD_INPUT, compressing
 
 
 @contextmanager
@@ -30,10 +28,7 @@ def writing(path: Path | None) -> Iterator[IO[bytes]]:
         if path.is_file() or not path.exists():  # A device or a pipe cannot be replaced.
             stack.enter_context(locked(path))
             target = stack.enter_context(replacing(path))
-        file: Any = stack.enter_context(target.open("wb"))
-        if (suffix := path.suffix.lower()) in COMPRESSIONS:
-            file = stack.enter_context(xopen(file, "wb", format=suffix[1:], threads=0))
-        yield file
+        yield stack.enter_context(compressing(target, path.suffix))
 
 
 def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[Path | None]) -> None:

@@ -14,7 +14,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 from xopen import xopen
 
@@ -24,7 +25,8 @@ MAX_LINE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
 
 UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-COMPRESSIONS = ".gz", ".bz2", ".xz", ".zst"
+COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
+"""The suffix of each, and the bytes that its files start with."""
 
 _BLOCK = 1 << 20
 _SNIFFED = 8192
@@ -170,6 +172,24 @@ def file_system(url: str) -> tuple[Any, str]:
 
 def decompressed(stored: io.BufferedReader) -> io.BufferedReader:
     return xopen(stored, "rb", threads=0)  # type: ignore[return-value]
+
+
+def compression_of(path: Path) -> str | None:
+    """The suffix of the compression that a file has, whatever its name says."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((suffix for suffix, magic in COMPRESSIONS.items() if start.startswith(magic)), None)
+
+
+@contextmanager
+def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
+    """Open a file for writing, through the compression that `suffix` names, if it names one."""
+    with path.open("wb") as file:
+        if suffix.lower() not in COMPRESSIONS:
+            yield file
+            return
+        with xopen(file, "wb", format=suffix.lower()[1:], threads=0) as compressor:
+            yield compressor
 
 
 def normalised(pieces: Iterable[bytes], utf16: bool = False) -> Iterator[bytes]:
