@@ -75,14 +75,14 @@ class BadRecords:
 
 
 class Writer(ABC):
-    """Writes records as they were stored, with one more field."""
+    """Writes records as they were stored, with more fields, which replace any of the same name."""
 
-    def __init__(self, file: IO[bytes], field: str) -> None:
-        self.file, self.field = file, field
+    def __init__(self, file: IO[bytes], *fields: str) -> None:
+        self.file, self.fields = file, fields
 
     @abstractmethod
-    def write(self, records: "Records", batch: Batch, values: list[float]) -> None:
-        """Write a batch of `records`. NaN is written as an absent value."""
+    def write(self, records: "Records", batch: Batch, *columns: list[float]) -> None:
+        """Write a batch of `records`, and a column for each field. NaN is an absent value."""
 
     def close(self) -> None:
         """End the format, and leave the file open."""

@@ -31,25 +31,26 @@ class _Header:
 
 
 class _DelimitedWriter(Writer):
-    def __init__(self, file: IO[bytes], field: str) -> None:
-        super().__init__(file, field)
+    def __init__(self, file: IO[bytes], *fields: str) -> None:
+        super().__init__(file, *fields)
         self._names: list[str] = []
         self._separator = ""
 
-    def write(self, records: Records, batch: Batch, values: list[float]) -> None:
+    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
         assert isinstance(records, DelimitedRecords)
         header, rows = records.header, []
-        kept = [at for at, name in enumerate(header.names) if name.strip() != self.field]
+        kept = [at for at, name in enumerate(header.names) if name.strip() not in self.fields]
         names = [header.names[at] for at in kept]
         if not self._separator:
             self._names, self._separator = names, header.separator
-            rows.append([*names, self.field])
+            rows.append([*names, *self.fields])
         elif names != self._names:
             raise self._other_columns(records)
-        stored, scores = batch.stored, map(bytes.decode, spelled(values, b""))
+        stored = batch.stored
+        added = zip(*(map(bytes.decode, spelled(values, b"")) for values in columns), strict=True)
         if len(kept) < len(header.names):
             stored = [[cells[at] for at in kept] for cells in stored]
-        rows += [[*cells, score] for cells, score in zip(stored, scores, strict=True)]
+        rows += [[*cells, *more] for cells, more in zip(stored, added, strict=True)]
         self.file.write(as_bytes(_spelled_rows(rows, self._separator)))
 
 

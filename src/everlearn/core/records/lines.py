@@ -25,23 +25,23 @@ _LENIENT = json.JSONDecoder(strict=False)
 class _TextWriter(Writer):
     """A line of text has no room for another field, so it is written as it was."""
 
-    def write(self, records: Records, batch: Batch, values: list[float]) -> None:
+    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
         self.file.write(b"\n".join([*batch.stored, b""]))
 
 
 class JsonWriter(Writer):
-    """Splices the field in, so that the rest of a record stays the same to the byte."""
+    """Splices the fields in, so that the rest of a record stays the same to the byte."""
 
-    def write(self, records: Records, batch: Batch, values: list[float]) -> None:
-        key = json.dumps(self.field, ensure_ascii=False).encode()
-        objects, first, further = records.as_json(batch.stored), b"%b: " % key, b", %b: " % key
-        if key in b"".join(objects):
-            objects = [_without(self.field, line) if key in line else line for line in objects]
-        lines = [
-            b"".join((line[:-1], first if line == b"{}" else further, value, b"}\n"))
-            for line, value in zip(objects, spelled(values, b"null"), strict=True)
-        ]
-        self.file.write(b"".join(lines))
+    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
+        objects, members = records.as_json(batch.stored), []
+        for field, values in zip(self.fields, columns, strict=True):
+            key = json.dumps(field, ensure_ascii=False).encode()
+            objects = [_without(field, line) if key in line else line for line in objects]
+            members.append(map((key + b": ").__add__, spelled(values, b"null")))
+        pieces: list[bytes] = []
+        for line, added in zip(objects, map(b", ".join, zip(*members, strict=True)), strict=True):
+            pieces += line[:-1], b"" if line == b"{}" else b", ", added, b"}\n"
+        self.file.write(b"".join(pieces))
 
 
 class TextRecords(Records):

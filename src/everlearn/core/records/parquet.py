@@ -23,16 +23,18 @@ def _arrow() -> ModuleType:
 
 
 class _ParquetWriter(Writer):
-    def __init__(self, file: IO[bytes], field: str) -> None:
-        super().__init__(file, field)
+    def __init__(self, file: IO[bytes], *fields: str) -> None:
+        super().__init__(file, *fields)
         self._writer: Any = None
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
 
-    def write(self, records: Records, batch: Batch, values: list[float]) -> None:
+    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
         arrow, rows = _arrow(), batch.stored
-        rows = rows.select([at for at, name in enumerate(rows.schema.names) if name != self.field])
-        rows = rows.append_column(self.field, arrow.array(values, "float64", from_pandas=True))
+        names = rows.schema.names
+        rows = rows.select([at for at, name in enumerate(names) if name not in self.fields])
+        for field, values in zip(self.fields, columns, strict=True):
+            rows = rows.append_column(field, arrow.array(values, "float64", from_pandas=True))
         self._writer = self._writer or arrow.parquet.ParquetWriter(self.file, rows.schema)
         if not rows.schema.equals(self._writer.schema):
             raise self._other_columns(records)
