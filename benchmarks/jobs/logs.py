@@ -20,8 +20,8 @@ from benchmarks.process import one_processor, require_linux, run_command
 from everlearn.bench.domains import timed, warm_up
 from everlearn.bench.samples import service_log
 from everlearn.core.errors import needing
+from everlearn.core.reading import Input
 from everlearn.io.finding import find_inputs
-from everlearn.io.reading import Input
 from everlearn.io.records import as_number, as_string, as_text, open_records
 from everlearn.logs import LogModel
 from everlearn.logs.events import Event

@@ -16,11 +16,11 @@ from everlearn import EverlearnError, LogModel
 from everlearn.bench import labelled as bench_data
 from everlearn.bench.samples import service_log
 from everlearn.classify.examples import Layout, read_examples
+from everlearn.core.reading import Input
 from everlearn.graph import Graph, data
 from everlearn.graph.loading import load_spec, parse_setting, shipped, shipped_names, shipped_text
 from everlearn.graph.tables import read_table
 from everlearn.io.documents import find_documents
-from everlearn.io.reading import Input
 from everlearn.io.records import BadRecords
 from everlearn.io.records.lines import JsonWriter
 from everlearn.llm.exchange import read_facts

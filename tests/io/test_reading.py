@@ -11,9 +11,9 @@ import pytest
 from xopen import xopen
 
 from everlearn import EverlearnError
-from everlearn.io import reading
+from everlearn.core import reading
+from everlearn.core.reading import Input
 from everlearn.io.finding import find_inputs
-from everlearn.io.reading import Input
 
 TEXT = "première ligne\n\nदूसरी पंक्ति\n"
 CLEAN = TEXT.encode()

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everlearn import EverlearnError
-from everlearn.io import reading
+from everlearn.core import reading
+from everlearn.core.reading import Input
 from everlearn.io.documents import find_documents
-from everlearn.io.reading import Input
 from everlearn.io.records import (
     BadRecords,
     as_number,

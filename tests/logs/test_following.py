@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.io.reading import Input
+from everlearn.core.reading import Input
 from everlearn.logs.following import FollowedFile
 
 

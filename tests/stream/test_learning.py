@@ -9,7 +9,7 @@ from everlearn import EverlearnError, StreamModel
 from everlearn.bench import backward_transfer
 from everlearn.bench.domains import learn_in_turn, measure, split
 from everlearn.bench.samples import access_log, drifting_text, invented_language
-from everlearn.io import reading
+from everlearn.core import reading
 from everlearn.stream import tables
 from everlearn.stream.signatures import first_sample
 

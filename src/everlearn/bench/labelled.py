@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from everlearn.classify.examples import Layout, read_examples
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input
 from everlearn.io.archives import labelled_part
-from everlearn.io.reading import Input
 
 _VALIDATION_SHARE = 5
 

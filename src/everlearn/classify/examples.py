@@ -8,9 +8,9 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input, Progress, suffix_of
 from everlearn.io.columns import usual_columns, visible_names
 from everlearn.io.labels import as_label
-from everlearn.io.reading import Input, Progress, suffix_of
 from everlearn.io.records import (
     BadRecords,
     as_number,

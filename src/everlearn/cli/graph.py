@@ -314,7 +314,7 @@ def _answer(
 
 def _is_saved(model: str) -> bool:
     """A saved graph opens with its header's length, whose top bytes are zero. Text has no zeros."""
-    from everlearn.io.reading import Input
+    from everlearn.core.reading import Input
 
     return Path(model).is_file() and Path(model).suffix != ".toml" and Input(model).is_binary()
 

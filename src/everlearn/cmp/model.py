@@ -17,7 +17,7 @@ from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.io.reading import as_bytes, as_texts
+from everlearn.core.reading import as_bytes, as_texts
 
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""

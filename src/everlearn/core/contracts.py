@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from everlearn.core.display import human_size
 from everlearn.core.paths import PathLike
+from everlearn.core.reading import Progress
 from everlearn.core.sources import Source
 from everlearn.io.documents import Documents
-from everlearn.io.reading import Progress
 from everlearn.io.records import BadRecords
 
 Text = str | bytes

@@ -10,7 +10,7 @@ from everlearn.core.errors import ModelFileError
 from everlearn.core.locks import ReadWriteLock
 from everlearn.core.model_file import Snapshot
 from everlearn.core.paths import PathLike
-from everlearn.io.reading import is_url
+from everlearn.core.reading import is_url
 
 
 class Learner(ABC):

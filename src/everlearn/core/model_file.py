@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.io.reading import Input, compressing, compression_of, decompressed, is_url
+from everlearn.core.reading import Input, compressing, compression_of, decompressed, is_url
 from everlearn.kernels.arrays import CACHE_LINE
 
 FORMAT_VERSION = 1

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike, as_path
+from everlearn.core.reading import Input, suffix_of
 from everlearn.graph.inputs import as_numbers, as_rows
 from everlearn.graph.net import Floats
 from everlearn.graph.spec import Spec
 from everlearn.io.archives import open_archive
 from everlearn.io.columns import usual_columns
 from everlearn.io.labels import as_class
-from everlearn.io.reading import Input, suffix_of
 from everlearn.io.records import as_number, as_string, column_names, open_records
 from everlearn.io.records.base import locate
 

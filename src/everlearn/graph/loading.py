@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike, as_path
+from everlearn.core.reading import Input
 from everlearn.graph.spec import Spec
-from everlearn.io.reading import Input
 
 Model = PathLike | Mapping[str, Any] | Spec
 

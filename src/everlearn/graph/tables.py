@@ -9,8 +9,8 @@ import numpy as np
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
+from everlearn.core.reading import Input
 from everlearn.io.columns import usual_columns
-from everlearn.io.reading import Input
 from everlearn.io.records import as_number, as_string, column_names, open_records
 
 TruthTable = dict[tuple[int, ...], int]

@@ -9,7 +9,7 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Input
+from everlearn.core.reading import Input
 
 
 class Archive:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Input
+from everlearn.core.reading import Input
 from everlearn.io.records import column_names
 from everlearn.io.records.lines import parse_object
 

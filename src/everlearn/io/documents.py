@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input, Progress
 from everlearn.io.finding import Paths, find_inputs
-from everlearn.io.reading import Input, Progress
 from everlearn.io.records import BadRecords, Records, as_text, format_of, open_records
 from everlearn.io.records.base import MissingFieldError
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.io.reading import STANDARD_INPUT, Input, file_system, is_url, suffix_of
+from everlearn.core.reading import STANDARD_INPUT, Input, file_system, is_url, suffix_of
 
 Paths = PathLike | Iterable[PathLike]
 

@@ -13,7 +13,7 @@ from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.model_file import locked, replacing
 from everlearn.core.paths import PathLike
-from everlearn.io.reading import STANDARD_INPUT, compressing
+from everlearn.core.reading import STANDARD_INPUT, compressing
 
 
 @contextmanager

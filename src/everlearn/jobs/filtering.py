@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import COMPRESSIONS, Input, Progress, suffix_of
 from everlearn.io.documents import Documents
 from everlearn.io.output import writing
-from everlearn.io.reading import COMPRESSIONS, Input, Progress, suffix_of
 from everlearn.io.records import BadRecords, Batch, Records, as_number, format_of, open_records
 from everlearn.io.records.base import Writer
 from everlearn.io.records.lines import JsonWriter

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from everlearn.core import model_file
+from everlearn.core.reading import Progress
 from everlearn.io.documents import Documents
-from everlearn.io.reading import Progress
 from everlearn.io.records import BadRecords
 from everlearn.jobs.shards import Engine, Shard, key_of, portable
 from everlearn.stream import StreamModel

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from everlearn.core import model_file
 from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Progress
 from everlearn.io.documents import Documents
 from everlearn.io.output import writing
-from everlearn.io.reading import Progress
 from everlearn.io.records import BadRecords, Batch, Records
 from everlearn.io.records.base import spelled
 from everlearn.jobs.models import load_model

@@ -15,9 +15,9 @@ import xxhash
 
 import everlearn
 from everlearn.core.errors import EverlearnError, explaining, needing_extra
+from everlearn.core.reading import Input, is_url
 from everlearn.core.threads import thread_count
 from everlearn.io.documents import Documents
-from everlearn.io.reading import Input, is_url
 from everlearn.io.records import BadRecords
 from everlearn.jobs.resuming import Task, run_once
 

@@ -15,7 +15,7 @@ import xxhash
 from xopen import xopen
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import COMPRESSIONS, UTF16_MARKS, Input, is_url, normalised
+from everlearn.core.reading import COMPRESSIONS, UTF16_MARKS, Input, is_url, normalised
 
 _BLOCK = 1 << 18
 _LONGEST_LINE = 1 << 20

@@ -13,7 +13,7 @@ from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.io.reading import as_bytes
+from everlearn.core.reading import as_bytes
 from everlearn.logs import folding
 from everlearn.logs.lines import Line
 from everlearn.logs.slots import Codes, Wildcards, stronger_half

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from everlearn.core.errors import ConflictError, EverlearnError, explaining
 from everlearn.core.model_file import locked
-from everlearn.io.reading import Input, as_bytes
+from everlearn.core.reading import Input, as_bytes
 from everlearn.io.records.lines import parse_object, value_of
 from everlearn.logs.events import Event, Events
 from everlearn.logs.following import FollowedStream, Lines, followers

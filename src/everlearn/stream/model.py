@@ -16,11 +16,11 @@ from everlearn.core.display import human_size
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
+from everlearn.core.reading import Progress, as_bytes, as_texts
 from everlearn.core.sources import Fingerprint, Ledger, Source
 from everlearn.core.threads import thread_count
 from everlearn.io.documents import Documents, find_documents
 from everlearn.io.finding import Paths
-from everlearn.io.reading import Progress, as_bytes, as_texts
 from everlearn.io.records import BadRecords
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.io.reading import as_bytes
+from everlearn.core.reading import as_bytes
 
 
 class Bigram:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from everlearn.bench.domains import Domain
 from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import Input
 from everlearn.io.archives import labelled_part
-from everlearn.io.reading import Input
 
 _IMAGE, _SIDE = 28, 32
 

@@ -11,7 +11,7 @@ from everlearn.bench.continual.bigram import Bigram
 from everlearn.bench.domains import Domain, TextLearner
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
-from everlearn.io.reading import as_bytes
+from everlearn.core.reading import as_bytes
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError, needing_extra, one_of, real_number, whole_number
-from everlearn.io.reading import as_bytes, as_texts
+from everlearn.core.reading import as_bytes, as_texts
 
 with needing_extra("torch", "The Transformer baseline"):
     import torch

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter, ValidationError
 from everlearn.bench.report.page import SIGNATURE, render
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
+from everlearn.core.reading import Input
 from everlearn.io.output import writing
-from everlearn.io.reading import Input
 from everlearn.jobs.experiments.results import Results
 
 _LARGEST_FILE = 256 << 20

@@ -10,7 +10,7 @@ A plain text file has one field, which answers to any name: the line.
 """
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Input, suffix_of
+from everlearn.core.reading import Input, suffix_of
 from everlearn.io.records.base import BadRecords, Batch, Fields, Records
 from everlearn.io.records.delimited import DelimitedRecords, column_names
 from everlearn.io.records.lines import JsonRecords, TextRecords

@@ -11,7 +11,7 @@ from typing import IO, Any, ClassVar
 import orjson
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Input, Progress
+from everlearn.core.reading import Input, Progress
 from everlearn.io.records.values import converted
 
 Fields = Mapping[str, Callable[[Any], Any]]

@@ -9,9 +9,9 @@ from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import IO
 
+from everlearn.core import reading
 from everlearn.core.errors import EverlearnError
-from everlearn.io import reading
-from everlearn.io.reading import Input, Progress, as_bytes, suffix_of
+from everlearn.core.reading import Input, Progress, as_bytes, suffix_of
 from everlearn.io.records.base import Batch, Records, Writer, locate, spelled
 from everlearn.io.records.lines import to_json
 

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Progress, as_bytes
+from everlearn.core.reading import Progress, as_bytes
 from everlearn.io.records.base import Batch, MissingFieldError, Records, Writer, locate, spelled
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import IO, Any
 
+from everlearn.core import reading
 from everlearn.core.errors import EverlearnError, needing_extra
-from everlearn.io import reading
-from everlearn.io.reading import Progress
+from everlearn.core.reading import Progress
 from everlearn.io.records.base import Batch, Records, Writer, locate
 from everlearn.io.records.lines import to_json, value_of
 

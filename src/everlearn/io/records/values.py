@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from everlearn.io.reading import as_bytes
+from everlearn.core.reading import as_bytes
 
 _KINDS = {type(None): "null", dict: "an object", list: "a list", bool: "true or false"}
 
