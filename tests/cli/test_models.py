@@ -56,5 +56,5 @@ def test_classifiers_merge_and_other_kinds_say_why_not(command):
     command("learn", "text", stdin=b"some text")
     SDM(64, 100).save("memory")
     assert command("merge", "new", "a", "text").refused("'stream' model, and a a 'classifier'")
-    assert command("merge", "new", "memory", "memory").refused("only stream models and classifiers")
+    assert command("merge", "new", "memory", "memory").refused("stream models and classifiers merge")
     assert sorted(os.listdir()) == ["a", "b", "both", "memory", "text"]

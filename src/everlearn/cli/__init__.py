@@ -34,7 +34,9 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
     commands=[
         demo.demo,
         learn.learn,
+        learn.unlearn,
         models.merge,
+        models.compact,
         score.score,
         stream.complete,
         models.info,

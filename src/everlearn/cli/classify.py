@@ -18,6 +18,7 @@ from everlearn.cli.inputs import (
     bad_records,
     field_option,
     model_argument,
+    model_location_argument,
     options,
     or_standard_input,
     paths_argument,
@@ -37,7 +38,6 @@ _BATCHES_AT_ONCE = 16
 _log = logging.getLogger(__name__)
 
 _text_options = options(
-    model_argument,
     paths_argument,
     field_option,
     click.option(
@@ -51,6 +51,7 @@ _label_option = click.option(
     "--label", metavar="NAME", help="The field that holds the label.  [default: label]"
 )
 _example_options = options(
+    model_argument,
     _text_options,
     _label_option,
     click.option("--weight", metavar="NAME", help="A field that says how much each one counts."),
@@ -102,14 +103,15 @@ def unlearn(model_path: Path, **reading: Any) -> None:
 
 
 @classify.command()
+@model_location_argument
 @_text_options
 @click.option("-k", "--top", type=click.IntRange(min=1), default=1, help="The most labels to give.")
 @_threshold_option
 @json_option
-def predict(model_path: Path, top: int, threshold: float, as_json: bool, **reading: Any) -> None:
+def predict(location: str, top: int, threshold: float, as_json: bool, **reading: Any) -> None:
     """Print a line for each text: its labels and their confidences, between tabs."""
-    model, cell = everlearn.Classifier.load(model_path), cache(_cell)
-    for name, batch in _batches(model_path, labelled=False, **reading):
+    model, cell = everlearn.Classifier.load(location), cache(_cell)
+    for name, batch in _batches(location, labelled=False, **reading):
         answers, lines = model.rank([example.text for example in batch], top, threshold), []
         for example, ranked in zip(batch, answers, strict=True):
             if as_json:
@@ -129,16 +131,16 @@ def predict(model_path: Path, top: int, threshold: float, as_json: bool, **readi
 @_threshold_option
 @click.option("--by-label", is_flag=True, help="Add each label's precision and recall.")
 @json_option
-def test(model_path: Path, threshold: float, by_label: bool, as_json: bool, **reading: Any) -> None:
+def test(location: str, threshold: float, by_label: bool, as_json: bool, **reading: Any) -> None:
     """Measure MODEL on labelled texts. A text with several labels is right if it gets any.
 
     Where MODEL lacks a text's label, the right answer is none, which needs a --threshold.
     """
     from everlearn.classify.scorecard import Scorecard
 
-    model = everlearn.Classifier.load(model_path)
+    model = everlearn.Classifier.load(location)
     card = Scorecard(set(map(str, model.classes_)))
-    for _, batch in _batches(model_path, **reading):
+    for _, batch in _batches(location, **reading):
         answers = model.predict([example.text for example in batch], threshold)
         for example, answer in zip(batch, answers, strict=True):
             card.add(example.labels, None if answer is None else str(answer))
@@ -155,11 +157,11 @@ def test(model_path: Path, threshold: float, by_label: bool, as_json: bool, **re
 
 
 @classify.command()
-@model_argument
+@model_location_argument
 @json_option
-def labels(model_path: Path, as_json: bool) -> None:
+def labels(location: str, as_json: bool) -> None:
     """List MODEL's labels, and how many examples each has."""
-    model = everlearn.Classifier.load(model_path)
+    model = everlearn.Classifier.load(location)
     rows = list(zip(model.classes_.tolist(), model.class_count_.tolist(), strict=True))
     if not as_json:
         print_table([(label, f"{count:,.10g}") for label, count in rows])
@@ -211,7 +213,7 @@ def _editing(path: Path, new: Callable[[], "Classifier"] | None = None) -> Itera
 
 
 def _batches(
-    model_path: Path,
+    model_path: str | Path,
     paths: tuple[str, ...],
     field: str | None,
     format: str | None,

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from everlearn.cli.terminal import print_json, printable
+from everlearn.core.contracts import ScoresBytes
 from everlearn.core.documents import Documents
-from everlearn.core.errors import EverlearnError
 from everlearn.core.records import BadRecords
 
 _LEVELS = 2, 5, 9
@@ -28,9 +28,10 @@ _MARKS = " .+^"
 """For output without colour, on a line below the text."""
 
 
-def explain_lines(model: Any, inputs: list[Documents], bad: BadRecords, as_json: bool) -> None:
-    if not hasattr(model, "surprise"):
-        raise EverlearnError(f"a {model.kind} model cannot --explain; `watch` marks its spans")
+def explain_lines(
+    model: ScoresBytes, inputs: list[Documents], bad: BadRecords, as_json: bool
+) -> None:
+    """Print each line or record with the surprise of its characters."""
     in_colour = "FORCE_COLOR" in os.environ or (
         sys.stdout.isatty() and "NO_COLOR" not in os.environ
     )

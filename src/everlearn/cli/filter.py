@@ -3,11 +3,20 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from everlearn.cli import inputs as given
+
+if TYPE_CHECKING:
+    from everlearn.core.documents import Documents
+    from everlearn.core.reading import Progress
+    from everlearn.jobs.bounds import Bounds
+    from everlearn.jobs.filtering import Counts
+
+_LARGE_INPUT_BYTES = 10_000_000
+"""A byte model takes several seconds over this much."""
 
 _log = logging.getLogger(__name__)
 
@@ -18,10 +27,16 @@ _log = logging.getLogger(__name__)
 @click.option("--max", type=float, help="Keep scores of at most this.")
 @click.option("--min-percentile", type=float, help="Reject this percent of the lowest scores.")
 @click.option("--max-percentile", type=float, help="Keep this percent of the lowest scores.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the percentiles' sample.")
 @click.option(
-    "--minus", type=Path, metavar="MODEL", help="Score by the difference from this general one."
+    "--max-repetition",
+    type=float,
+    metavar="SHARE",
+    help="Keep texts of which at most this share, from 0 to 1, repeats an earlier part.",
 )
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the percentiles' sample.")
+@click.option("--minus", metavar="MODEL", help="Score by the difference from this general one.")
+@given.adapt_option
+@click.option("--perplexity", is_flag=True, help="Also write the perplexity for each word.")
 @click.option("--scored", is_flag=True, help="Cut by the scores in the records; give no MODEL.")
 @click.option(
     "--score-field", metavar="NAME", help="[default: bits_per_byte; with --minus, difference]"
@@ -34,7 +49,9 @@ _log = logging.getLogger(__name__)
 @given.engine_options
 def filter_command(
     arguments: tuple[str, ...],
-    minus: Path | None,
+    minus: str | None,
+    adapt: bool,
+    perplexity: bool,
     scored: bool,
     score_field: str | None,
     output: str | None,
@@ -47,27 +64,34 @@ def filter_command(
     threads: int | None,
     workers: int | None,
     cluster: str | None,
-    **bounds: Any,
+    **limits: Any,
 ) -> None:
     """Keep the records whose scores lie within bounds, and write each score into its record.
 
     Low scores are the familiar ones. With no bound, every record is scored and kept. Each PATH is a
     file, a folder, a glob, a URL, or - for standard input, which is the default.
     """
+    from everlearn.core.contracts import Completes
+    from everlearn.core.documents import DEFAULT_FIELD
     from everlearn.jobs.bounds import Bounds
-    from everlearn.jobs.filtering import Filter, default_score_field
+    from everlearn.jobs.filtering import Filter
+    from everlearn.jobs.measures import Measures, default_score_field
     from everlearn.jobs.scoring import SavedModel
 
-    if (minus and scored) or not (arguments or scored):
-        raise click.UsageError("give either a MODEL or --scored")
-    score_field = score_field or default_score_field(minus is not None)
-    if score_field.casefold() == (field or "text").casefold():
-        raise click.UsageError("--score-field would replace the text")
+    if (scored and (minus or adapt)) or not (arguments or scored):
+        raise click.UsageError("give either a MODEL or --scored, which takes no --minus or --adapt")
+    score_field, text_field = (
+        score_field or default_score_field(bool(minus)),
+        field or DEFAULT_FIELD,
+    )
     sharded, kept = bool(workers or cluster), None if output in (None, "-") else Path(str(output))
-    models = [] if scored else [Path(arguments[0]), *filter(None, [minus])]
-    saved = [SavedModel(path, threads or (1 if sharded else None)) for path in models]
+    bounds, models = Bounds(**limits), [] if scored else [arguments[0], *filter(None, [minus])]
+    saved = [SavedModel(each, threads or (1 if sharded else None), adapt) for each in models]
     own, general, *_ = *saved, None, None
-    job = Filter(Bounds(**bounds), own, general, score_field, as_json)
+    measures = Measures(own, general, score_field, perplexity, bounds.max_repetition is not None)
+    if text_field.casefold() in map(str.casefold, measures.fields):
+        raise click.UsageError(f"writing the field {text_field!r} would replace the text")
+    job = Filter(bounds, measures, as_json, text_field)
     inputs = given.documents_in(arguments[not scored :], score_field if scored else field, format)
     to_folder = kept and (
         kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)
@@ -78,15 +102,53 @@ def filter_command(
     if to_folder:
         outputs = [root / name for root in outputs if root for name in job.output_names(inputs)]
     given.protect(inputs, models, [*outputs, *filter(None, [bad_path])])
+    is_slow = own is not None and issubclass(own.model_class, Completes)
+    mention = _mentioning_words(inputs) if is_slow else None
     with given.bad_records(max_bad, bad_path) as bad:
         if kept and to_folder:
             engine = given.engine(workers if sharded else 1, cluster)
             counts = job.in_shards(inputs, kept, rejects, bad, engine)
         else:
             with given.reading_bar("Filtering", inputs, shown=kept is not None) as advance:
-                counts = job.run(inputs, kept, rejects, bad, advance)
-    _log.info(
-        "Read %d records: %d kept, %d rejected, %d bad.",
-        counts.kept + counts.rejected + bad.count,
-        *(counts.kept, counts.rejected, bad.count),
-    )
+                counts = job.run(inputs, kept, rejects, bad, _telling(advance, mention))
+    _summarise(counts, bounds, bad.count)
+
+
+def _mentioning_words(inputs: list["Documents"]) -> "Progress | None":
+    """Mention the quicker preset once: now for large files, or when a pipe proves large."""
+    sizes, total = [documents.source.size for documents in inputs], 0
+
+    def add(size: int) -> None:
+        nonlocal total
+        if total < _LARGE_INPUT_BYTES <= total + size:
+            _log.info("A model made with `learn --preset words` filters many times as fast.")
+        total += size
+
+    add(sum(filter(None, sizes)))
+    return add if None in sizes else None
+
+
+def _telling(*listeners: "Progress | None") -> "Progress":
+    def tell(size: int) -> None:
+        for listener in filter(None, listeners):
+            listener(size)
+
+    return tell
+
+
+def _summarise(counts: "Counts", bounds: "Bounds", bad: int) -> None:
+    reasons = {
+        "below_min": ("below the lower bound", (bounds.min, bounds.min_percentile)),
+        "above_max": ("above the upper bound", (bounds.max, bounds.max_percentile)),
+        "repetitive": ("as repetitive", (bounds.max_repetition,)),
+        "empty": ("as empty", ()),
+    }
+    rejections = [
+        f"{counts[verdict]} {reason}"
+        for verdict, (reason, limits) in reasons.items()
+        if counts[verdict] or any(limit is not None for limit in limits)
+    ]
+    if rejections:
+        _log.info("Rejected %s.", ", ".join(rejections))
+    read, kept = counts.total(), counts["kept"]
+    _log.info("Read %d records: %d kept, %d rejected, %d bad.", read + bad, kept, read - kept, bad)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from everlearn.cli.bench.options import seeds_option, suite_command
+from everlearn.cli.inputs import writable_model
 from everlearn.cli.terminal import json_option, print_json, print_table
 from everlearn.core.errors import EverlearnError
 
@@ -177,7 +178,7 @@ def train(
     changes = {"readout.kind": readout, "seed": seed}
     opened = _open(model, (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None)))
     in_place = output is None and _is_saved(model)
-    output = Path(model) if in_place else output or Path(f"{Path(model).stem}.graph")
+    output = writable_model(model) if in_place else output or Path(f"{Path(model).stem}.graph")
     _check_output(output, [data, test, None if in_place else model], overwrite or in_place)
     taught, held = _read(opened, data, inputs, **columns)
     if test:
@@ -314,8 +315,10 @@ def _answer(
 
 def _is_saved(model: str) -> bool:
     """A saved graph opens with its header's length, whose top bytes are zero. Text has no zeros."""
-    from everlearn.core.reading import Input
+    from everlearn.core.reading import Input, is_url
 
+    if is_url(model):
+        return True
     return Path(model).is_file() and Path(model).suffix != ".toml" and Input(model).is_binary()
 
 

@@ -1,8 +1,8 @@
 """The arguments and options that say what to read, and where a job runs."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,27 @@ from everlearn.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
     from everlearn.core.documents import Documents
+    from everlearn.core.reading import Progress
     from everlearn.core.records import BadRecords
     from everlearn.jobs.shards import Engine
 
 Command = Callable[..., Any]
 
-model_argument = click.argument("model_path", metavar="MODEL", type=Path)
+
+def writable_model(location: str) -> Path:
+    """The type of an argument that names a model to be written."""
+    from everlearn.core.model_file import writable
+
+    return writable(location)
+
+
+model_argument = click.argument("model_path", metavar="MODEL", type=writable_model)
+"""For a command that changes the model."""
+model_location_argument = click.argument("location", metavar="MODEL")
+"""For a command that only reads it, and so takes a URL too, which a Path would spoil."""
+adapt_option = click.option(
+    "--adapt", is_flag=True, help="Also count the text being scored, which makes repeats cheap."
+)
 paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1)
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), help="[default: one for each processor]"
@@ -74,7 +89,9 @@ def documents_in(
     return find_documents(or_standard_input(paths), field, format)
 
 
-def protect(inputs: list["Documents"], models: list[Path], outputs: list[Path | None]) -> None:
+def protect(
+    inputs: list["Documents"], models: Sequence[str | Path], outputs: list[Path | None]
+) -> None:
     """Refuse outputs that would replace an input or a model."""
     from everlearn.core.output import refuse_overwriting
 
@@ -96,7 +113,9 @@ def engine(workers: int | None, cluster: str | None) -> "Engine":
     return Engine(workers, cluster)
 
 
-def reading_bar(label: str, inputs: list["Documents"], shown: bool = True) -> Any:
+def reading_bar(
+    label: str, inputs: list["Documents"], shown: bool = True
+) -> AbstractContextManager["Progress | None"]:
     if not shown:
         return nullcontext()
     sizes = [documents.source.size for documents in inputs]

@@ -1,8 +1,8 @@
-"""The `learn` command."""
+"""The `learn` and `unlearn` commands."""
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +12,7 @@ from everlearn.cli.terminal import human_size, parse_size
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
+    from everlearn.core.contracts import LearnsLines, TextModel
     from everlearn.core.documents import Documents
     from everlearn.core.records import BadRecords
 
@@ -26,15 +27,22 @@ max_size_option = click.option(
 
 
 @click.command()
-@given.model_argument
+@given.model_location_argument
 @given.paths_argument
-@click.option("-o", "--output", type=Path, help="Save to this new file, and leave MODEL as it is.")
+@click.option(
+    "-o",
+    "--output",
+    type=given.writable_model,
+    help="Save to this new file, and leave MODEL as it is.",
+)
 @click.option(
     "--preset",
     metavar="NAME",
-    help="default; fast, which is smaller and quicker; logs, for `everlearn watch`; or paper, "
+    help="default, which predicts byte by byte; fast, which is smaller and quicker; words, which "
+    "is far quicker, suits filtering and can unlearn; logs, for `everlearn watch`; or paper, "
     "which is CMP as published and takes minutes for each file.",
 )
+@click.option("--order", type=int, help="For the words preset: 2 to 5 words.  [default: 3]")
 @max_size_option
 @click.option("--again", is_flag=True, help="Learn files even if they were learned before.")
 @given.record_options
@@ -45,15 +53,17 @@ max_size_option = click.option(
     metavar="SECONDS",
     help="How often to keep progress, from which the same command resumes.",
 )
+@given.threads_option
 @given.engine_options
 @click.option("--shards", type=click.IntRange(min=1), help="[default: one for each worker or GiB]")
 @click.option("--steps", type=click.IntRange(min=1), help="For the paper preset.  [default: 6000]")
 @click.option("--device", help="For the paper preset: cpu or cuda.  [default: cpu]")
 def learn(
-    model_path: Path,
+    location: str,
     paths: tuple[str, ...],
     output: Path | None,
     preset: str | None,
+    order: int | None,
     max_size: int | None,
     again: bool,
     field: str | None,
@@ -61,6 +71,7 @@ def learn(
     max_bad: int,
     bad_path: Path | None,
     checkpoint: float,
+    threads: int | None,
     workers: int | None,
     cluster: str | None,
     shards: int | None,
@@ -71,34 +82,40 @@ def learn(
 
     Each PATH is a file, a folder, a glob, a URL, or - for standard input, which is the default.
     """
+    from everlearn.core.contracts import LearnsDomains, LearnsLines, LearnsSources, UsesThreads
     from everlearn.core.model_file import locked
+    from everlearn.core.threads import thread_count
     from everlearn.jobs.learning import Learning
 
-    inputs, target = given.documents_in(paths, field, format), output or model_path
-    given.protect(inputs, [model_path, target], [bad_path] if bad_path else [])
+    target, sharded = output or given.writable_model(location), bool(workers or cluster or shards)
+    inputs = given.documents_in(paths, field, format)
+    given.protect(inputs, [location, target], [bad_path] if bad_path else [])
     # Held from load to save, so that a second writer continues from this one's result.
     with locked(target), given.bad_records(max_bad, bad_path) as bad:
-        if target.exists() and target.resolve() != model_path.resolve():
+        if target.exists() and target.resolve() != Path(location).resolve():
             raise EverlearnError(
                 f"{target} already exists; learn into it, or choose a new --output"
             )
-        origin = model_path if output or model_path.exists() else None
-        model = open_model(origin, preset, max_size)
-        if model.kind != "stream" and (workers or cluster or shards):
+        origin = location if output or target.exists() else None
+        model = _open_model(origin, preset, order, max_size)
+        if isinstance(model, UsesThreads):
+            model.threads = thread_count(threads)
+        if sharded and not isinstance(model, LearnsSources):
             raise EverlearnError(f"a {model.preset} model cannot be learned in shards")
-        if model.kind == "cmp":
+        if isinstance(model, LearnsDomains):
             learn_domains(model.to(device or "cpu"), target, inputs, bad, steps)
             return
         if steps or device:
             raise EverlearnError("--steps and --device are only for the paper preset")
-        if model.kind == "logs":
+        if isinstance(model, LearnsLines):
             _learn_lines(model, inputs, bad)
             model.save(target)
             _log.info("%s has learned %s lines.", target, f"{model.lines_learned:,}")
             return
+        assert isinstance(model, LearnsSources)
         job, before = Learning(model, origin, target, inputs, again, bad), model.bytes_learned
-        if workers or cluster or shards:
-            model = job.in_shards(given.engine(workers, cluster), shards)
+        if sharded:
+            model = job.in_shards(given.engine(workers, cluster), shards, threads or 1)
         else:
             with given.reading_bar("Learning", inputs) as advance:
                 model = job.in_turn(checkpoint, advance)
@@ -109,21 +126,72 @@ def learn(
     _log.info("Learned %s. %s takes %s.", human_size(learned), target, human_size(model.size))
 
 
-def open_model(path: Path | None, preset: str | None, max_size: int | None) -> Any:
+@click.command()
+@given.model_argument
+@given.paths_argument
+@given.record_options
+def unlearn(
+    model_path: Path,
+    paths: tuple[str, ...],
+    field: str | None,
+    format: str | None,
+    max_bad: int,
+    bad_path: Path | None,
+) -> None:
+    """Take files out of a words model, as if it had never learned them.
+
+    Each must hold the whole text of a source that `everlearn info` lists. If one does not, nothing
+    changes. Each PATH is a file, a folder, a glob, a URL, or - for standard input.
+    """
+    from everlearn.core.contracts import LearnsExamples, Unlearns
+    from everlearn.core.model_file import locked
+    from everlearn.jobs.models import class_of, lacking
+
+    found = class_of(model_path)
+    if issubclass(found, LearnsExamples):
+        raise lacking(model_path, found, "unlearn files; use `everlearn classify unlearn`")
+    if not issubclass(found, Unlearns):
+        raise lacking(model_path, found, "unlearn; one made with `--preset words` can")
+    inputs = given.documents_in(paths, field, format)
+    given.protect(inputs, [model_path], [bad_path] if bad_path else [])
+    with locked(model_path), given.bad_records(max_bad, bad_path) as bad:
+        model = found.load(model_path)
+        with given.reading_bar("Unlearning", inputs) as advance:
+            removed = model.unlearn_documents(inputs, bad, advance)
+        model.save(model_path)
+    size = human_size(sum(source.size for source in removed))
+    _log.info("Unlearned %s. %s takes %s.", size, model_path, human_size(model_path.stat().st_size))
+
+
+def _open_model(
+    location: str | None, preset: str | None, order: int | None, max_size: int | None
+) -> "TextModel":
     """The model in a file, with any new settings, or else a new one."""
+    from everlearn.core.contracts import CountsNgrams, Grows
+    from everlearn.core.model_file import located
     from everlearn.jobs.models import load_model, new_model
 
-    model = new_model(preset or "default", max_size) if path is None else load_model(path)
+    model = (
+        load_model(location)
+        if location
+        else new_model(preset or "default", order=order, max_size=max_size)
+    )
+    name = location and located(location).name
     if preset not in (None, model.preset):
-        raise EverlearnError(f"{path} has the preset {model.preset!r}, which cannot be changed")
+        raise EverlearnError(f"{name} has the preset {model.preset!r}, which cannot be changed")
+    if order is not None:
+        if not isinstance(model, CountsNgrams):
+            raise EverlearnError("--order is only for the words preset")
+        if order != model.order:
+            raise EverlearnError(f"{name} has the order {model.order}, which cannot be changed")
     if max_size is not None:
-        if model.kind == "cmp":
-            raise EverlearnError("the paper preset has a fixed size; drop --max-size")
+        if not isinstance(model, Grows):
+            raise EverlearnError(f"the {model.preset} preset has a fixed size; drop --max-size")
         model.max_size = max_size
     return model
 
 
-def _learn_lines(model: Any, inputs: list["Documents"], bad: "BadRecords") -> None:
+def _learn_lines(model: "LearnsLines", inputs: list["Documents"], bad: "BadRecords") -> None:
     with given.reading_bar("Learning", inputs) as advance:
         for documents in inputs:
             for batch in documents.records(bad).batches(advance):

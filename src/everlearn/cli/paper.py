@@ -8,7 +8,7 @@ from everlearn.cli.terminal import human_size, progress_bar
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.cmp import CMP
+    from everlearn.core.contracts import LearnsDomains
     from everlearn.core.documents import Documents
     from everlearn.core.records import BadRecords
 
@@ -18,10 +18,14 @@ _log = logging.getLogger(__name__)
 
 
 def learn_domains(
-    model: "CMP", target: Path, inputs: list["Documents"], bad: "BadRecords", steps: int | None
+    model: "LearnsDomains",
+    target: Path,
+    inputs: list["Documents"],
+    bad: "BadRecords",
+    steps: int | None,
 ) -> None:
     """Learn each input as one domain, and save after each, since one takes minutes."""
-    steps = steps or model.settings["steps"]
+    steps = steps or model.steps
     for documents, text in zip(inputs, _read(inputs, bad), strict=True):
         if not text:
             _log.warning("Skipped %s: empty", documents.source.name)

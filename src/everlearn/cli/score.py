@@ -11,20 +11,22 @@ from everlearn.cli.terminal import json_option
 
 
 @click.command()
-@given.model_argument
+@given.model_location_argument
 @given.paths_argument
 @click.option("--by", type=click.Choice(["file", "line"]), default="file", help="What to score.")
 @click.option("--explain", is_flag=True, help="Show each line, coloured by surprise.")
+@given.adapt_option
 @json_option
 @click.option("-o", "--output", type=Path, help="Write to this file, or with shards this folder.")
 @given.record_options
 @given.threads_option
 @given.engine_options
 def score(
-    model_path: Path,
+    location: str,
     paths: tuple[str, ...],
     by: str,
     explain: bool,
+    adapt: bool,
     as_json: bool,
     output: Path | None,
     field: str | None,
@@ -40,19 +42,22 @@ def score(
     Low means familiar. Each PATH is a file, a folder, a glob, a URL, or - for standard input, which
     is the default. Of records, --by line scores each one.
     """
+    from everlearn.core.contracts import ScoresBytes
     from everlearn.core.output import writing
     from everlearn.jobs.scoring import SavedModel, Scoring
 
     inputs, sharded = given.documents_in(paths, field, format), bool(workers or cluster)
-    given.protect(inputs, [model_path], [output, *filter(None, [bad_path])])
-    model = SavedModel(model_path, threads or (1 if sharded else None))
-    job = Scoring(model, by == "line" or model.kind == "logs", as_json)
+    given.protect(inputs, [location], [output, *filter(None, [bad_path])])
+    model = SavedModel(location, threads or (1 if sharded else None), adapt)
+    job = Scoring(model, by == "line", as_json)
     with given.bad_records(max_bad, bad_path) as bad:
         if explain:
             from everlearn.cli.explain import explain_lines
 
             if output or sharded:
                 raise click.UsageError("--explain is for the terminal: drop --output and shards")
+            if not isinstance(model.loaded, ScoresBytes):
+                raise model.cannot("--explain; `watch` marks its spans")
             explain_lines(model.loaded, inputs, bad, as_json)
         elif not sharded:
             job.write(inputs, output, bad)

@@ -1,12 +1,10 @@
 """The `complete` command, and the options of a stream model."""
 
 import os
-from pathlib import Path
 
 import click
 
-import everlearn
-from everlearn.cli.inputs import model_argument, options
+from everlearn.cli.inputs import model_location_argument, options
 from everlearn.cli.learn import max_size_option
 from everlearn.cli.terminal import json_option, print_json, printable
 
@@ -17,17 +15,23 @@ model_options = options(
 
 
 @click.command()
-@model_argument
+@model_location_argument
 @click.argument("text")
 @click.option("-n", "--max-bytes", type=click.IntRange(min=0), default=80, help="How much to add.")
 @click.option("-t", "--temperature", default=0.0, help="0 is greedy; 1 samples the model as it is.")
 @click.option("--seed", type=int, help="Makes sampling repeatable.")
 @json_option
 def complete(
-    model_path: Path, text: str, max_bytes: int, temperature: float, seed: int | None, as_json: bool
+    location: str, text: str, max_bytes: int, temperature: float, seed: int | None, as_json: bool
 ) -> None:
     """Print TEXT and what the model expects to follow it."""
-    model = everlearn.StreamModel.load(model_path)
+    from everlearn.core.contracts import Completes
+    from everlearn.jobs.models import lacking, text_class_of
+
+    found = text_class_of(location)
+    if not issubclass(found, Completes):
+        raise lacking(location, found, "complete text; the presets default and fast can")
+    model = found.load(location)
     prefix = os.fsencode(text)
     completion = model.complete(prefix, max_bytes, temperature=temperature, seed=seed)
     if as_json:

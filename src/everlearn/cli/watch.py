@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from everlearn.cli import inputs as given
-from everlearn.cli.learn import max_size_option, open_model
+from everlearn.cli.learn import max_size_option
 from everlearn.cli.signals import ending_signals
 from everlearn.cli.terminal import json_option, print_json, printable
 from everlearn.core.errors import EverlearnError
@@ -65,7 +65,9 @@ def watch(
     from everlearn.core import model_file
     from everlearn.core.finding import find_inputs
     from everlearn.core.output import refuse_overwriting
+    from everlearn.jobs.logs import LogModel
     from everlearn.jobs.logs.watching import Watch, accept
+    from everlearn.jobs.models import class_of
 
     if accepted:
         done = accept(model_path, list(accepted))
@@ -75,12 +77,13 @@ def watch(
     inputs = find_inputs(given.or_standard_input(paths))
     refuse_overwriting([source.location for source in inputs], [None])
     with model_file.locked(model_path, wait=False), _stopping_on_signals() as stop:
-        if model_path.exists() and model_file.identify(model_path)[0] != "logs":
+        if model_path.exists() and not issubclass(class_of(model_path), LogModel):
             raise EverlearnError(
                 f"{model_path} was not made for logs; name a new file, or first make one with "
                 "`everlearn learn --preset logs`"
             )
-        model = open_model(model_path if model_path.exists() else None, "logs", max_size)
+        model = LogModel.load(model_path) if model_path.exists() else LogModel(max_size)
+        model.max_size = model.max_size if max_size is None else max_size
         model.warm_up = model.warm_up if warm_up is None else warm_up
         model.patience = patience * _DAY if patience else model.patience
         if model.lines_learned < model.warm_up:

@@ -1,11 +1,13 @@
 """A datatrove filter."""
 
+import math
 from typing import Any
 
 from everlearn.core.errors import needing_extra
-from everlearn.core.paths import PathLike, as_path
-from everlearn.jobs.bounds import Bounds
-from everlearn.jobs.filtering import default_score_field, filter_scores
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import as_bytes
+from everlearn.jobs.bounds import VERDICTS, Bounds
+from everlearn.jobs.measures import REPETITION, Measures, default_score_field
 from everlearn.jobs.scoring import SavedModel
 
 with needing_extra("datatrove", "The datatrove filter"):
@@ -18,11 +20,15 @@ class EverlearnFilter(BaseFilter):  # type: ignore[misc]
     Each document's score goes into its metadata. Models are loaded where the step first runs.
 
     Args:
-        model: the path of a saved model.
-        min, max: inclusive bounds. With neither, every document is scored and kept.
-        minus: the path of a general model, to score by the difference from it.
+        model: the path or URL of a saved model.
+        min, max: inclusive bounds. With no bound, every document is scored and kept.
+        minus: likewise a general model, to score by the difference from it.
         score_field: the score's name in the metadata: "bits_per_byte", or "difference".
         threads: for each task. datatrove's workers usually fill the processors already.
+        max_repetition: the most of a text that may repeat, from 0 to 1. The share goes into the
+            metadata as "repetition".
+        perplexity: also put the perplexity for each word there, as "perplexity".
+        adapt: also count the text being scored, which only byte models can.
     """
 
     name = "everlearn"
@@ -37,23 +43,30 @@ class EverlearnFilter(BaseFilter):  # type: ignore[misc]
         threads: int | None = 1,
         exclusion_writer: Any = None,
         batch_size: int = 256,
+        *,
+        max_repetition: float | None = None,
+        perplexity: bool = False,
+        adapt: bool = False,
     ) -> None:
         super().__init__(exclusion_writer, batch_size)
-        self.bounds = Bounds(min, max)
+        self.bounds = Bounds(min, max, max_repetition=max_repetition)
         self.score_field = score_field or default_score_field(minus is not None)
-        paths = [model] if minus is None else [model, minus]
-        self._models = [SavedModel(as_path(path), threads) for path in paths]
+        own = SavedModel(model, threads, adapt)
+        general = None if minus is None else SavedModel(minus, threads, adapt)
+        repetition = max_repetition is not None
+        self._measures = Measures(own, general, self.score_field, perplexity, repetition)
 
     def filter(self, doc: Any) -> bool | tuple[bool, str]:
+        """True to keep a document, or else False and the reason."""
         return self.filter_batch([doc])[0]
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
-        models = [saved.loaded for saved in self._models]
-        scores = filter_scores([doc.text for doc in batch], *models)
-        results: list[bool | tuple[bool, str]] = []
-        for doc, score, kept in zip(batch, scores.tolist(), self.bounds.keeps(scores), strict=True):
-            doc.metadata[self.score_field] = score if doc.text else None
-            too_low = self.bounds.min is not None and score < self.bounds.min
-            reason = "empty" if not doc.text else "below_min" if too_low else "above_max"
-            results.append(True if kept else (False, reason))
-        return results
+        """What `filter` gives for each document."""
+        texts = [as_bytes(doc.text) for doc in batch]
+        scores = self._measures.scores(texts)
+        columns = self._measures.columns(texts, scores)
+        for field, values in columns.items():
+            for doc, value in zip(batch, values.tolist(), strict=True):
+                doc.metadata[field] = None if math.isnan(value) else value
+        verdicts = self.bounds.verdicts(scores, columns.get(REPETITION))
+        return [(False, VERDICTS[verdict]) if verdict else True for verdict in verdicts.tolist()]

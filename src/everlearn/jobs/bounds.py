@@ -1,4 +1,4 @@
-"""Which scores a filter keeps: those between two bounds, given outright or as percentiles."""
+"""Which records a filter keeps: those within bounds, given outright or as percentiles."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from everlearn.core.errors import EverlearnError
 
 SAMPLE_SIZE = 200_000
+VERDICTS = "kept", "empty", "below_min", "above_max", "repetitive"
+"""What can become of a record. One that fails several bounds gets the first that applies."""
 
 _SCORE_BYTES, _SCORES_READ = 8, 1 << 16
 
@@ -24,11 +26,13 @@ class Bounds:
     max_percentile: float | None = None
     seed: int = 0
     """Of the sample that resolves percentiles."""
+    max_repetition: float | None = None
 
     def __post_init__(self) -> None:
         for low, high, least, most in (
             (self.min, self.max, -math.inf, math.inf),
             (self.min_percentile, self.max_percentile, 0, 100),
+            (None, self.max_repetition, 0, 1),
         ):
             for bound in (low, high):
                 if bound is not None and not least <= bound <= most:
@@ -40,20 +44,27 @@ class Bounds:
     def has_percentiles(self) -> bool:
         return self.min_percentile is not None or self.max_percentile is not None
 
-    def keeps(self, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """NaN, the score of an empty text, passes no bound."""
-        kept = np.ones(len(scores), bool)
-        if self.min is not None:
-            kept &= scores >= self.min
-        if self.max is not None:
-            kept &= scores <= self.max
-        return kept
+    def verdicts(
+        self, scores: NDArray[np.float64], repetition: NDArray[np.float64] | None = None
+    ) -> NDArray[np.int64]:
+        """Each record's place in VERDICTS. NaN, the score of an empty text, passes no bound."""
+        never = np.zeros(len(scores), bool)
+        is_bounded = (self.min, self.max, self.max_repetition) != (None, None, None)
+        failures = [
+            np.isnan(scores) if is_bounded else never,
+            never if self.min is None else scores < self.min,
+            never if self.max is None else scores > self.max,
+            never
+            if self.max_repetition is None or repetition is None
+            else repetition > self.max_repetition,
+        ]
+        return np.select(failures, list(range(1, len(VERDICTS))))
 
     def resolved(self, score_files: list[Path]) -> "Bounds":
         """The same without percentiles, given all of the input's scores as raw float64."""
         sample, low, high = _sample(score_files, self.seed), self.min, self.max
         if not len(sample):  # There is no text, and any bound rejects that.
-            return Bounds(0.0, 0.0)
+            return Bounds(0.0, 0.0, max_repetition=self.max_repetition)
         # The percentiles 0 and 100 bound nothing, though a sample may miss the extremes.
         if self.min_percentile:
             found = float(np.percentile(sample, self.min_percentile))
@@ -61,7 +72,7 @@ class Bounds:
         if self.max_percentile is not None and self.max_percentile < 100:
             found = float(np.percentile(sample, self.max_percentile))
             high = found if high is None else min(high, found)
-        return Bounds(low, high)
+        return Bounds(low, high, max_repetition=self.max_repetition)
 
 
 def _sample(score_files: list[Path], seed: int) -> NDArray[np.float64]:

@@ -5,60 +5,55 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 
-from everlearn.core.documents import Documents
+from everlearn.core.contracts import Scores
+from everlearn.core.documents import DEFAULT_FIELD, Documents
 from everlearn.core.errors import EverlearnError
 from everlearn.core.output import writing
 from everlearn.core.reading import COMPRESSIONS, Input, Progress, suffix_of
-from everlearn.core.records import BadRecords, Batch, Records, as_number, format_of, open_records
-from everlearn.core.records.base import Writer
+from everlearn.core.records import (
+    BadRecords,
+    Batch,
+    Records,
+    as_number,
+    as_text,
+    format_of,
+    open_records,
+)
+from everlearn.core.records.base import Fields, Writer
 from everlearn.core.records.lines import JsonWriter
-from everlearn.jobs.bounds import Bounds
-from everlearn.jobs.scoring import SavedModel, Scores, scored
+from everlearn.jobs.bounds import VERDICTS, Bounds
+from everlearn.jobs.measures import REPETITION, Measures
+from everlearn.jobs.scoring import Result, scored
 from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
 
 _log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Counts:
-    kept: int
-    rejected: int
-
-
-def default_score_field(is_difference: bool) -> str:
-    return "difference" if is_difference else "bits_per_byte"
-
-
-def filter_scores(texts: list[Any], model: Any, minus: Any = None) -> Scores:
-    """Bits per byte, or the difference from a general model if there is one. Empty text has NaN."""
-    if minus is not None and model.kind != "stream":
-        raise EverlearnError(f"only stream models can be compared, not a {model.kind} model")
-    scores = model.score_many(texts) if minus is None else model.difference(texts, minus)
-    scores[~np.fromiter(map(bool, texts), bool, len(texts))] = math.nan
-    return scores
+Counts = Counter[str]
+"""How many records got each of the bounds' VERDICTS."""
 
 
 @dataclass(frozen=True)
 class Filter:
-    """Writes records in order, each with its score in `score_field` and otherwise unchanged.
+    """Writes records in order, each with its measures and otherwise unchanged.
 
-    With no model, the scores are those that the records already hold.
+    With no model, the scores are those that the records already hold, and the text is read only to
+    measure repetition, from `text_field`.
     """
 
     bounds: Bounds
-    model: SavedModel | None
-    minus: SavedModel | None = None
-    score_field: str = "bits_per_byte"
+    measures: Measures
     as_json: bool = False
+    text_field: str = DEFAULT_FIELD
 
     def run(
         self,
@@ -90,22 +85,22 @@ class Filter:
         """Filter each input into a file of the same name in the folders `kept` and `rejects`."""
         job, folder, names = self, kept.absolute() / WORK_FOLDER, self.output_names(inputs)
         inputs, shards = list(map(portable, inputs)), []
-        scores: list[Any] = [None] * len(inputs)
+        score_files: list[Path | None] = [None] * len(inputs)
         if self.bounds.has_percentiles:
             # Keyed without the bounds, so that cutting at another percentile scores nothing again.
-            keys = [key_of(self.model, self.minus, self.score_field, each) for each in inputs]
+            keys = [key_of(self._basis_of_scores(), each) for each in inputs]
             scores = [folder / f"{key}.scores" for key in keys]
             measuring = [
                 Shard(f"scores of {name}", key, partial(self._measure, [each], path), [path])
                 for each, name, key, path in zip(inputs, names, keys, scores, strict=True)
             ]
             list(engine.run(measuring, folder, replace(bad, file=None, quiet=True)))
-            job = self._resolved(scores)
-        for each, name, path in zip(inputs, names, scores, strict=True):
+            job, score_files = self._resolved(scores), [*scores]
+        for each, name, path in zip(inputs, names, score_files, strict=True):
             outputs = [root.absolute() / name for root in (kept, rejects) if root]
             work = partial(job._cut_shard, each, path, outputs)
             shards.append(Shard(name, key_of(job, each, name, len(outputs)), work, outputs))
-        return Counts(*map(sum, zip(*engine.run(shards, folder, bad), strict=True)))
+        return sum(map(Counts, engine.run(shards, folder, bad)), Counts())
 
     def output_names(self, inputs: list[Documents]) -> list[str]:
         """What `in_shards` calls each input's outputs."""
@@ -116,6 +111,10 @@ class Filter:
                 packed = packing.lower() in COMPRESSIONS
                 names[number] = f"{stem}.jsonl{packing}" if packed else f"{name}.jsonl"
         return names
+
+    def _basis_of_scores(self) -> object:
+        """All that decides which records have scores, and what those are."""
+        return self.measures.model, self.measures.minus, list(self._fields_without_model())
 
     def _resolved(self, score_files: list[Path]) -> "Filter":
         bounds = self.bounds.resolved(score_files)
@@ -132,14 +131,14 @@ class Filter:
         progress: Progress | None = None,
     ) -> None:
         with writing(output) as file:
-            for _, _, scores in self._scored(inputs, None, bad, progress):
+            for _, _, scores in self._measured(inputs, self._scores, bad, progress):
                 file.write(scores.tobytes())
 
     def _cut_shard(
         self, documents: Documents, scores: Path | None, outputs: list[Path], bad: BadRecords
-    ) -> tuple[int, ...]:
+    ) -> Counts:
         kept, rejects = [*outputs, None][:2]
-        return astuple(self._cut([documents], scores, kept, rejects, bad))
+        return self._cut([documents], scores, kept, rejects, bad)
 
     def _cut(
         self,
@@ -150,46 +149,57 @@ class Filter:
         bad: BadRecords,
         progress: Progress | None = None,
     ) -> Counts:
-        read = passed = 0
+        counts = np.zeros(len(VERDICTS), np.int64)
         with ExitStack() as stack:
             writers = []
             for output in (kept, *filter(None, [rejects])):
                 file = stack.enter_context(writing(output))
                 make = self._writer(inputs, output)
-                writers.append(stack.enter_context(closing(make(file, self.score_field))))
-            for records, batch, scores in self._scored(inputs, known_scores, bad, progress):
-                keeps = self.bounds.keeps(scores)
-                for writer, chosen in zip(writers, (keeps, ~keeps), strict=False):
-                    writer.write(records, batch.where(chosen.tolist()), scores[chosen].tolist())
+                writers.append(stack.enter_context(closing(make(file, *self.measures.fields))))
+            known = stack.enter_context(known_scores.open("rb")) if known_scores else None
+            measure = partial(self._columns, known)
+            for records, batch, columns in self._measured(inputs, measure, bad, progress):
+                scores = columns[self.measures.score_field]
+                verdicts = self.bounds.verdicts(scores, columns.get(REPETITION))
+                for writer, chosen in zip(writers, (verdicts == 0, verdicts > 0), strict=False):
+                    values = (column[chosen].tolist() for column in columns.values())
+                    writer.write(records, batch.where(chosen.tolist()), *values)
                 if kept is None:
                     writers[0].file.flush()
-                read, passed = read + len(batch), passed + int(keeps.sum())
-        return Counts(passed, read - passed)
+                counts += np.bincount(verdicts, minlength=len(VERDICTS))
+        return Counts(dict(zip(VERDICTS, counts.tolist(), strict=True)))
 
-    def _scored(
+    def _measured(
         self,
         inputs: list[Documents],
-        known_scores: Path | None,
+        measure: Callable[[Batch], Result],
         bad: BadRecords,
         progress: Progress | None,
-    ) -> Iterator[tuple[Records, Batch, Scores]]:
-        with ExitStack() as stack:
-            score: Any = np.array
-            if known_scores:
-                score = partial(_next_scores, stack.enter_context(known_scores.open("rb")))
-            elif self.model:
-                minus = self.minus and self.minus.loaded
-                score = partial(filter_scores, model=self.model.loaded, minus=minus)
-            for documents in inputs:
-                records = self._records(documents, bad)
-                yield from ((records, *pair) for pair in scored(records, score, progress))
+    ) -> Iterator[tuple[Records, Batch, Result]]:
+        for documents in inputs:
+            records = self._records(documents, bad)
+            yield from ((records, *pair) for pair in scored(records, measure, progress))
+
+    def _scores(self, batch: Batch) -> Scores:
+        first = batch.columns[0]
+        return self.measures.scores(first) if self.measures.model else np.array(first, np.float64)
+
+    def _columns(self, known_scores: IO[bytes] | None, batch: Batch) -> dict[str, Scores]:
+        scores = _next_scores(known_scores, len(batch)) if known_scores else self._scores(batch)
+        return self.measures.columns(batch.columns[-1], scores)
 
     def _records(self, documents: Documents, bad: BadRecords) -> Records:
-        if self.model:
+        if self.measures.model:
             return documents.records(bad)
         if documents.format == "text":
             raise EverlearnError(f"{documents.source.name} is plain text, which holds no scores")
-        return open_records(documents.source, {self.score_field: _as_score}, documents.format, bad)
+        return open_records(documents.source, self._fields_without_model(), documents.format, bad)
+
+    def _fields_without_model(self) -> Fields:
+        if self.measures.model:
+            return {}
+        text = {self.text_field: as_text} if self.measures.repetition else {}
+        return {self.measures.score_field: _as_score, **text}
 
     def _writer(self, inputs: list[Documents], output: Path | None) -> type[Writer]:
         """Records are written in the format that they came in, or as JSON Lines."""
@@ -216,9 +226,9 @@ def _as_score(value: object) -> float:
     return math.nan if value in (None, "") else as_number(value)
 
 
-def _next_scores(file: Any, values: list[Any]) -> Scores:
-    scores = np.fromfile(file, np.float64, len(values))
-    if len(scores) < len(values):
+def _next_scores(file: IO[bytes], count: int) -> Scores:
+    scores = np.fromfile(file, np.float64, count)
+    if len(scores) < count:
         raise EverlearnError("the input grew between finding the percentile and applying it")
     return scores
 

@@ -8,14 +8,14 @@ from functools import partial
 from itertools import accumulate, takewhile
 from pathlib import Path
 
-import numpy as np
-
 from everlearn.core import model_file
+from everlearn.core.contracts import LearnsSources
 from everlearn.core.documents import Documents
+from everlearn.core.paths import PathLike
 from everlearn.core.reading import Progress
 from everlearn.core.records import BadRecords
-from everlearn.jobs.shards import Engine, Shard, key_of, portable
-from everlearn.stream import StreamModel
+from everlearn.jobs.duplicates import sort_out
+from everlearn.jobs.shards import Engine, Shard, groups_of, key_of, name_of, portable
 
 _SHARD_BYTES = 1 << 30
 _LEARNING_PER_SAVING = 20
@@ -32,14 +32,14 @@ class Learning:
     caller removes with `clear` once the result is saved.
     """
 
-    model: StreamModel
-    origin: Path | None
+    model: LearnsSources
+    origin: PathLike | None
     target: Path
     inputs: list[Documents]
     again: bool = False
     bad: BadRecords = field(default_factory=BadRecords)
 
-    def in_turn(self, checkpoint_seconds: float, progress: Progress | None = None) -> StreamModel:
+    def in_turn(self, checkpoint_seconds: float, progress: Progress | None = None) -> LearnsSources:
         """Learn the inputs one after another, and return the model that has."""
         keys = self._keys()
         model, first, resume_at = self._resumed(keys) or (self.model, 0, 0)
@@ -58,28 +58,40 @@ class Learning:
             resume_at = 0
         return model
 
-    def in_shards(self, engine: Engine, count: int | None = None) -> StreamModel:
-        """Learn runs of neighbouring inputs apart, and merge each as it arrives."""
-        inputs = list(map(portable, self.inputs))
-        sizes = np.array([documents.source.size for documents in inputs])
-        count = count or max(engine.size(), -(-int(sizes.sum()) // _SHARD_BYTES))
-        owners = (sizes.cumsum() - sizes / 2) * count // (sizes.sum() + 1)
-        blank, start, shards = self._folder / "blank", self._start(), []
+    def in_shards(
+        self, engine: Engine, count: int | None = None, threads: int = 1
+    ) -> LearnsSources:
+        """Learn runs of neighbouring inputs apart, and merge each as it arrives.
+
+        It skips what learning in turn would skip. Each worker uses `threads` threads.
+        """
+        inputs, start = list(map(portable, self.inputs)), self._start()
+        size = sum(documents.source.size or 0 for documents in inputs)
+        count = count or max(engine.size(), -(-size // _SHARD_BYTES))
+        blank, shards = self._folder / "blank", []
         self.model.blank().save(blank, overwrite=True)
-        for group in np.split(np.arange(len(inputs)), np.flatnonzero(np.diff(owners)) + 1):
-            share = [inputs[number] for number in group]
-            output = self._folder / f"{(key := key_of(start, share))}.shard"
-            name = share[0].source.name + (f" and {len(share) - 1} more" if share[1:] else "")
-            work = partial(_learn_shard, blank, share, self.again, output)
-            shards.append(Shard(name, key, work, [output]))
+        continuations: list[Documents] = []
+        if not self.again:
+            inputs, continuations = sort_out(
+                groups_of(inputs, count), self.model.sources, engine, self._folder, self.bad
+            )
+        for group in groups_of(inputs, count):
+            output = self._folder / f"{(key := key_of(start, group))}.shard"
+            work = partial(
+                _learn_shard, type(self.model), blank, threads, group, self.again, output
+            )
+            shards.append(Shard(name_of(group), key, work, [output]))
         finished = zip(shards, engine.run(shards, self._folder, self.bad), strict=True)
-        learned = (StreamModel.load(shard.outputs[0]) for shard, count in finished if count)
+        learned = (self._load(shard.outputs[0]) for shard, count in finished if count)
         merged = self.model if self.model.bytes_learned else next(learned, self.model)
         for model in learned:
             merged.absorb(model)
+        # Only the model that holds the start of a file can tell which part of it is new.
+        _learn_all(merged, continuations, False, self.bad)
         return merged
 
     def clear(self) -> None:
+        """Remove the work in progress."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @property
@@ -88,7 +100,13 @@ class Learning:
 
     def _start(self) -> str:
         checksum = self.origin and model_file.identify(self.origin)[1]
-        return key_of(checksum, self.model.preset, self.model.max_size, self.again)
+        # The facts include every setting of a model that has no file yet.
+        return key_of(checksum, self.model.describe(), self.again)
+
+    def _load(self, path: Path) -> LearnsSources:
+        model = self.model.load(path)
+        model.threads = self.model.threads
+        return model
 
     def _keys(self) -> list[str]:
         """For each input before any pipe, a digest of the start and of all inputs up to it.
@@ -98,16 +116,16 @@ class Learning:
         files = takewhile(lambda documents: documents.source.size is not None, self.inputs)
         return list(accumulate(files, key_of, initial=self._start()))[1:]
 
-    def _resumed(self, keys: list[str]) -> tuple[StreamModel, int, int] | None:
+    def _resumed(self, keys: list[str]) -> tuple[LearnsSources, int, int] | None:
         for path in self._folder.glob("*.checkpoint"):
             key, _, done = path.stem.partition("-")
             if key in keys:
                 number = keys.index(key)
                 _log.info("Resuming %s at byte %s", self.inputs[number].source.name, done)
-                return StreamModel.load(path), number, int(done)
+                return self._load(path), number, int(done)
         return None
 
-    def _checkpoint(self, model: StreamModel, name: str) -> None:
+    def _checkpoint(self, model: LearnsSources, name: str) -> None:
         model.save(self._folder / name)
         for path in self._folder.iterdir():
             if ".checkpoint" in path.name and path.name != name:
@@ -115,10 +133,22 @@ class Learning:
 
 
 def _learn_shard(
-    blank: Path, inputs: list[Documents], again: bool, output: Path, bad: BadRecords
+    model_class: type[LearnsSources],
+    blank: Path,
+    threads: int,
+    inputs: list[Documents],
+    again: bool,
+    output: Path,
+    bad: BadRecords,
 ) -> int:
-    model = StreamModel.load(blank)
-    for documents in inputs:
-        sum(model.learn_in_steps(documents, again=again, bad=bad))
+    model = model_class.load(blank)
+    model.threads = threads
+    _learn_all(model, inputs, again, bad)
     model.save(output)
     return model.bytes_learned
+
+
+def _learn_all(model: LearnsSources, inputs: list[Documents], again: bool, bad: BadRecords) -> None:
+    for documents in inputs:
+        for _ in model.learn_in_steps(documents, again=again, bad=bad):
+            pass

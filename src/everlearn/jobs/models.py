@@ -1,16 +1,18 @@
 """Opening a model file of any kind, making a text model, and merging saved models."""
 
-import logging
-from collections.abc import Sequence
-from pathlib import Path
+import inspect
+from collections.abc import Iterator, Sequence
 from pkgutil import resolve_name
-from typing import Any
+from typing import cast
 
 from everlearn.core import model_file
+from everlearn.core.contracts import Absorbs, Merges, Model, ScoresText, TextModel
 from everlearn.core.errors import EverlearnError, ModelFileError, one_of
+from everlearn.core.paths import PathLike
 
 CLASSES = {
     "stream": "everlearn.stream:StreamModel",
+    "words": "everlearn.words:WordModel",
     "logs": "everlearn.jobs.logs:LogModel",
     "cmp": "everlearn.cmp:CMP",
     "classifier": "everlearn.classify:Classifier",
@@ -24,57 +26,84 @@ CLASSES = {
 }
 """The class of each kind of file, imported only when such a file is opened."""
 
-_TEXT_KINDS = "stream", "logs", "cmp"
-_PRESETS = "default", "fast", "logs", "paper"
+_COMMANDS = {"classifier": "`everlearn classify`", "graph": "`everlearn graph`"}
+"""The kinds that have commands of their own."""
+
+_PRESETS = {
+    "default": ("stream", {"preset": "default"}),
+    "fast": ("stream", {"preset": "fast"}),
+    "words": ("words", {}),
+    "logs": ("logs", {}),
+    "paper": ("cmp", {}),
+}
+"""The kind of model that each preset makes, and its arguments."""
 
 
-def load_any(path: Path) -> Any:
-    """Open a model of whichever kind the file holds."""
-    kind, _ = model_file.identify(path)
+def class_of(location: PathLike) -> type[Model]:
+    """The class of the model at a path or URL, from its header alone."""
+    kind, _ = model_file.identify(location)
     if kind not in CLASSES:
-        raise ModelFileError(f"{path} holds a {kind!r:.60} model, which this everlearn cannot open")
-    return resolve_name(CLASSES[kind]).load(path)
+        raise ModelFileError(f"{_holding(location, kind)}, which this everlearn cannot open")
+    return resolve_name(CLASSES[kind])
 
 
-def load_model(path: Path) -> Any:
+def text_class_of(location: PathLike) -> type[TextModel]:
+    """Likewise, for a model that must learn and score text."""
+    found = class_of(location)
+    if not issubclass(found, ScoresText):
+        user = _COMMANDS.get(found.kind, CLASSES[found.kind].replace(":", "."))
+        raise ModelFileError(f"{_holding(location, found.kind)}, which is for {user}")
+    return cast(type[TextModel], found)
+
+
+def lacking(location: PathLike, found: type[Model], action: str) -> EverlearnError:
+    """The error for asking a model for what its kind does not do."""
+    return EverlearnError(f"{_holding(location, found.kind)}, which cannot {action}")
+
+
+def load_any(location: PathLike) -> Model:
+    """Open a model of whichever kind the file holds."""
+    return class_of(location).load(location)
+
+
+def load_model(location: PathLike) -> TextModel:
     """Open a model that learns and scores text."""
-    kind, _ = model_file.identify(path)
-    if kind in CLASSES and kind not in _TEXT_KINDS:
-        command = {"classifier": "everlearn classify", "graph": "everlearn graph"}.get(kind)
-        user = f"`{command}`" if command else CLASSES[kind].replace(":", ".")
-        raise ModelFileError(f"{path} holds a {kind!r} model, which is for {user}")
-    return load_any(path)
+    return text_class_of(location).load(location)
 
 
-def new_model(preset: str, max_size: int | None) -> Any:
-    if one_of("preset", preset, _PRESETS) == "paper":
-        return resolve_name(CLASSES["cmp"])()
-    if preset == "logs":
-        return resolve_name(CLASSES["logs"])(max_size)
-    return resolve_name(CLASSES["stream"])(preset, max_size)
+def new_model(preset: str, **settings: int | None) -> TextModel:
+    """An untrained model, with those of the settings that are not None and that it takes."""
+    kind, fixed = _PRESETS[one_of("preset", preset, _PRESETS)]
+    make = resolve_name(CLASSES[kind])
+    accepted = inspect.signature(make).parameters
+    chosen = {
+        name: value for name, value in settings.items() if name in accepted and value is not None
+    }
+    return make(**fixed, **chosen)
 
 
-def merge_files(paths: Sequence[Path]) -> Any:
+def merge_files(locations: Sequence[PathLike]) -> Model:
     """One model that has learned what these have. They are opened one at a time."""
-    kinds = [model_file.identify(path)[0] for path in paths]
-    for path, kind in zip(paths, kinds, strict=True):
-        if kind not in ("stream", "classifier"):
+    classes = list(map(class_of, locations))
+    for location, found in zip(locations, classes, strict=True):
+        if not issubclass(found, Merges):
             raise EverlearnError(
-                f"{path} holds a {kind!r:.60} model; only stream models and classifiers merge"
+                f"{_holding(location, found.kind)}; "
+                "only word models, stream models and classifiers merge"
             )
-        if kind != kinds[0]:
+        if found is not classes[0]:
+            first = model_file.located(locations[0]).name
             raise EverlearnError(
-                f"{path} holds a {kind!r} model, and {paths[0]} a {kinds[0]!r} one"
+                f"{_holding(location, found.kind)}, and {first} a {classes[0].kind!r} one"
             )
-    models = map(load_any, paths)
-    if kinds[0] == "classifier":
-        return resolve_name(CLASSES["classifier"]).merge(models)
+    models = map(classes[0].load, locations)
+    if not issubclass(classes[0], Absorbs):
+        return cast(Model, cast(type[Merges], classes[0]).merge(cast(Iterator[Merges], models)))
     merged = next(models)
     for model in models:
-        known = {source.digest for source in merged.sources}
-        if twice := [source.name for source in model.sources if source.digest in known]:
-            logging.getLogger(__name__).warning(
-                "%s will count twice: more than one model learned it", twice[0]
-            )
-        merged.absorb(model)
+        cast(Absorbs, merged).absorb(cast(Absorbs, model))
     return merged
+
+
+def _holding(location: PathLike, kind: str) -> str:
+    return f"{model_file.located(location).name} holds a {kind!r:.60} model"

@@ -6,71 +6,87 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypeVar
 
 from everlearn.core import model_file
+from everlearn.core.contracts import Adapts, ScoresBytes, TextModel, UsesThreads
 from everlearn.core.display import printable
 from everlearn.core.documents import Documents
 from everlearn.core.errors import EverlearnError
 from everlearn.core.output import writing
-from everlearn.core.reading import Progress
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import Input, Progress
 from everlearn.core.records import BadRecords, Batch, Records
 from everlearn.core.records.base import spelled
-from everlearn.jobs.models import load_model
+from everlearn.core.threads import thread_count
+from everlearn.jobs.models import lacking, text_class_of
 from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
 
-Scores = NDArray[np.float64]
+Result = TypeVar("Result")
 
 
 class SavedModel:
-    """A model file as it was when the job began. It travels to workers by name."""
+    """A text model at a path or URL, as it was when the job began. It travels to workers by name.
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
-        self.path, self.threads = path.absolute(), threads
-        self.kind, self.checksum = model_file.identify(path)
+    Args:
+        threads: how many score a batch. None means one for each processor.
+        adapt: also count the item being scored. A model that cannot is refused.
+    """
+
+    def __init__(self, location: PathLike, threads: int | None = None, adapt: bool = False) -> None:
+        self.source, self.threads, self.adapt = model_file.located(location), threads, adapt
+        self.model_class = text_class_of(location)
+        _, self.checksum = model_file.identify(location)
+        # Asked of the class, so that nothing is loaded until it is needed.
+        if adapt and not isinstance(self.model_class, Adapts):
+            raise self.cannot("adapt; only the presets default and fast can")
 
     @cached_property
-    def loaded(self) -> Any:
-        model = load_model(self.path)
-        if model_file.identify(self.path)[1] != self.checksum:
-            raise EverlearnError(f"{self.path} changed while the job ran")
-        model.threads = self.threads
+    def loaded(self) -> TextModel:
+        """The model itself, opened on first use."""
+        model = self.model_class.load(self.source.location)
+        if model_file.identify(self.source.location)[1] != self.checksum:
+            raise EverlearnError(f"{self.source.name} changed while the job ran")
+        if isinstance(model, UsesThreads):
+            model.threads = thread_count(self.threads)
+        if isinstance(model, Adapts):
+            model.adapt = self.adapt
         return model
 
-    @property
-    def unit(self) -> str:
-        """The name of its scores."""
-        return "surprise" if self.kind == "logs" else "bits_per_byte"
+    def cannot(self, action: str) -> EverlearnError:
+        """The error for asking this model for what its kind does not do."""
+        return lacking(self.source.name, self.model_class, action)
 
     def __repr__(self) -> str:
-        return f"<SavedModel {self.checksum}>"
+        # Shards are keyed by this, so it names all that the scores depend on.
+        return f"<SavedModel {self.checksum} adapt={self.adapt}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self.path, self.threads, self.kind, self.checksum)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _received, (self.source, self.threads, self.adapt, self.model_class, self.checksum)
 
 
 @lru_cache(2)
-def _received(path: Path, threads: int | None, kind: str, checksum: str) -> SavedModel:
+def _received(
+    source: Input, threads: int | None, adapt: bool, model_class: type[TextModel], checksum: str
+) -> SavedModel:
     """A worker loads a job's models once, and not for each shard."""
     model = object.__new__(SavedModel)
-    model.path, model.threads, model.kind, model.checksum = path, threads, kind, checksum
+    model.source, model.threads, model.adapt = source, threads, adapt
+    model.model_class, model.checksum = model_class, checksum
     return model
 
 
 def scored(
-    records: Records, score: Callable[[list[Any]], Scores], progress: Progress | None = None
-) -> Iterator[tuple[Batch, Scores]]:
+    records: Records, score: Callable[[Batch], Result], progress: Progress | None = None
+) -> Iterator[tuple[Batch, Result]]:
     """Each batch with its scores. One is scored while its neighbours are read and written."""
     if records.source.size is None:  # The next batch of a pipe may be long in coming.
-        yield from ((batch, score(batch.columns[0])) for batch in records.batches(progress))
+        yield from ((batch, score(batch)) for batch in records.batches(progress))
         return
-    waiting: list[tuple[Batch, Future[Scores]]] = []
+    waiting: list[tuple[Batch, Future[Result]]] = []
     with ThreadPoolExecutor(1) as pool:
         for batch in records.batches(progress):
-            waiting.append((batch, pool.submit(score, batch.columns[0])))
+            waiting.append((batch, pool.submit(score, batch)))
             if len(waiting) > 1:
                 earlier, scores = waiting.pop(0)
                 yield earlier, scores.result()
@@ -79,16 +95,25 @@ def scored(
 
 @dataclass(frozen=True)
 class Scoring:
-    """Writes a line for each input, or for each of its lines or records."""
+    """Writes a line for each input, or for each of its lines or records.
+
+    A model that gives bytes no cost has no score for a whole input, and always goes by line.
+    """
 
     model: SavedModel
     by_line: bool = False
     as_json: bool = False
 
     def write(self, inputs: list[Documents], output: Path | None, bad: BadRecords) -> None:
+        """Write to a file, or to standard output if `output` is None."""
+        model = self.model.loaded
         with writing(output) as file:
             for documents in inputs:
-                for text in (self._lines if self.by_line else self._whole)(documents, bad):
+                if self.by_line or not isinstance(model, ScoresBytes):
+                    texts = self._lines(model, documents, bad)
+                else:
+                    texts = self._whole(model, documents, bad)
+                for text in texts:
                     file.write(text)
                     if output is None:
                         file.flush()
@@ -105,10 +130,8 @@ class Scoring:
         for shard, _ in zip(shards, engine.run(shards, folder / WORK_FOLDER, bad), strict=True):
             yield shard.outputs[0]
 
-    def _whole(self, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
-        if not hasattr(self.model.loaded, "score_blocks"):
-            raise EverlearnError(f"a {self.model.kind} model scores only --by line")
-        bits, size = self.model.loaded.score_blocks(documents.blocks(bad))
+    def _whole(self, model: ScoresBytes, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
+        bits, size = model.score_blocks(documents.blocks(bad))
         name = documents.source.name
         if self.as_json:
             record = {"source": name, "bytes": size, "bits_per_byte": bits}
@@ -116,10 +139,12 @@ class Scoring:
         else:
             yield f"{bits:6.3f}  {printable(name)}\n".encode()
 
-    def _lines(self, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
+    def _lines(self, model: TextModel, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
         name = (json.dumps if self.as_json else printable)(documents.source.name)
-        name, unit = name.replace("%", "%%"), self.model.unit
-        for batch, scores in scored(documents.records(bad), self.model.loaded.score_many):
+        name = name.replace("%", "%%")
+        unit = "bits_per_byte" if isinstance(model, ScoresBytes) else "surprise"
+        records = documents.records(bad)
+        for batch, scores in scored(records, lambda batch: model.score_many(batch.columns[0])):
             texts, bits = batch.columns[0], scores.tolist()
             # A template for each line is several times as quick as json.dumps or an f-string.
             if self.as_json:

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 
 import everlearn
@@ -136,6 +139,19 @@ def portable(documents: Documents) -> Documents:
     if is_url(source.location):
         return documents
     return replace(documents, source=Input(os.path.abspath(source.location), source.name))
+
+
+def groups_of(inputs: list[Documents], count: int) -> list[list[Documents]]:
+    """At most `count` runs of neighbouring inputs, of about the same size."""
+    sizes = np.array([documents.source.size for documents in inputs])
+    owners = (sizes.cumsum() - sizes / 2) * count // (sizes.sum() + 1)
+    runs = groupby(zip(owners.tolist(), inputs, strict=True), itemgetter(0))
+    return [[documents for _, documents in run] for _, run in runs]
+
+
+def name_of(group: list[Documents]) -> str:
+    """What messages call a shard of several inputs."""
+    return group[0].source.name + (f" and {len(group) - 1} more" if group[1:] else "")
 
 
 def relative_names(inputs: list[Documents]) -> list[str]:
