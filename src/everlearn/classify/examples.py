@@ -9,7 +9,7 @@ from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
-from everlearn.io.reading import Input, Progress, suffix_of
+from everlearn.core.reading import Input, Progress, suffix_of
 from everlearn.io.records import (
     BadRecords,
     as_number,

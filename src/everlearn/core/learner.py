@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from everlearn.core import model_file
+from everlearn.core.atomic import locked
 from everlearn.core.contracts import Fact
 from everlearn.core.errors import ModelFileError
 from everlearn.core.locks import ReadWriteLock
 from everlearn.core.model_file import Snapshot
 from everlearn.core.paths import PathLike
-from everlearn.io.reading import is_url
+from everlearn.core.reading import is_url
 
 
 class Learner(ABC):
@@ -45,7 +46,7 @@ class Learner(ABC):
         The file is compressed if its name ends in .gz, .bz2, .xz or .zst, or if it was before.
         """
         path = model_file.writable(path)
-        with model_file.locked(path), self._lock.reading():
+        with locked(path), self._lock.reading():
             seen = None if overwrite else self._checksums_seen.get(path.resolve())
             if spoiled := (snapshot := self._snapshot()).not_finite():
                 # Such a file could not be loaded, and would take the place of one that can.

@@ -9,7 +9,7 @@ import numpy as np
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
-from everlearn.io.reading import Input
+from everlearn.core.reading import Input
 from everlearn.io.records import as_number, as_string, column_names, open_records
 
 TruthTable = dict[tuple[int, ...], int]

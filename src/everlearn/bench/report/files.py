@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from everlearn.bench.report.page import SIGNATURE, render
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.io.reading import Input
+from everlearn.core.reading import Input
 from everlearn.jobs.experiments.results import Results
 from everlearn.jobs.experiments.runner import write
 

@@ -26,8 +26,8 @@ import orjson
 import xxhash
 
 import everlearn
+from everlearn.core.atomic import locked, replacing
 from everlearn.core.errors import EverlearnError, explaining
-from everlearn.core.model_file import locked, replacing
 from everlearn.core.paths import PathLike, as_path
 from everlearn.core.threads import thread_count
 from everlearn.jobs.experiments import environment

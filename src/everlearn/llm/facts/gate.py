@@ -17,6 +17,7 @@ import xxhash
 from platformdirs import user_cache_path
 
 from everlearn.core import model_file
+from everlearn.core.atomic import locked
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.facts.relations import Reading, RelationSpace, Vector
 from everlearn.memory.english.lexicon import RELATIONS, SIBLINGS, Relation
@@ -140,7 +141,7 @@ def _cache_path(encoder_name: str, relations: Sequence[Relation]) -> Path:
 def _remember(path: Path, arrays: dict[str, Vector]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with model_file.locked(path):
+        with locked(path):
             model_file.write(path, "gate", model_file.Snapshot({}, arrays))
     except (OSError, EverlearnError) as error:
         logging.getLogger(__name__).info("The calibration is not kept: %s", error)
