@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from everlearn.core.atomic import locked
 from everlearn.core.errors import ConflictError, EverlearnError, explaining
-from everlearn.core.model_file import locked
 from everlearn.core.reading import Input, as_bytes
 from everlearn.io.records.lines import parse_object, value_of
 from everlearn.logs.events import Event, Events

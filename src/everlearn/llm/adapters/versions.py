@@ -9,8 +9,8 @@ from pathlib import Path
 
 import xxhash
 
+from everlearn.core.atomic import replacing
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
-from everlearn.core.model_file import replacing
 from everlearn.memory.database import Database
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
