@@ -19,7 +19,7 @@ from everlearn.io.records import (
     as_number,
     as_text,
     column_names,
-    delimited,
+    headers,
     open_records,
 )
 
@@ -90,7 +90,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
 
 def test_rows_span_batches(save, monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK", 1)
-    monkeypatch.setattr(delimited, "_LINES_SEARCHED", 1)
+    monkeypatch.setattr(headers, "_LINES_SEARCHED", 1)
     assert texts_of(save("rows.csv", CSV)) == TEXTS
 
 

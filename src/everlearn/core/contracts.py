@@ -4,7 +4,7 @@ A job names the abilities that it needs and checks them with `isinstance`, so a 
 every job whose protocols it fits.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import AnyStr, ClassVar, Protocol, Self, runtime_checkable
 
@@ -15,8 +15,6 @@ from everlearn.core.display import human_size
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Progress
 from everlearn.core.sources import Source
-from everlearn.io.documents import Documents
-from everlearn.io.records import BadRecords
 
 Text = str | bytes
 Scores = NDArray[np.float64]
@@ -150,32 +148,6 @@ class Absorbs(Protocol):
 
 
 @runtime_checkable
-class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
-    """Learns files in steps or in shards, and remembers which, so that none counts twice."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def bytes_learned(self) -> int: ...
-
-    @property
-    def sources(self) -> list[Source]: ...
-
-    def learn_in_steps(
-        self,
-        documents: Documents,
-        *,
-        again: bool = ...,
-        bad: BadRecords | None = ...,
-        progress: Progress | None = ...,
-        resume_at: int = ...,
-    ) -> Iterator[int]: ...
-
-    def blank(self) -> "LearnsSources": ...
-
-
-@runtime_checkable
 class LearnsLines(TextModel, Protocol):
     """Learns one line after another, whichever file they are from."""
 
@@ -208,19 +180,6 @@ class LearnsExamples(Protocol):
     def partial_fit(self, inputs: object, labels: object, /) -> Self: ...
 
     def unlearn(self, inputs: object, labels: object, /) -> Self: ...
-
-
-@runtime_checkable
-class Unlearns(Protocol):
-    """Takes whole sources out again: all of those given, or none."""
-
-    def unlearn_documents(
-        self,
-        inputs: list[Documents],
-        /,
-        bad: BadRecords | None = ...,
-        progress: Progress | None = ...,
-    ) -> list[Source]: ...
 
 
 @runtime_checkable

@@ -5,13 +5,12 @@ them when writing. Kernels need mapped arrays on cache lines, so the bytes are p
 """
 
 import json
-import logging
 import mmap
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +20,7 @@ import safetensors
 import xxhash
 from numpy.typing import NDArray
 
+from everlearn.core.atomic import locked, replacing
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
 from everlearn.core.paths import PathLike, as_path
 from everlearn.core.reading import Input, compressing, compression_of, decompressed, is_url
@@ -80,33 +80,6 @@ def writable(path: PathLike) -> Path:
     if is_url((source := located(path)).location):
         raise ModelFileError(f"cannot write {source.name}: a model at a URL can only be read")
     return Path(path)
-
-
-@contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[None]:
-    """Keep other writers away from a model file. The holder may take the lock again."""
-    import filelock  # Only writers pay for this import.
-
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise ModelFileError(f"cannot write {path}: it is not a regular file")
-    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
-    with explaining(f"write {path}", ModelFileError):
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            if not wait:
-                raise ConflictError(f"{path} is in use by another writer") from None
-            logging.getLogger(__name__).info("Waiting for another writer of %s...", path)
-            lock.acquire()
-    try:
-        yield
-    finally:
-        # Removed while held: filelock starts again if the file that it has locked is gone.
-        if lock.lock_counter == 1 and os.name == "posix":
-            with suppress(OSError):
-                os.unlink(lock.lock_file)
-        lock.release()
 
 
 def write(path: Path, kind: str, snapshot: Snapshot, replaces: str | None = None) -> str:
@@ -180,34 +153,6 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
     except _SIGNS_OF_DAMAGE as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{path} is damaged: {reason}") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, then sync it and rename it over `path`. Needs the lock."""
-    target = path.resolve()
-    # One fixed name, so that the next save clears away what a killed one left.
-    temporary = target.with_name(f".{target.name}.tmp")
-    try:
-        temporary.unlink(missing_ok=True)
-        temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-        yield temporary
-        _sync(temporary, os.O_RDWR)
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
-    if os.name == "posix":
-        _sync(target.parent, os.O_RDONLY)
-
-
-def _sync(path: Path, mode: int) -> None:
-    descriptor = os.open(path, mode)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _lay_out(kind: str, snapshot: Snapshot) -> tuple[dict[str, Any], list[memoryview]]:

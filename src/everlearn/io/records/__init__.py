@@ -12,7 +12,8 @@ A plain text file has one field, which answers to any name: the line.
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input, suffix_of
 from everlearn.io.records.base import BadRecords, Batch, Fields, Records
-from everlearn.io.records.delimited import DelimitedRecords, column_names
+from everlearn.io.records.delimited import DelimitedRecords
+from everlearn.io.records.headers import column_names
 from everlearn.io.records.lines import JsonRecords, TextRecords
 from everlearn.io.records.parquet import ParquetRecords
 from everlearn.io.records.values import as_number, as_string, as_text

@@ -1,33 +1,21 @@
-"""CSV and TSV. The header is the first row that names the fields wanted, and sets the separator."""
+"""The rows of CSV and TSV files."""
 
 import csv
 import io
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
 from operator import itemgetter
 from typing import IO
 
 from everlearn.core import reading
-from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import Input, Progress, as_bytes, suffix_of
+from everlearn.core.reading import Progress, as_bytes
 from everlearn.io.records.base import Batch, Records, Writer, locate, spelled
+from everlearn.io.records.headers import Header, decoded_lines, header_naming, opening, row_parser
 from everlearn.io.records.lines import to_json
-
-_LINES_SEARCHED = 50
 
 _Rows = tuple[Sequence[int], list[list[str]], int]
 """The first line and the cells of each good row, and the line that comes next."""
-
-
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    names: list[str]
-    separator: str
-    padded: bool
-    """Whether a space follows each separator."""
 
 
 class _DelimitedWriter(Writer):
@@ -56,17 +44,17 @@ class _DelimitedWriter(Writer):
 
 class DelimitedRecords(Records):
     format, writer = "csv", _DelimitedWriter
-    header: _Header
+    header: Header
 
     def as_json(self, stored: list[list[str]]) -> list[bytes]:
         return [to_json(dict(zip(self.header.names, cells, strict=True))) for cells in stored]
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        blocks = map(_decoded, self.source.lines(progress))
-        waiting = _opening(blocks)
-        if not "".join(start := list(islice(waiting, _LINES_SEARCHED))).strip():
+        blocks = decoded_lines(self.source, progress)
+        waiting, start = opening(blocks)
+        if not "".join(start).strip():
             return
-        self.header = header = _header_naming(self.fields, start, self.source)
+        self.header = header = header_naming(self.fields, start, self.source)
         places = [locate(name, header.names) for name in self.fields]
         waiting, first = deque(islice(waiting, header.line, None)), header.line + 1
         while True:
@@ -81,7 +69,7 @@ class DelimitedRecords(Records):
         header = self.header
         try:
             if header.padded or '"' in "".join(waiting):
-                rows = list(_parser(waiting, header.separator, header.padded, True))
+                rows = list(row_parser(waiting, header.separator, header.padded, True))
             else:  # Several times as quick as the parser.
                 rows = list(map(str.split, waiting, repeat(header.separator)))
         except csv.Error:
@@ -109,7 +97,7 @@ class DelimitedRecords(Records):
 
         parser = None
         while number < end:
-            parser = parser or _parser(iter(take, None), header.separator, header.padded, True)
+            parser = parser or row_parser(iter(take, None), header.separator, header.padded, True)
             try:
                 cells, fault = next(parser), ""
             except csv.Error as error:
@@ -131,12 +119,6 @@ class DelimitedRecords(Records):
         return numbers, rows, number
 
 
-def column_names(source: Input) -> list[str]:
-    """The names in a CSV or TSV file's header, for a caller that does not know them."""
-    waiting = _opening(map(_decoded, source.lines()))
-    return _likeliest_header(list(islice(waiting, _LINES_SEARCHED)), source).names
-
-
 def _spelled_rows(rows: list[list[str]], separator: str) -> str:
     cells = "".join(map("".join, rows))
     if not any(special in cells for special in (separator, *'"\r\n')):
@@ -144,66 +126,3 @@ def _spelled_rows(rows: list[list[str]], separator: str) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def _decoded(lines: list[bytes]) -> list[str]:
-    return b"\n".join(lines).decode(errors="surrogateescape").split("\n")
-
-
-def _opening(blocks: Iterator[list[str]]) -> deque[str]:
-    """The first blocks, with enough lines to find the header in."""
-    lines: deque[str] = deque()
-    while len(lines) < _LINES_SEARCHED and (more := next(blocks, None)):
-        lines += more
-    return lines
-
-
-def _parser(
-    lines: Iterable[str], separator: str, padded: bool, strict: bool = False
-) -> Iterator[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * reading.MAX_LINE_BYTES))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
-
-
-def _readings(start: list[str], source: Input) -> Iterator[list[_Header]]:
-    """For each separator, every line taken as the header."""
-    for separator in "\t,;|" if suffix_of(source.name) == ".tsv" else ",\t;|":
-        headers = []
-        for number, line in enumerate(start, 1):
-            padded = line.count(separator + " ") == line.rstrip(separator).count(separator)
-            names = next(_parser([line], separator, True), [])
-            while names and not names[-1].strip():
-                names.pop()
-            if names:
-                headers.append(_Header(number, names, separator, padded and len(names) > 1))
-        yield headers
-
-
-def _header_naming(wanted: Iterable[str], start: list[str], source: Input) -> _Header:
-    folded = {name.strip().casefold() for name in wanted}
-    fitting = [
-        header
-        for header in chain.from_iterable(_readings(start, source))
-        if folded <= {name.strip().casefold() for name in header.names}
-    ]
-    if not fitting:
-        fitting = [_likeliest_header(start, source)]
-    header = min(fitting, key=lambda header: (header.line, -len(header.names)))
-    try:
-        for name in wanted:
-            locate(name, header.names)
-    except EverlearnError as error:
-        raise type(error)(f"{source.name}, line {header.line}: {error}") from None
-    return header
-
-
-def _likeliest_header(start: list[str], source: Input) -> _Header:
-    """The first line with the most usual number of cells, under the most regular separator."""
-    best, most = _Header(1, [], ",", False), (False, 0)
-    for headers in _readings(start, source):
-        for width, count in Counter(len(header.names) for header in headers).most_common(1):
-            # Decimal commas split rows regularly too, but not the header above them.
-            if (width > 1, count) > most:
-                most = width > 1, count
-                best = next(header for header in headers if len(header.names) >= width)
-    return best

@@ -1,0 +1,49 @@
+"""The abilities of a model that involve records. `everlearn.core.contracts` has the rest."""
+
+from collections.abc import Iterator
+from typing import Protocol, runtime_checkable
+
+from everlearn.core.contracts import Absorbs, Grows, TextModel, UsesThreads
+from everlearn.core.reading import Progress
+from everlearn.core.sources import Source
+from everlearn.io.documents import Documents
+from everlearn.io.records import BadRecords
+
+
+@runtime_checkable
+class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
+    """Learns files in steps or in shards, and remembers which, so that none counts twice."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def bytes_learned(self) -> int: ...
+
+    @property
+    def sources(self) -> list[Source]: ...
+
+    def learn_in_steps(
+        self,
+        documents: Documents,
+        *,
+        again: bool = ...,
+        bad: BadRecords | None = ...,
+        progress: Progress | None = ...,
+        resume_at: int = ...,
+    ) -> Iterator[int]: ...
+
+    def blank(self) -> "LearnsSources": ...
+
+
+@runtime_checkable
+class Unlearns(Protocol):
+    """Takes whole sources out again: all of those given, or none."""
+
+    def unlearn_documents(
+        self,
+        inputs: list[Documents],
+        /,
+        bad: BadRecords | None = ...,
+        progress: Progress | None = ...,
+    ) -> list[Source]: ...
