@@ -192,11 +192,16 @@ def stored(learner, path):
     return path.read_bytes()
 
 
+def leaves(base):
+    """The classes that are built on this one, and that nothing else is built on."""
+    return {leaf for each in base.__subclasses__() for leaf in leaves(each)} or {base}
+
+
 def test_every_learner_has_a_case():
     for package in pkgutil.iter_modules(everlearn.__path__, "everlearn."):
         if package.ispkg:
             import_module(package.name)
-    assert set(Learner.__subclasses__()) == {type(case.make()) for case in CASES.values()}
+    assert leaves(Learner) == {type(case.make()) for case in CASES.values()}
 
 
 def test_answers_before_learning_anything(case):

@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 from numpy.typing import ArrayLike
 
 from everlearn.core.errors import EverlearnError
-from everlearn.graph.model import Graph
 from everlearn.graph.net import Floats
+from everlearn.graph.simulation import Simulation
 
 Result = TypeVar("Result")
 
@@ -23,6 +23,7 @@ _MOST_BEHIND = 1.0  # seconds; time lost beyond this is not made up
 class Live:
     """Ticks a graph with or without input. Requests are slipped in between two ticks.
 
+    >>> from everlearn.graph import Graph
     >>> with Graph("gates").live(ticks_per_second=10_000) as running:
     ...     answers = [running.ask((1, 0, 0, 0, 0, 1, 1), expected=1) for _ in range(3)]
     >>> answers[-1]
@@ -31,7 +32,7 @@ class Live:
     The graph may be saved while it runs.
     """
 
-    def __init__(self, graph: Graph, ticks_per_second: float | None) -> None:
+    def __init__(self, graph: Simulation, ticks_per_second: float | None) -> None:
         speed = math.inf if ticks_per_second is None else ticks_per_second
         if not isinstance(speed, int | float) or not speed > 0:
             raise EverlearnError(f"ticks_per_second must be above 0, not {ticks_per_second!r:.40}")

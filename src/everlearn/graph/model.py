@@ -1,49 +1,16 @@
 """`Graph`: the interface to a running graph."""
 
-import contextlib
-import copy
-import logging
-import threading
-from collections.abc import Mapping, Sequence
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everlearn.core.contracts import Fact
-from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.learner import Learner
-from everlearn.core.locks import ReadWriteLock
-from everlearn.core.model_file import Snapshot
-from everlearn.graph import kernels
-from everlearn.graph.building import Layout
-from everlearn.graph.health import diagnose
-from everlearn.graph.inputs import Coding, as_rows, question_frames
-from everlearn.graph.loading import Model, load_spec
-from everlearn.graph.net import NOBODY, Floats, Net
-from everlearn.graph.spec import LARGEST, Spec
-
-if TYPE_CHECKING:
-    from everlearn.graph.live import Live
-
-_QUESTIONS_KEPT = 4096
-_WORK_AT_ONCE = 1 << 33  # ticks times bytes of graph in one kernel call, so that Ctrl-C is heard
-_NO_RESETS, _NOTHING_WANTED = np.zeros(0, bool), np.zeros((0, 0), np.float32)
-
-_log = logging.getLogger(__name__)
+from everlearn.graph import training
+from everlearn.graph.data import from_arrays
+from everlearn.graph.live import Live
+from everlearn.graph.simulation import Simulation
 
 
-class _ExclusiveLock(ReadWriteLock):
-    """Nearly every use changes a graph, and a plain lock costs a twentieth as much."""
-
-    def writing(self) -> Any:
-        return self._entrance
-
-    reading = writing
-
-
-class Graph(Learner):
+class Graph(Simulation):
     """Regions of neurons that keep their state from one input to the next, and across a save.
 
     A tick takes time in proportion to the neurons, plus the edges of those that are active.
@@ -62,277 +29,18 @@ class Graph(Learner):
         settings: changes to the model, such as {"regions.pool.size": 500}. None removes a key.
     """
 
-    kind = "graph"
-
-    def __init__(
-        self,
-        model: Model = "cng",
-        seed: int | None = None,
-        settings: Mapping[str, Any] | None = None,
-    ) -> None:
-        seeding = {} if seed is None else {"seed": whole_number("seed", seed, 0)}
-        layout = Layout(load_spec(model, {**(settings or {}), **seeding}))
-        self._adopt(layout, layout.new_net())
-
-    @property
-    def spec(self) -> Spec:
-        """The validated model file."""
-        return self._layout.spec
-
-    @property
-    def ticks(self) -> int:
-        return self._life[0]
-
-    @property
-    def neurons(self) -> dict[str, int]:
-        """How many neurons each region has now, in the order in which they are numbered."""
-        return dict(zip(self._layout.names, self._net.alive.tolist(), strict=True))
-
-    @property
-    def labels(self) -> list[Any]:
-        """The class that each output stands for, once a readout has been trained on classes."""
-        return list(self._coding.labels)
-
-    @property
-    def edge_count(self) -> int:
-        return int(np.count_nonzero(self._net.weights))
-
-    @property
-    def size(self) -> int:
-        """How many bytes the graph takes in memory."""
-        return self._block.nbytes
-
-    @property
-    def learning(self) -> bool:
-        """Set this to False to freeze weights, thresholds and wiring. It is not saved."""
-        return not self._net.head.frozen
-
-    @learning.setter
-    def learning(self, on: bool) -> None:
-        with self._turn:
-            self._net.head.frozen = not on
-
-    def ask(self, bits: Sequence[float], expected: int | None = None) -> int | None:
-        """Run one trial, and return the output that fired most, or None for silence or a tie.
-
-        The clock and `bits` are held for 20 ticks, and the answer is taken from the 80 silent
-        ticks that follow. Given `expected`, the graph is then rewarded or punished.
-        """
-        try:
-            frames = self._questions[bits]
-        except (KeyError, TypeError):
-            frames = self._new_question(bits)
-        if expected is None:
-            expected = NOBODY
-        elif type(expected) is not int or not 0 <= expected < len(self._outputs):
-            expected = self._checked_answer(expected)
-        with self._turn:
-            answer = kernels.trial(self._block, frames, expected, self._general, self._extras)[0]
-            if self._life[0] >= self._next_check:
-                self._watch(may_rest=answer != NOBODY)
-        return None if answer == NOBODY else answer
-
-    def reward(self, amount: float) -> None:
-        """Reward what the graph has just done, or punish it with a negative amount."""
-        amount = _checked_amount("a reward", amount)
-        with self._turn:
-            kernels.reinforce(self._block, amount)
-
-    def release(self, chemical: str, amount: float) -> None:
-        """Raise the level of one of the model's chemicals. It then decays to its baseline."""
-        names = list(self.spec.chemistry)
-        if chemical not in names:
-            raise EverlearnError(f"no chemical is called {chemical!r} (the model has {names})")
-        with self._turn:
-            self._net.surplus[names.index(chemical)] += _checked_amount("an amount", amount)
-
-    def run(self, ticks: int, inputs: ArrayLike | None = None) -> Floats:
-        """Run with the inputs held, or silent. Return the last activity of the outputs."""
-        ticks = whole_number("ticks", ticks, 1)
-        frames = self._silence if inputs is None else self._rows([inputs])
-        stretch = 1 + _WORK_AT_ONCE // self.size
-        with self._turn:
-            for done in range(0, ticks, stretch):
-                outputs = self._step(frames, min(stretch, ticks - done))
-            self._watch(may_rest=inputs is None and self._life[1] > 0)  # between two trials
-        return self._in_target_units(outputs)[0]
-
-    def feed(self, steps: ArrayLike, ticks: int | None = None, *, every: bool = False) -> Floats:
-        """Give rows of input one after another. Return the outputs' activity after each.
-
-        Args:
-            steps: one row for each step, with a number for each input neuron.
-            ticks: how long a row is held. None means the readout's setting, or one tick.
-            every: return the activity of every neuron.
-        """
-        frames = self._rows(steps)
-        ticks = self._layout.step_ticks if ticks is None else whole_number("ticks", ticks, 1)
-        with self._turn:
-            record = self._step(frames, ticks, self._living() if every else None)
-            self._watch()
-        return record if every else self._in_target_units(record)
-
     def predict(self, inputs: ArrayLike) -> NDArray[Any]:
         """The readout's label or values for each row, or for each step of each sequence.
 
         A 2-D array is independent rows, and a 3-D one is sequences. Each starts from rest, on a
         frozen copy, so this changes nothing.
         """
-        from everlearn.graph.training import predict
-
-        return predict(self, inputs)
+        return training.predict(self, inputs)
 
     def fit(self, inputs: ArrayLike, targets: ArrayLike, epochs: int | None = None) -> None:
         """Train the readout further, on inputs shaped as for `predict`. A NaN is not taught."""
-        from everlearn.graph.data import from_arrays
-        from everlearn.graph.training import fit
+        training.fit(self, from_arrays(self.spec, inputs, targets), epochs)
 
-        fit(self, from_arrays(self.spec, inputs, targets), epochs)
-
-    def live(self, ticks_per_second: float | None = 1000) -> "Live":
+    def live(self, ticks_per_second: float | None = 1000) -> Live:
         """Start running on a background thread, in real time, or flat out if given None."""
-        from everlearn.graph.live import Live
-
         return Live(self, ticks_per_second)
-
-    def reset(self) -> None:
-        """Return the neural state to rest. What has been learned stays."""
-        with self._turn:
-            self._net.running[:] = 0
-
-    def check(self) -> None:
-        """Raise an error if the graph has fallen silent or is seizing."""
-        with self._turn:
-            if problem := diagnose(self._layout, self._net):
-                raise EverlearnError(problem)
-
-    def edges(self) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
-        """The source, target and weight of every edge. Neurons are numbered as in `neurons`."""
-        with self._turn:
-            sources, targets, slots = self._layout.slots(self._net)
-            weights = self._net.weights[slots]
-            numbers = np.searchsorted(self._living(), [sources, targets])
-        return numbers[0][weights != 0], numbers[1][weights != 0], weights[weights != 0]
-
-    @property
-    def thresholds(self) -> Floats:
-        return self._net.thresholds[self._living()]
-
-    def frozen_copy(self) -> Self:
-        """A graph in the same state that does not learn, for measuring."""
-        twin = copy.copy(self)
-        twin.learning = False
-        return twin
-
-    def describe(self) -> list[Fact]:
-        """Its size, age, regions and labels."""
-        regions = list(self.neurons.items())
-        return [
-            Fact("neurons", sum(self.neurons.values())),
-            Fact("edges", self.edge_count),
-            Fact("ticks", self.ticks),
-            Fact("generations", len(self.history) or None),
-            Fact("regions", [{"name": name, "neurons": n} for name, n in regions], rows=regions),
-            Fact("labels", self.labels or None, rows=[[label] for label in self.labels]),
-        ]
-
-    def __repr__(self) -> str:
-        return (
-            f"<Graph: {sum(self.neurons.values()):,} neurons, {self.edge_count:,} edges, "
-            f"{self.ticks:,} ticks old>"
-        )
-
-    def _adopt(self, layout: Layout, net: Net) -> None:
-        super().__init__()
-        self._lock = _ExclusiveLock()
-        self._turn: threading.RLock = self._lock.writing()
-        self._layout, self._net, self._block = layout, net, net.block
-        self._life = net.stored()["life"].data  # ticks and trials, quick to read
-        self._general, self._extras = (None if layout.small else True), (layout.extras or None)
-        self._outputs = layout.indices("output")
-        self._silence = np.zeros((1, layout.spec.size_of("input")), np.float32)
-        self._questions: dict[Any, Floats] = {}
-        self._coding = Coding()
-        self._next_check, self._warned = 0, ""
-        self.history = np.zeros((0, 2), np.float32)
-        """The best and the mean fitness of each generation, if the graph was evolved."""
-
-    def _step(
-        self,
-        frames: Floats,
-        ticks: int,
-        shown: NDArray[np.int64] | None = None,
-        resets: NDArray[np.bool_] = _NO_RESETS,
-        wanted: Floats = _NOTHING_WANTED,
-        rate: float = 0.0,
-    ) -> Floats:
-        shown = self._outputs if shown is None else shown
-        record = np.empty((len(frames), len(shown)), np.float32)
-        switches = self._general, self._extras
-        kernels.run(self._block, frames, ticks, resets, wanted, rate, shown, record, *switches)
-        return record
-
-    def _rows(self, steps: Any) -> Floats:
-        rows = as_rows(steps, self._silence.shape[1])
-        return self._coding.inputs.apply(rows) if self._coding.inputs else rows
-
-    def _in_target_units(self, outputs: Floats) -> Floats:
-        return self._coding.targets.undo(outputs) if self._coding.targets else outputs
-
-    def _living(self) -> NDArray[np.int64]:
-        firsts = self._net.regions["first"]
-        return np.concatenate(list(map(np.arange, firsts, firsts + self._net.alive)))
-
-    def _new_question(self, bits: Sequence[float]) -> Floats:
-        # Lists and arrays cannot be looked up as they are.
-        key: Any = bits.tolist() if isinstance(bits, np.ndarray) else bits
-        key = tuple(key) if isinstance(key, list) else key
-        try:
-            return self._questions[key]
-        except (KeyError, TypeError):
-            frames = question_frames(self.spec, key)
-        if isinstance(key, tuple) and len(self._questions) < _QUESTIONS_KEPT:
-            with contextlib.suppress(TypeError):
-                self._questions[key] = frames
-        return frames
-
-    def _checked_answer(self, expected: Any) -> int:
-        if not isinstance(expected, Real | np.bool_) or expected not in range(len(self._outputs)):
-            last = len(self._outputs) - 1
-            raise EverlearnError(
-                f"expected must be an output from 0 to {last}, not {expected!r:.40}"
-            )
-        return range(len(self._outputs)).index(expected)  # type: ignore[arg-type]
-
-    def _watch(self, may_rest: bool = False) -> None:
-        """Warn once of silence or a seizure. Checks thin out, since one costs many ticks."""
-        ticks = self._life[0]
-        if ticks >= self._next_check:
-            self._next_check = ticks + min(ticks // 4, 100_000)
-            problem = diagnose(self._layout, self._net, may_rest)
-            if problem and problem.partition(":")[0] != self._warned:
-                _log.warning(problem)
-                self._warned = problem.partition(":")[0]
-
-    def _snapshot(self) -> Snapshot:
-        coding = self._coding
-        settings = {"model": self.spec.as_table(), **coding.settings()}
-        return Snapshot(settings, self._net.stored() | coding.arrays() | {"history": self.history})
-
-    @classmethod
-    def _restore(cls, snapshot: Snapshot) -> Self:
-        try:
-            layout = Layout(load_spec(dict(snapshot.settings["model"])))
-        except EverlearnError as error:
-            raise ValueError(error) from error
-        graph = cls.__new__(cls)
-        graph._adopt(layout, layout.restored_net(snapshot))
-        graph.history = snapshot.array("history", np.float32, None, 2).copy()
-        graph._coding = Coding.restored(snapshot, layout.spec)
-        return graph
-
-
-def _checked_amount(what: str, amount: Any) -> float:
-    if not isinstance(amount, Real) or not abs(float(amount)) <= LARGEST:
-        raise EverlearnError(f"{what} must be a number within a million of 0, not {amount!r:.40}")
-    return float(amount)

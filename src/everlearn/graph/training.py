@@ -12,8 +12,8 @@ from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.graph import health, plasticity
 from everlearn.graph.data import Dataset, as_steps, is_regression
 from everlearn.graph.inputs import Coding, Scaling
-from everlearn.graph.model import Graph
 from everlearn.graph.net import Floats
+from everlearn.graph.simulation import Simulation
 from everlearn.graph.spec import Readout, Spec
 
 _STEPS_AT_ONCE = 512
@@ -49,13 +49,13 @@ def kinds_of_learning(spec: Spec) -> list[str]:
     return kinds
 
 
-def predict(graph: Graph, inputs: ArrayLike) -> NDArray[Any]:
+def predict(graph: Simulation, inputs: ArrayLike) -> NDArray[Any]:
     rows, starts, shape = as_steps(graph.spec, inputs)
     given = answers(graph.frozen_copy(), rows, starts)
     return given.reshape(*shape, *given.shape[1:])
 
 
-def measure(graph: Graph, data: Dataset) -> Score:
+def measure(graph: Simulation, data: Dataset) -> Score:
     """Accuracy and the share of classes ever given, or the error and the variance explained."""
     twin, scored = graph.frozen_copy(), data.scored
     if not scored.any():
@@ -74,7 +74,7 @@ def measure(graph: Graph, data: Dataset) -> Score:
     return Score(metrics, _trouble(twin, len(data.starts)))
 
 
-def prepared(graph: Graph, data: Dataset) -> Coding:
+def prepared(graph: Simulation, data: Dataset) -> Coding:
     """The graph's coding with the data's new labels. Scalings are fixed by the first data."""
     coding, outputs = graph._coding, graph.spec.size_of("output")
     targets = data.targets[data.scored]
@@ -101,7 +101,7 @@ def prepared(graph: Graph, data: Dataset) -> Coding:
 
 
 def fit(
-    graph: Graph,
+    graph: Simulation,
     data: Dataset,
     epochs: int | None = None,
     progress: Callable[[int], object] | None = None,
@@ -131,7 +131,7 @@ def fit(
 
 
 def train(
-    graph: Graph,
+    graph: Simulation,
     data: Dataset,
     test: Dataset | None,
     epochs: int | None = None,
@@ -148,7 +148,9 @@ def train(
     return scores | ({"test_after": measure(graph, test)} if test else {})
 
 
-def answers(twin: Graph, rows: Floats, starts: NDArray[np.bool_], kind: Any = None) -> NDArray[Any]:
+def answers(
+    twin: Simulation, rows: Floats, starts: NDArray[np.bool_], kind: Any = None
+) -> NDArray[Any]:
     """Run a graph through steps, and give its label or its values at each."""
     regression, ticks = is_regression(twin.spec), twin._layout.step_ticks
     pieces = [slice(at, at + _STEPS_AT_ONCE) for at in range(0, len(rows), _STEPS_AT_ONCE)]
@@ -162,7 +164,7 @@ def answers(twin: Graph, rows: Floats, starts: NDArray[np.bool_], kind: Any = No
     return np.array(labels, object if mixed else kind)[outputs[:, : len(labels)].argmax(axis=1)]
 
 
-def _trouble(twin: Graph, steps: int) -> str | None:
+def _trouble(twin: Simulation, steps: int) -> str | None:
     rates = twin._net.tally / (steps * twin._layout.step_ticks)
     return health.trouble(twin._layout, twin._net, rates > 0, rates, "on this data")
 
@@ -180,7 +182,7 @@ def _wanted(coding: Coding, data: Dataset, outputs: int) -> Floats:
 
 
 def _rehearse(
-    graph: Graph, coding: Coding, data: Dataset, readout: Readout, must_be_healthy: bool
+    graph: Simulation, coding: Coding, data: Dataset, readout: Readout, must_be_healthy: bool
 ) -> float:
     """Run a copy through a sample of the data, to check its health and to choose the rate."""
     twin = copy.copy(graph)
@@ -200,13 +202,13 @@ def _rehearse(
 
 
 def _teach(
-    graph: Graph, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
+    graph: Simulation, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
 ) -> None:
     graph._step(frames, graph._layout.step_ticks, resets=starts, wanted=wanted, rate=rate)
 
 
 def _teach_by_contrast(
-    graph: Graph, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
+    graph: Simulation, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
 ) -> None:
     """Settle freely, settle again with the outputs held at the target, and learn the difference."""
     net, ticks = graph._net, graph._layout.step_ticks
