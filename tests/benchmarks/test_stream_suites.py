@@ -13,8 +13,8 @@ def test_endurance_and_sources_run(results, domain_folder):
     assert results("sources", "--count", 3)["runs"][0]["value"]["regimes"] == 3
 
 
-def test_speed_names_what_kenlm_lacks(benchmarks):
-    assert benchmarks("speed", ".", "--kenlm", ".").refused("KenLM")
+def test_speed_names_what_kenlm_lacks(benchmarks, domain_folder):
+    assert benchmarks("speed", domain_folder, "--kenlm", ".").refused("KenLM")
 
 
 def test_ppmd_is_charged_for_the_test_text_alone():

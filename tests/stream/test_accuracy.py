@@ -23,8 +23,9 @@ def prose():
 
 
 # The text differs between versions of Python, so the limits are relative to compressors.
+# On Python 3.11 the ratios are 0.95 and 1.03, though the model reads each passage with no context.
 @pytest.mark.parametrize(("preset", "most"), [("default", 1.0), ("fast", 1.1)])
-def test_unseen_prose_costs_less_than_under_the_best_standard_compressor(prose, preset, most):
+def test_unseen_prose_is_predicted_about_as_well_as_by_the_best_compressor(prose, preset, most):
     training, held_out = prose
     model = StreamModel(preset)
     model.learn(training)
@@ -33,5 +34,4 @@ def test_unseen_prose_costs_less_than_under_the_best_standard_compressor(prose, 
         len(compress(training + held_out)) - len(compress(training))
         for compress in (bz2.compress, lzma.compress)
     )
-    print(model.score_many(passages).mean(), 8 * extra_bytes / len(held_out))
     assert 1 < model.score_many(passages).mean() < most * 8 * extra_bytes / len(held_out)

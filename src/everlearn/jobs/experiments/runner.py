@@ -71,7 +71,7 @@ def run(
         key: Task(_label(each), partial(_perform, each), _parsed, _run_file(folder, key))
         for key, each in zip(keys, suite.runs, strict=True)
     }
-    outcomes = run_once(list(tasks.values()), partial(nullcontext, workers), "run", reuse=not fresh)
+    outcomes = run_once(list(tasks.values()), lambda: nullcontext(workers), "run", reuse=not fresh)
     done = dict(zip(tasks, outcomes, strict=True))
     # Two suites may share a run, each under its own name.
     finished = [replace(done[key], name=r.name) for key, r in zip(keys, suite.runs, strict=True)]
