@@ -51,6 +51,7 @@ _label_option = click.option(
     "--label", metavar="NAME", help="The field that holds the label.  [default: label]"
 )
 _example_options = options(
+    model_argument,
     _text_options,
     _label_option,
     click.option("--weight", metavar="NAME", help="A field that says how much each one counts."),
@@ -73,7 +74,6 @@ def classify() -> None:
 
 
 @classify.command()
-@model_argument
 @_example_options
 @click.option("--encoder", metavar="NAME", help="A sentence-transformers model, for a new MODEL.")
 @click.option(
@@ -94,8 +94,6 @@ def learn(model_path: Path, encoder: str | None, max_size: int | None, **reading
 
 
 @classify.command()
-@model_argument
-@model_location_argument
 @_example_options
 def unlearn(model_path: Path, **reading: Any) -> None:
     """Take out examples that MODEL has learned."""
@@ -128,6 +126,7 @@ def predict(location: str, top: int, threshold: float, as_json: bool, **reading:
 
 
 @classify.command()
+@model_location_argument
 @_text_options
 @_label_option
 @_threshold_option
