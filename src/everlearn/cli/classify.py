@@ -126,6 +126,7 @@ def predict(location: str, top: int, threshold: float, as_json: bool, **reading:
 
 
 @classify.command()
+@model_location_argument
 @_text_options
 @_label_option
 @_threshold_option
