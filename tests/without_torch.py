@@ -4,6 +4,7 @@ Every download is a model that PyTorch loads, so this skips those too.
 """
 
 import sys
+import traceback
 from importlib.machinery import ModuleSpec
 
 import pytest
@@ -16,6 +17,11 @@ class _SkipOnImport:
         return ModuleSpec(name, self) if name == "torch" else None
 
     def create_module(self, spec):
+        # pytest would keep a module whose import it began, and later hand it out half made.
+        for frame, _ in traceback.walk_stack(None):
+            name = frame.f_globals.get("__name__", "")
+            if frame.f_code.co_name == "<module>" and name.startswith("everlearn."):
+                sys.modules.pop(name, None)
         pytest.skip("needs PyTorch", allow_module_level=True)
 
     def exec_module(self, module):
