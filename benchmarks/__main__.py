@@ -11,6 +11,7 @@ from benchmarks.llm.commands import COMMANDS as LLM
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.stream.commands import COMMANDS as STREAM
 from everlearn.cli import CONTEXT_SETTINGS, main
+from everlearn.cli.terminal import log_to_standard_error
 
 
 @click.group(
@@ -23,6 +24,7 @@ def suites() -> None:
 
     A suite that is interrupted or fails resumes when run again.
     """
+    click.get_current_context().with_resource(log_to_standard_error("benchmarks"))
 
 
 if __name__ == "__main__":

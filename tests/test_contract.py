@@ -27,7 +27,6 @@ from everlearn.bench.samples import (
     order_records,
     service_log,
 )
-from everlearn.cmp import CMP
 from everlearn.core import model_file
 from everlearn.core.learner import Learner
 from everlearn.graph import Graph
@@ -91,11 +90,17 @@ def encoder_case():
     )
 
 
+def tiny_cmp(**settings):
+    from everlearn.cmp import CMP  # Not at the top, so that the other cases run without PyTorch.
+
+    return CMP(r=32, steps=12, batch=2, length=32, **settings)
+
+
 def cmp_case(**settings):
     return replace(
         stream_case(),
-        make=lambda: CMP(r=32, steps=12, batch=2, length=32, **settings),
-        learn=CMP.learn,
+        make=lambda: tiny_cmp(**settings),
+        learn=lambda model, lesson: model.learn(lesson),
     )
 
 

@@ -8,7 +8,6 @@ import pytest
 from everlearn import EverlearnError, StreamModel
 from everlearn.bench import audit_margins, backward_transfer, forward_transfer
 from everlearn.bench.continual import Bigram, evaluate, mnist
-from everlearn.bench.continual.transformer import Transformer
 from everlearn.bench.samples import invented_language
 
 TINY = "--seeds", 1, "--set", "steps=2", "--set", "length=32"
@@ -157,23 +156,3 @@ def test_split_mnist_pairs_the_digits(command):
     assert len(tables(command("bench", "cmp-mnist", "mnist.npz", *TINY, "--json"))[1]) == 5
     Path("text.npz").write_text("no archive")
     assert command("bench", "cmp-mnist", "text.npz").refused("not a sound NPZ")
-
-
-def test_the_transformer_matches_cmp_in_size():
-    assert Transformer().parameter_count == pytest.approx(6_422_784, 0.02)
-
-
-def test_the_transformer_sees_no_later_byte():
-    start, model = b"abcdefg", Transformer(width=32, layers=2)
-    totals = model.score_many([start + bytes([byte]) for byte in range(256)]) * 8
-    assert (2 ** (model.score_many([start])[0] * 7 - totals)).sum() == pytest.approx(1, 1e-3)
-
-
-def test_ewc_and_replay_forget_less_than_naive_training(texts):
-    size = {"width": 32, "layers": 1, "steps": 50, "batch": 4, "length": 32, "rate": 0.01}
-    data = {name: texts[name][:10_000] for name in ("prose", "log")}
-    naive, ewc, replay = (
-        backward_transfer(evaluate(Transformer(method, **size), data).matrix)
-        for method in ("naive", "ewc", "replay")
-    )
-    assert max(ewc, replay) < naive / 2

@@ -55,9 +55,9 @@ class _MessageHandler(logging.Handler):
 
 
 @contextmanager
-def log_to_standard_error() -> Iterator[None]:
-    """Show the library's messages while a command runs."""
-    logger, handler = logging.getLogger("everlearn"), _MessageHandler()
+def log_to_standard_error(package: str = "everlearn") -> Iterator[None]:
+    """Show a package's messages while a command runs."""
+    logger, handler = logging.getLogger(package), _MessageHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
