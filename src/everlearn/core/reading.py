@@ -30,6 +30,7 @@ COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": 
 
 _BLOCK = 1 << 20
 _SNIFFED = 8192
+_LONG_LINE = 1024
 _UNMARKED_UTF16 = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
@@ -110,7 +111,7 @@ class Input:
         """The lines, without their ends, in batches. From a pipe, they come as they arrive."""
         unfinished, number = bytearray(), 1
         for block in self.blocks(progress):
-            head, *rest = block.split(b"\n")
+            head, *rest = _split_lines(block)
             unfinished += head
             if len(unfinished) > MAX_LINE_BYTES:
                 raise self.too_long(number)
@@ -161,6 +162,17 @@ class Input:
         # With no blocks, HTTP streams one response, which even a server without ranges can give.
         streams = "http" in files.protocol and not seekable
         return files.open(path, "rb", **({"block_size": 0} if streams else {}))
+
+
+def _split_lines(block: bytes) -> list[bytes]:
+    """`split` looks at each byte in turn, and `find` at many at once, which repays long lines."""
+    if block.count(b"\n", 0, _SNIFFED) > _SNIFFED // _LONG_LINE:
+        return block.split(b"\n")
+    lines, start = [], 0
+    while (stop := block.find(b"\n", start)) >= 0:
+        lines.append(block[start:stop])
+        start = stop + 1
+    return [*lines, block[start:]]
 
 
 def file_system(url: str) -> tuple[Any, str]:
