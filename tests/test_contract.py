@@ -19,6 +19,7 @@ from everlearn import (
     LogModel,
     ModelFileError,
     StreamModel,
+    WordModel,
 )
 from everlearn.bench.samples import (
     access_log,
@@ -97,6 +98,10 @@ def cmp_case(**settings):
         make=lambda: CMP(r=32, steps=12, batch=2, length=32, **settings),
         learn=CMP.learn,
     )
+
+
+def words_case(**settings):
+    return replace(stream_case(), make=lambda: WordModel(**settings), learn=WordModel.learn)
 
 
 def logs_case():
@@ -179,6 +184,8 @@ CASES = {
     "stream": stream_case(),
     "stream-fast": stream_case(preset="fast"),
     "stream-capped": stream_case(max_size=5_000_000),
+    "words": words_case(),
+    "words-capped": words_case(order=4, max_size=1_000_000),
 }
 
 

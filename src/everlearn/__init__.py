@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from everlearn.jobs.logs import LogModel
     from everlearn.sdm import SDM
     from everlearn.stream import StreamModel
+    from everlearn.words import WordModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "LogModel",
     "ModelFileError",
     "StreamModel",
+    "WordModel",
 ]
 
 # Imported on first use, so that `everlearn --help` does not wait for Numba.
@@ -28,6 +30,7 @@ _LEARNERS = {
     "LogModel": "everlearn.jobs.logs",
     "SDM": "everlearn.sdm",
     "StreamModel": "everlearn.stream",
+    "WordModel": "everlearn.words",
 }
 
 

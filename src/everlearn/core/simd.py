@@ -129,6 +129,27 @@ def prefetch(typing: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
+def matrix_at(typing: Any, kind: Any, address: Any, rows: Any, columns: Any) -> Any:
+    """The 2-D array at an address. `numba.carray` needs the reference counts that kernels lack."""
+    result = types.Array(kind.instance_type, 2, "C")
+
+    def emit(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        array = context.make_array(result)(context, builder)
+        size = context.get_constant(types.intp, result.dtype.bitwidth // 8)
+        context.populate_array(
+            array,
+            data=builder.inttoptr(values[1], array.data.type),
+            shape=list(values[2:]),
+            strides=[builder.mul(values[3], size), size],
+            itemsize=size,
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    return result(kind, types.intp, types.intp, types.intp), emit
+
+
+@intrinsic
 def splat(typing: Any, kind: Any, scalar: Any) -> Any:
     """Put one value in every lane."""
 
