@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -177,9 +178,12 @@ def test_help_imports_no_numerical_library():
     assert b"numpy" not in done.stderr
 
 
-def test_the_demo_shows_that_the_first_source_is_still_known(command):
-    result = command("demo")
-    first_row = [float(bits) for bits in result.out.splitlines()[3].split()[1:]]
-    assert len(first_row) == 5
-    assert first_row[-1] < first_row[0] + 0.05 < 2.5
-    assert '"GET /api/orders HTTP/1.1"' in result.out
+def test_the_demo_filters_junk_and_unlearns_exactly(command):
+    out = command("demo").out
+    good, *junk = (int(kept) / int(of) for kept, of in re.findall(r"(\d+) of (\d+)\n", out))
+    assert good > 0.8
+    assert len(junk) == 4
+    assert max(junk) < 0.3
+    first, code, memo, no_memo, no_code = re.findall(r"(\d\.\d{6}) +(\d+\.\d{6})", out)
+    assert (no_memo, no_code) == (code, first)
+    assert float(memo[1]) < float(code[1]) / 2

@@ -12,6 +12,7 @@ from everlearn.jobs.models import CLASSES
 
 ONE_OF_EACH = {
     "stream": ("stream-fast", {"preset": "fast"}),
+    "words": ("words", {"preset": "words", "order": 3}),
     "logs": ("logs", {"lines_learned": 500}),
     "cmp": ("cmp", {"domains": [200_000]}),
     "classifier": ("classifier-vectors", {"examples": 3, "dimensions": 4}),
@@ -56,5 +57,7 @@ def test_classifiers_merge_and_other_kinds_say_why_not(command):
     command("learn", "text", stdin=b"some text")
     SDM(64, 100).save("memory")
     assert command("merge", "new", "a", "text").refused("'stream' model, and a a 'classifier'")
-    assert command("merge", "new", "memory", "memory").refused("stream models and classifiers merge")
+    assert command("merge", "new", "memory", "memory").refused(
+        "stream models and classifiers merge"
+    )
     assert sorted(os.listdir()) == ["a", "b", "both", "memory", "text"]

@@ -151,6 +151,9 @@ def test_no_output_may_replace_an_input(command, corpus, arguments):
         (("--max", "nan"), "not between"),
         (("--field", "body"), "it has id, text, tags"),
         (("--score-field", "text"), "would replace the text"),
+        (("--max-repetition", 50), "between 0 and 1"),
+        (("--perplexity", "--score-field", "perplexity"), "cannot also hold the score"),
+        (("--scored", "--adapt"), "takes no --minus or --adapt"),
         (("--workers", 2), "name a folder"),
     ],
 )
@@ -161,3 +164,61 @@ def test_mistakes_are_named(command, corpus, arguments, cause):
 def test_a_terminal_is_not_sent_control_characters(command, corpus, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert command("filter", "model", stdin=b"a\x1b[2Jb\n").out == "a\\x1b[2Jb\n"
+
+
+@pytest.mark.parametrize("cut", [("--max", 4), ("--max-percentile", 60)])
+def test_repetition_is_written_and_bounded_with_or_without_a_model(command, corpus, cut):
+    with open("in.jsonl", "a") as file:
+        best = min(corpus, key=lambda record: record["bits_per_byte"])["text"]
+        file.write(json.dumps({"text": f"{best} " * 50}) + '\n{"text": ""}\n')
+    arguments = *cut, "--max-repetition", 0.5, "--rejects", "rest.jsonl"
+    direct = command("filter", "model", "in.jsonl", *arguments)
+    *above, repeated, empty = parsed(Path("rest.jsonl").read_text())
+    assert repeated["repetition"] == pytest.approx(0.98)
+    assert empty == {"text": "", "bits_per_byte": None, "repetition": 0}
+    assert f"Rejected {len(above)} above the upper bound, 1 as repetitive, 1 as empty" in direct.err
+    command("filter", "model", "in.jsonl", "-o", "scored.jsonl")
+    assert command("filter", "--scored", "scored.jsonl", *arguments) == direct
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_each_format_takes_every_measure_once(command, corpus, suffix):
+    Path("0.csv").write_text("text\ntwo words\n")
+    Path("0.jsonl").write_text('{"text": "two words"}\n')
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["two words"]}), "0.parquet")
+    for number in range(2):
+        files = f"{number}.{suffix}", "-o", f"{number + 1}.{suffix}"
+        command("filter", "model", *files, "--perplexity", "--max-repetition", 1)
+    assert Path(f"1.{suffix}").read_bytes() == Path(f"2.{suffix}").read_bytes()
+    [record] = parsed(command("filter", "--scored", f"2.{suffix}", "--json").out)
+    assert sorted(record) == ["bits_per_byte", "perplexity", "repetition", "text"]
+    assert float(record["perplexity"]) == pytest.approx(2 ** (record["bits_per_byte"] * 9 / 3))
+
+
+def test_perplexity_is_the_first_models_even_in_a_difference(command, corpus, shared_model):
+    shared_model.save("general", overwrite=True)
+    alone, compared = (
+        parsed(command("filter", "model", "in.jsonl", "--perplexity", *more).out)
+        for more in ((), ("--minus", "general"))
+    )
+    assert [each["perplexity"] for each in alone] == [each["perplexity"] for each in compared]
+
+
+def test_adapting_is_asked_for_and_keys_a_shard(command, corpus):
+    model, text = StreamModel.load("model"), "buy now " * 50
+    Path("spam.jsonl").write_text(json.dumps({"text": text}))
+    for model.adapt in (False, True, False):
+        flag = ["--adapt"] if model.adapt else []
+        command("filter", "model", "spam.jsonl", "-o", "out/", "--max-percentile", 50, *flag)
+        assert scores(parsed(Path("out/spam.jsonl").read_text())) == [model.score(text)]
+        by_line = command("score", "model", "spam.jsonl", "--by", "line", "--json", *flag)
+        assert scores(parsed(by_line.out)) == [model.score(text)]
+
+
+def test_a_byte_model_mentions_words_once_for_a_large_input(command, corpus, monkeypatch):
+    assert "--preset words" not in command("filter", "model", "in.jsonl").err
+    monkeypatch.setattr("everlearn.cli.filter._LARGE_INPUT_BYTES", 1000)
+    assert command("filter", "model", "in.jsonl", "in.jsonl").err.count("--preset words") == 1
+    assert command("filter", "model", stdin=b"line\n" * 10_000).err.count("--preset words") == 1
+    command("learn", "words", "in.jsonl", "--preset", "words")
+    assert "--preset words" not in command("filter", "words", "in.jsonl").err

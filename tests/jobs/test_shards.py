@@ -8,6 +8,7 @@ import pytest
 
 from everlearn import EverlearnError, StreamModel
 from everlearn.core.records import BadRecords
+from everlearn.jobs.models import load_any
 from everlearn.jobs.shards import Engine, Shard
 
 
@@ -103,3 +104,40 @@ def test_a_shard_that_always_kills_its_worker_ends_the_job(tmp_path):
 
 def test_a_pipe_cannot_be_a_shard(command, corpus):
     assert command("learn", "model", "--workers", 2, stdin=b"text").refused("is a pipe")
+
+
+@pytest.mark.parametrize("preset", ["fast", "words"])
+def test_workers_skip_what_one_process_skips(command, texts, where, preset):
+    prose, log, orders = (text[: text.index(b"\n", 20_000) + 1] for text in texts.values())
+    Path("grows").write_bytes(log)
+    Path("known").write_bytes(prose[::-1])
+    for model in ("one", "many"):
+        command("learn", model, "grows", "known", "--preset", preset)
+    files = {
+        "a/prose": prose,
+        "a/orders": orders,
+        "grows": texts["log"][:40_000],
+        "empty": b"",
+        "b/orders": texts["json"][:40_000],
+        "b/prose": texts["prose"][-20_000:],
+        "copy": prose,
+        "known": prose[::-1],
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(text)
+    ((option, value),) = where.items()
+    results = (
+        command("learn", "one", *files),
+        command("learn", "many", *files, f"--{option}", value),
+    )
+    alone, shared = ({line for line in r.err.splitlines() if "Skipped" in line} for r in results)
+    assert alone == shared
+    assert len(alone) >= 4
+    assert "count twice" not in results[1].err
+    one, many = load_any("one"), load_any("many")
+    assert (many.bytes_learned, set(many.sources)) == (one.bytes_learned, set(one.sources))
+    if preset == "words":
+        assert many.score_many(texts.values()).tolist() == one.score_many(texts.values()).tolist()
+    command("learn", "many", "copy", "copy", "--again", f"--{option}", value)
+    assert load_any("many").bytes_learned == one.bytes_learned + 2 * len(prose)

@@ -51,7 +51,7 @@ def merge(output: Path, models: tuple[str, ...]) -> None:
         merged = merge_files(models)
         merged.save(output)
     lists = [fact for fact in merged.describe() if isinstance(fact.value, list)]
-    contents = " and ".join(f"{_spelled(fact.value)} {fact.name}" for fact in lists)
+    contents = " and ".join(f"{fact.text or _spelled(fact.value)} {fact.name}" for fact in lists)
     _log.info("%s has %s, in %s.", output, contents, human_size(output.stat().st_size))
 
 

@@ -51,6 +51,7 @@ def sort_out(
         shards.append(Shard(f"fingerprints of {name_of(group)}", key, work, []))
     surveys = map(_Survey._make, chain.from_iterable(engine.run(shards, folder, bad)))
     digests, heads = {source.digest for source in learned}, dict[str, set[str]]()
+    places = {os.path.realpath(source.name) for source in learned}
     new, continuations = [], []
     for documents, survey in zip(chain.from_iterable(groups), surveys, strict=True):
         if not survey.size or survey.digest in digests:
@@ -59,7 +60,9 @@ def sort_out(
             continue
         earlier = heads.setdefault(_file_name(documents), set())
         starts = (survey.head[: length + 1] for length in range(len(survey.head)))
-        if survey.has_grown or (earlier and not earlier.isdisjoint(starts)):
+        # A link can lead to a file that was learned under another name.
+        is_known_file = os.path.realpath(documents.source.location) in places
+        if survey.has_grown or is_known_file or (earlier and not earlier.isdisjoint(starts)):
             continuations.append(documents)
         else:
             new.append(documents)
