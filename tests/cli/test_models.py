@@ -12,6 +12,7 @@ from everlearn.jobs.models import CLASSES
 
 ONE_OF_EACH = {
     "stream": ("stream-fast", {"preset": "fast"}),
+    "words": ("words", {"preset": "words", "order": 3}),
     "logs": ("logs", {"lines_learned": 500}),
     "cmp": ("cmp", {"domains": [200_000]}),
     "classifier": ("classifier-vectors", {"examples": 3, "dimensions": 4}),
