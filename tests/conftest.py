@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 
+from benchmarks.samples import access_log, invented_language, order_records
 from everlearn import StreamModel, cli
-from everlearn.bench.samples import access_log, invented_language, order_records
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from benchmarks import samples
 from benchmarks.classes.peers import FastText
 from benchmarks.jobs.logs import drain
 from benchmarks.sdm.speed import K, as_signs, optional_peer, torchhd_memories
 from benchmarks.stream import peers
 from everlearn import SDM, Classifier, LogModel, StreamModel
-from everlearn.bench import samples
 from everlearn.bench.domains import timed
 from everlearn.graph import Graph, training
 from everlearn.graph.data import from_arrays

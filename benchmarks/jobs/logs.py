@@ -16,8 +16,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.process import one_processor, require_linux, run_command
+from benchmarks.samples import service_log
 from everlearn.bench.domains import timed, warm_up
-from everlearn.bench.samples import service_log
 from everlearn.core.errors import needing_extra
 from everlearn.core.reading import Input
 from everlearn.io.finding import find_inputs

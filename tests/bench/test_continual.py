@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.samples import invented_language
 from everlearn import EverlearnError, StreamModel
 from everlearn.bench import audit_margins, backward_transfer, forward_transfer
 from everlearn.bench.continual import Bigram, evaluate, mnist
 from everlearn.bench.continual.transformer import Transformer
-from everlearn.bench.samples import invented_language
 
 TINY = "--seeds", 1, "--set", "steps=2", "--set", "length=32"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.samples import labelled_phrases
 from benchmarks.sdm import speed
-from everlearn.bench.samples import labelled_phrases
 from everlearn.bench.sdm import load, patterns, premark
 from everlearn.sdm.packed import ones
 

@@ -10,7 +10,7 @@ from benchmarks.interfaces import features
 from benchmarks.jobs import logs
 from benchmarks.jobs.filtering import selection
 from benchmarks.jobs.shards import scaling
-from everlearn.bench.samples import service_log
+from benchmarks.samples import service_log
 
 
 @pytest.fixture

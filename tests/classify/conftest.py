@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 
-from everlearn.bench.samples import labelled_phrases
+from benchmarks.samples import labelled_phrases
 
 
 @pytest.fixture(scope="session")

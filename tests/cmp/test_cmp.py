@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.samples import invented_language
 from everlearn import EverlearnError, ModelFileError
-from everlearn.bench.samples import invented_language
 from everlearn.cmp import CMP, TERMS, tensors
 from everlearn.cmp.settings import Settings
 from everlearn.core import model_file

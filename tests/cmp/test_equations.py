@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.testing import assert_close
 
 from benchmarks.cmp import dense
-from everlearn.bench.samples import access_log, invented_language
+from benchmarks.samples import access_log, invented_language
 from everlearn.cmp import CMP, TERMS, blocks, leaky, memory, tensors
 from everlearn.cmp.codes import random_codes, winners
 from everlearn.cmp.network import passes

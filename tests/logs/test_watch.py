@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.samples import access_log
 from everlearn import LogModel
-from everlearn.bench.samples import access_log
 
 OUTAGE = b"upstream \x1b[2J timed out while reading from 10.0.0.%d\n"
 
