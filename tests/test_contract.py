@@ -12,6 +12,13 @@ import pytest
 from safetensors.numpy import load_file
 
 import everlearn
+from benchmarks.samples import (
+    access_log,
+    invented_language,
+    labelled_phrases,
+    order_records,
+    service_log,
+)
 from everlearn import (
     Classifier,
     ConflictError,
@@ -20,13 +27,6 @@ from everlearn import (
     ModelFileError,
     StreamModel,
     WordModel,
-)
-from everlearn.bench.samples import (
-    access_log,
-    invented_language,
-    labelled_phrases,
-    order_records,
-    service_log,
 )
 from everlearn.core import model_file
 from everlearn.core.learner import Learner

@@ -14,8 +14,8 @@ import orjson
 
 from benchmarks.llm.serving import running_server
 from benchmarks.process import one_processor, peak_mib, require_linux, reset_peak, run_command
+from benchmarks.samples import labelled_phrases
 from everlearn.bench.domains import timed
-from everlearn.bench.samples import labelled_phrases
 from everlearn.core.errors import EverlearnError
 from everlearn.llm import Assistant
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.process import require_linux, resident_mib
+from benchmarks.samples import drifting_text, invented_language
 from everlearn.bench.domains import learn_all, load, saved, split, warm_up
-from everlearn.bench.samples import drifting_text, invented_language
 from everlearn.jobs.experiments.results import Chart, Finished, Table, View
 from everlearn.stream import StreamModel
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from everlearn.bench.samples import labelled_phrases
+from benchmarks.samples import labelled_phrases
 from everlearn.bench.sdm import load, patterns, premark
 from everlearn.sdm.packed import ones
 

@@ -9,7 +9,7 @@ from benchmarks.interfaces import features
 from benchmarks.jobs import filtering, logs, shards
 from benchmarks.jobs.filtering import selection
 from benchmarks.process import run_command
-from everlearn.bench.samples import service_log
+from benchmarks.samples import service_log
 
 pytestmark = pytest.mark.usefixtures("domain_folder")
 

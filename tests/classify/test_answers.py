@@ -9,8 +9,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.classes.protocols import calibration_error
+from benchmarks.samples import labelled_phrases
 from everlearn import Classifier
-from everlearn.bench.samples import labelled_phrases
 from everlearn.sdm.sentences import SentenceEncoder
 
 

@@ -12,9 +12,9 @@ import pyarrow.parquet
 import pytest
 from fuzzing import ROUNDS, chance_for, damaged_bytes, damaged_value
 
+from benchmarks.samples import service_log
 from everlearn import EverlearnError, LogModel
 from everlearn.bench import labelled as bench_data
-from everlearn.bench.samples import service_log
 from everlearn.classify.examples import Layout, read_examples
 from everlearn.core.reading import Input
 from everlearn.graph import Graph, data

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.samples import service_log
 from everlearn import EverlearnError, LogModel
-from everlearn.bench.samples import service_log
 from everlearn.logs import folding
 
 STAMP = b"Sun Apr 06 10:00:00 "

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.samples import service_log
 from everlearn import LogModel
-from everlearn.bench.samples import service_log
 
 EXIT, DISK = b"worker exited with code 0", b"12:17:05 disk quota exceeded"
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from stream.reference import Line, Reference
 
+from benchmarks.samples import invented_language
 from everlearn import StreamModel
-from everlearn.bench.samples import invented_language
 from everlearn.kernels.arrays import aligned_zeros
 from everlearn.stream import kernels, lines
 from everlearn.stream.state import HISTORY_FIELDS, workspace

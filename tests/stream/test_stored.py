@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.samples import access_log, order_records
 from everlearn import StreamModel
-from everlearn.bench.samples import access_log, order_records
 
 SCORES = {
     "format-1-default": [0.77225, 0.66515, 1.88778],

@@ -1,40 +1,20 @@
-"""Text that needs no download: generated, or found in any Python installation."""
+"""Generated text for the benchmarks and the tests, which therefore need no download."""
 
-import inspect
 import json
 import string
-import sys
-import unicodedata
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from importlib import import_module
 from itertools import count
 from random import Random
 from uuid import UUID
 
 import numpy as np
 
-_MODULES = "argparse", "configparser", "tarfile", "zipfile", "logging", "difflib", "mailbox", "pdb"
 _PAGES = "/", "/api/orders", "/api/users", "/api/search", "/static/app.js", "/login", "/health"
 _GOODS = "kettle", "lamp", "notebook", "umbrella", "compass", "blanket", "teapot", "ladder"
 
 _VOCABULARY = 4000
 _SUCCESSORS = 8
-
-
-def demo_sources() -> dict[str, bytes]:
-    """Five unlike sources."""
-    topics = dict.fromkeys(import_module("pydoc_data.topics").topics.values())
-    paragraphs = dict.fromkeys(part for topic in topics for part in topic.split("\n\n"))
-    names = [unicodedata.name(chr(point), "") for point in range(min(0x3000, sys.maxunicode))]
-    Random(0).shuffle(names)
-    return {
-        "manual": "\n\n".join(paragraphs).encode(),
-        "code": "".join(inspect.getsource(import_module(name)) for name in _MODULES).encode(),
-        "logs": access_log(seed=0, lines=8000),
-        "unicode": "\n".join(filter(None, names)).encode(),
-        "json": order_records(seed=0, lines=6000),
-    }
 
 
 def access_log(seed: int, lines: int) -> bytes:
