@@ -44,7 +44,7 @@ def _wikipedia(space: Workspace, order: int) -> Iterator[Row]:
             loaded.threads = 1
             yield _row(name, path, float(np.average(loaded.score_many(pages), weights=sizes)))
     for structure, path in same_tokens.trained(space, files, order).items():
-        bits = same_tokens.total_bits(path, pages, model._spelling_bits)
+        bits = same_tokens.total_bits(path, pages, model)
         yield _row(f"KenLM, same tokens, {structure}", path, bits / sum(sizes))
     # Splitting at spaces loses bytes and spells no new word, so this model has no bits per byte.
     text = b"".join(path.read_bytes() for path in files)

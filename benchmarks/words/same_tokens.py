@@ -9,13 +9,15 @@ Three things make the comparison even:
   model does. By default it gets one word's share, which would cost KenLM about 18 bits each time.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.words import ngrams
 from benchmarks.words.workspace import Workspace
+from everlearn import WordModel
+from everlearn.words import predicting, spelling
 from everlearn.words.tokens import split
 
 STRUCTURES = {"probing": ngrams.PROBING, "quantised trie": ngrams.QUANTISED_TRIE}
@@ -39,8 +41,8 @@ def trained(space: Workspace, files: list[Path], order: int) -> dict[str, Path]:
     return {name: folder / name for name in STRUCTURES}
 
 
-def total_bits(path: Path, pages: list[bytes], spell: Callable[[list[bytes]], NDArray]) -> float:
-    """The bits of all pages, where `spell` gives the bits to spell each of some tokens."""
+def total_bits(path: Path, pages: list[bytes], speller: WordModel) -> float:
+    """The bits of all pages, with `speller` to spell the tokens that KenLM does not know."""
     model, log10, unknown = ngrams.load(path), 0.0, []
     for page in pages:
         tokens = split(page)
@@ -50,7 +52,18 @@ def total_bits(path: Path, pages: list[bytes], spell: Callable[[list[bytes]], ND
             log10 += score
             if is_unknown:
                 unknown.append(token)
-    return -log10 * ngrams.BITS_PER_LOG10 + float(spell(unknown).sum())
+    return -log10 * ngrams.BITS_PER_LOG10 + float(spelling_bits(speller, unknown).sum())
+
+
+def spelling_bits(model: WordModel, tokens: list[bytes]) -> NDArray[np.float64]:
+    """What the word model pays for the letters of each token, were it new."""
+    lengths = np.array([len(token) for token in tokens], np.int64)
+    symbols = spelling.Words.packed(np.frombuffer(b"".join(tokens), np.uint8), lengths).spelled()
+    letters, work = model._corpus.counts.scorer(1).letters, predicting.Work.allocate(len(symbols))
+    predicting.predict(letters, symbols, np.zeros(len(symbols), np.uint8), len(symbols), work)
+    # A word's symbols are its start marks, which cost nothing, then its letters and its end.
+    running, ends = work.costs.cumsum(dtype=np.int64), (lengths + spelling.ORDER).cumsum() - 1
+    return (running[ends] - running[ends - lengths - 1]) / predicting.UNIT
 
 
 def _sentence(tokens: list[bytes]) -> str:
