@@ -104,6 +104,7 @@ class Reference:
     def __init__(self, model):
         self.arrays = {name: array.copy() for name, array in model._parts.arrays().items()}
         self.preset, self.clock = model._parts.preset, model.bytes_learned
+        self.adapt = model.adapt
 
     def table(self, regime, index):
         return self.arrays[f"tables.{0 if self.preset.contexts[index].shared else regime}.{index}"]
@@ -152,7 +153,7 @@ class Reference:
             winner, *others = np.argsort(-ranked)
             lead = (ranked[winner] - ranked[others[0]]) if others else np.inf
             lead *= router.TEMPERING / router.BELIEF_UNIT
-            if lead < self.preset.doubt:
+            if lead < self.preset.doubt * (1 if self.adapt else state.BULK_DOUBT):
                 trust = 1 / (1 + rough_exp2(-lead))
                 yield [(others[0], 1 - trust), (winner, trust)]
             else:
@@ -177,7 +178,8 @@ class Reference:
             if buffer.get(place, [None])[0] != tag:
                 buffer[place] = tag, np.zeros(16, int)
             rows.append(buffer[place][1].copy())
-            count_in(buffer[place][1], nibble)
+            if self.adapt:
+                count_in(buffer[place][1], nibble)
         return rows
 
     def inputs(self, rows, half, age):
@@ -192,9 +194,10 @@ class Reference:
         for index, row in enumerate(np.array(rows, float)):
             variety = np.count_nonzero(row)
             escape = readout.ESCAPE * max(variety, 1)
-            refined = (row + escape * estimate) / (row.sum() + escape)
+            counts = np.minimum(row, lines.MAX_COUNT - 1)
+            refined = (counts + escape * estimate) / (row.sum() + escape)
             moved = rough_log2(refined + readout.FLOOR) - rough_log2(estimate + readout.FLOOR)
-            inputs.append([moved, rough_log2(row + 1), row > 0])
+            inputs.append([moved, rough_log2(counts + 1), row > 0])
             amount = min(int(rough_log2(max(row.sum(), 1)) * 1.1 + 0.3 + 1e-6), readout.AMOUNTS - 1)
             spread = np.searchsorted([1, 2, 4], variety)
             synapses.append(

@@ -9,6 +9,8 @@ from stream.reference import Line, Reference
 from everlearn import StreamModel
 from everlearn.bench.samples import invented_language
 from everlearn.core.arrays import aligned_zeros
+from everlearn.core.jit import kernel
+from everlearn.core.simd import U8x32, load, store
 from everlearn.stream import kernels, lines
 from everlearn.stream.state import HISTORY_FIELDS, workspace
 
@@ -34,12 +36,15 @@ def passages(texts):
     return [texts["log"][-256:], texts["prose"][-256:], mixed]
 
 
-def test_scoring(model, passages):
+@pytest.mark.parametrize("adapt", [False, True])
+def test_scoring(model, passages, adapt, monkeypatch):
+    monkeypatch.setattr(model, "adapt", adapt)
     for text in (*passages, b"".join(passages), b"ab" * 300):
         np.testing.assert_allclose(model.surprise(text), Reference(model).surprise(text), atol=1e-3)
 
 
-def test_practice(model, passages):
+def test_practice(model, passages, monkeypatch):
+    monkeypatch.setattr(model, "adapt", True)
     model, reference, text = copy.copy(model), Reference(model), passages[0]
     pupil = int(list(reference.routes(text))[-1][-1][0])
     before = reference.arrays["readout.weights"].copy()
@@ -67,6 +72,23 @@ def test_writing(model, passages):
     del reference.arrays["tables.room"]
     for name, expected in reference.arrays.items():
         np.testing.assert_array_equal(parts.arrays()[name], expected, name)
+
+
+@kernel
+def tally(bins, counts, sums):
+    store(sums, 0, lines.tally(load(U8x32, bins, 0), load(U8x32, counts, 0)))
+
+
+@pytest.mark.parametrize(("bins_below", "counts_below"), [(2, 256), (16, 16), (24, 256), (256, 99)])
+def test_cells_are_summed_into_their_bins(bins_below, counts_below):
+    rng, sums = np.random.default_rng(0), np.empty((2, 16), np.uint8)
+    for _ in range(200):
+        bins, counts = (
+            rng.integers(n, size=(2, 16), dtype="u1") for n in (bins_below, counts_below)
+        )
+        tally(bins, counts, sums)
+        expected = [np.bincount(*line, 16)[:16] for line in zip(bins, counts, strict=True)]
+        np.testing.assert_array_equal(sums, np.minimum(expected, 255))
 
 
 def poured(bits, *sources):

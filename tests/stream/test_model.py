@@ -21,16 +21,64 @@ def test_next_byte_sums_to_one_and_agrees_with_surprise(shared_model, prefix, by
     probabilities = shared_model.next_byte(prefix)
     assert probabilities.sum() == pytest.approx(1)
     assert -np.log2(probabilities[byte]) == pytest.approx(
-        shared_model.surprise(prefix + bytes([byte]))[-1], abs=1e-5
+        shared_model.surprise_many([prefix + bytes([byte])], adapt=True)[-1], abs=1e-5
     )
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 255, 256, 257, WINDOW - 1, WINDOW, WINDOW + 1])
 def test_the_surprises_of_all_next_bytes_make_a_distribution(trained, texts, length):
+    trained.adapt = True
     prefix, probabilities = texts["log"][:length], trained.next_byte(texts["log"][:length])
     for byte in (*np.argsort(-probabilities)[:3], 0xFF):
         bits = trained.surprise(prefix + bytes([byte]))[-1]
         assert 2**-bits == pytest.approx(probabilities[byte], rel=1e-5)
+
+
+@given(any_text)
+def test_scores_are_true_probabilities_without_adapting(shared_model, prefix):
+    bits = shared_model.surprise_many([prefix + bytes([byte]) for byte in range(256)], adapt=False)
+    assert np.exp2(-bits.reshape(256, -1)[:, -1]).sum() == pytest.approx(1, abs=1e-4)
+
+
+WAYS_TO_SCORE = {
+    "score": lambda model, text: model.score(text),
+    "score_many": lambda model, text: model.score_many([text])[0],
+    "score_blocks": lambda model, text: model.score_blocks([text[:9], text[9:]])[0],
+    "surprise": lambda model, text: model.surprise(text).mean(),
+    # An untrained model that does not adapt charges 8 bits for any byte.
+    "difference": lambda model, text: 8 * (1 + model.difference([text], StreamModel())[0]),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SCORE)
+def test_repetition_does_not_look_familiar(trained, way):
+    few, many = (WAYS_TO_SCORE[way](trained, b"Jumpy vixens quiz! " * n) for n in (5, 200))
+    assert many > 0.9 * few > 3
+
+
+@pytest.mark.parametrize("way", ["score", "score_many", "score_blocks", "surprise"])
+def test_adapting_makes_repetition_cheap(trained, way):
+    trained.adapt = True
+    assert WAYS_TO_SCORE[way](trained, b"Jumpy vixens quiz! " * 200) < 1
+
+
+def test_a_difference_adapts_in_both_models_or_in_neither(texts):
+    own, general, items = StreamModel(), StreamModel(), [b"Jumpy vixens quiz! " * 20]
+    for model in (own, general):
+        model.learn(texts["log"][:20_000])
+    for own.adapt, general.adapt in [(False, True), (True, False)]:
+        assert own.difference(items, general) == 0
+
+
+def test_completion_adapts_even_when_scoring_does_not():
+    assert StreamModel().complete("Jumpy vixens quiz! " * 5, 12) == "Jumpy vixens"
+
+
+def test_adapt_is_not_saved(tmp_path):
+    model = StreamModel()
+    model.adapt = True
+    model.save(tmp_path / "model")
+    assert not StreamModel.load(tmp_path / "model").adapt
 
 
 @given(any_text, any_text)
@@ -142,6 +190,7 @@ def test_sampling_follows_the_model_and_the_seed(trained):
         (lambda: StreamModel(max_size=1000), "max_size"),
         (lambda: StreamModel(max_size="1GB"), "max_size"),
         (lambda: StreamModel(threads=0), "threads"),
+        (lambda: setattr(StreamModel(), "adapt", "no"), "True or False"),
         (lambda: StreamModel().score(None), "str or bytes"),
         (lambda: StreamModel().score_many("one text"), "use score"),
         (lambda: StreamModel().score_many(["text", 1.5]), "not float"),

@@ -57,32 +57,34 @@ def follow(work: Workspace, history: NDArray[np.uint64], slots: int) -> None:
 def locate(network: Network, work: Workspace, slots: int, with_buffer: bool) -> None:
     """Find the line or row of every context for every slot of the block."""
     regimes = work.regimes
-    # From `steady` on the regime no longer changes, so those addresses are found by vector.
-    steady = slots - 1
-    while steady > 0 and regimes[steady - 1] == regimes[steady]:
-        steady -= 1
+    # Addresses are found by vector as if every slot had the last one's regime, and then put right.
+    usual, strays = regimes[slots - 1], 0
+    for slot in range(slots):
+        work.queue[u64(strays)] = slot
+        strays += regimes[slot] != usual
     buffer = i64(work.buffer.ctypes.data)
     for index in range(len(network.contexts)):
         context = network.contexts[index]
         starts, shifts = network.table_starts[:, index], network.table_shifts[:, index]
         if context.store == Store.DENSE:
+            mask, private = context.near_mask, context.private
             for slot in range(slots):
-                row = i64(work.trail[NEAR, slot] & context.near_mask) * DENSE_ROWS
-                place = work.places[index, 0, slot] = (
-                    starts[regimes[slot] * context.private] + row * 16
-                )
+                row = i64(work.trail[NEAR, slot] & mask) * DENSE_ROWS
+                place = work.places[index, 0, slot] = starts[regimes[slot] * private] + row * 16
                 work.places[index, 1, slot] = place + 16 + (work.symbols[slot] & lines.HIGH_NIBBLE)
         elif context.store != Store.BUFFER:
             _bind_keys(network, work, index, slots)
-            owner = regimes[steady] * context.private
-            _place(work, index, slots, starts[owner], shifts[owner], lines.LINE_BYTES)
-            for slot in range(steady * context.private):
-                owner = regimes[slot]
-                _place_one(work, index, 0, slot, starts[owner], shifts[owner], lines.LINE_BYTES)
-                _place_one(work, index, 1, slot, starts[owner], shifts[owner], lines.LINE_BYTES)
+            owner, size = usual * context.private, lines.LINE_BYTES
+            for half in range(1 + (context.store == Store.WIDE)):
+                _place(work, index, half, slots, starts[owner], shifts[owner], size)
+                for turn in range(strays * context.private):
+                    slot = work.queue[turn]
+                    regime = regimes[slot]
+                    _place_one(work, index, half, slot, starts[regime], shifts[regime], size)
         elif with_buffer:
             _bind_keys(network, work, index, slots)
-            _place(work, index, slots, buffer, u64(64 - BUFFER_BITS), BUFFER_ROW_BYTES)
+            for half in range(2):
+                _place(work, index, half, slots, buffer, u64(64 - BUFFER_BITS), BUFFER_ROW_BYTES)
             buffer += BUFFER_ROW_BYTES << BUFFER_BITS
 
 
@@ -91,20 +93,24 @@ def _bind_keys(network: Network, work: Workspace, index: int, slots: int) -> Non
     context, trail, keys = network.contexts[index], work.trail, work.keys
     # A word context reads two words in the same way that a byte context reads two sets of bytes.
     near, far = trail[WORD if context.words else NEAR], trail[LAST_WORD if context.words else FAR]
-    near_mask, far_mask, narrow = context.near_mask, context.far_mask, context.store == Store.NARROW
-    for slot in range(slots):
-        keys[0, slot] = bind(bind(far[slot] & far_mask, SALT), near[slot] & near_mask)
-    for slot in range(slots):
-        keys[1, slot] = (
-            keys[0, slot] if narrow else bind(keys[0, slot], u64(work.symbols[slot] >> 4))
-        )
+    near_mask, far_mask = context.near_mask, context.far_mask
+    if far_mask:
+        for slot in range(slots):
+            keys[0, slot] = bind(bind(far[slot] & far_mask, SALT), near[slot] & near_mask)
+    else:  # The same, with half of the multiplications done at compile time.
+        for slot in range(slots):
+            keys[0, slot] = bind(bind(u64(0), SALT), near[slot] & near_mask)
+    if context.store != Store.NARROW:
+        for slot in range(slots):
+            keys[1, slot] = bind(keys[0, slot], u64(work.symbols[slot] >> 4))
 
 
 @part
-def _place(work: Workspace, index: int, slots: int, start: int, shift: Unsigned, size: int) -> None:
-    for half in range(2):
-        for slot in range(slots):
-            _place_one(work, index, half, slot, start, shift, size)
+def _place(
+    work: Workspace, index: int, half: int, slots: int, start: int, shift: Unsigned, size: int
+) -> None:
+    for slot in range(slots):
+        _place_one(work, index, half, slot, start, shift, size)
 
 
 @part

@@ -8,7 +8,6 @@ from everlearn.core.scalars import f32, i64, u64
 from everlearn.stream import memory, readout, router
 from everlearn.stream.binding import follow, locate
 from everlearn.stream.state import (
-    AHEAD,
     BLOCK,
     MAX_AGE,
     RIVAL,
@@ -34,16 +33,13 @@ def _predict_slots(network: Network, work: Workspace, slots: int, pupil: int) ->
     """Give each byte of a routed block its probability. Regime `pupil` learns from errors."""
     follow(work, work.history, slots)
     locate(network, work, slots, True)
-    for early in range(min(slots, AHEAD)):
-        memory.warm(network, work, early)
+    memory.warm(network, work, slots)
     position, blend = u64(0), f32(0)
     for first in range(0, slots, TILE):
         size = min(TILE, slots - first)
         memory.recall(network, work, first, size)
         readout.summarise(network, work, first)
         for step in range(size):
-            if first + step + AHEAD < slots:
-                memory.warm(network, work, first + step + AHEAD)
             readout.predict(network, work, step, work.regimes[u64(first + step)])
         readout.normalise(work)
         for step in range(size):

@@ -19,14 +19,12 @@ from everlearn.core.scalars import Unsigned, i64, u64
 from everlearn.core.simd import (
     U8x16,
     U8x32,
-    U8x64,
     U16x16,
     Vector,
     add_saturating,
     bit_count,
     bitmask,
     lane_numbers,
-    lanes_from,
     load,
     lowest_bit,
     smallest,
@@ -34,6 +32,10 @@ from everlearn.core.simd import (
     store,
     where,
 )
+from everlearn.core.simd_extras import swap_lanes
+
+Cells = tuple[Vector, Vector]
+"""The symbols or bins of some cells, and their counts."""
 
 LINE_BYTES, CELLS = 64, 16
 SYMBOLS, COUNTS = 32, 48
@@ -69,36 +71,37 @@ def _owned_by(line: int, tag: int) -> Vector:
 
 
 @part
-def read(line: int, tag: int) -> tuple[Vector, ...]:
-    """A line's symbols and one context's counts, spread so that each cell fills 16 lanes."""
-    symbols = load(U8x16, line, SYMBOLS)
-    counts = where(_owned_by(line, tag), load(U8x16, line, COUNTS), 0)
-    return _spread(symbols), _spread(counts)
+def read(line: int, tag: int) -> Cells:
+    """A line's symbols, and its counts with those of other contexts set to zero."""
+    return load(U8x16, line, SYMBOLS), where(_owned_by(line, tag), load(U8x16, line, COUNTS), 0)
 
 
 @part
-def _spread(cells: Vector) -> tuple[Vector, ...]:
-    return (
-        lanes_from(U8x64, cells, 0, 16),
-        lanes_from(U8x64, cells, 4, 16),
-        lanes_from(U8x64, cells, 8, 16),
-        lanes_from(U8x64, cells, 12, 16),
-    )
+def tally(bins: Vector, counts: Vector) -> Vector:
+    """Sum each of two lines' counts into 16 bins. A cell whose bin is above 15 is left out.
 
-
-@part
-def tally(cells: tuple[Vector, ...], lowest: int, span: int) -> Vector:
-    """Sum cells into 16 bins, each of `span` symbols, from symbol `lowest` on.
-
-    A scatter would be slow. Instead every bin looks at every cell, four cells at a time.
+    A scatter would be slow. Instead every bin meets every cell: the cells take four places within
+    their quad of lanes, and the bins four places among the quads. That needs only nine shuffles,
+    and none crosses the middle of the vector, which AVX2 does slowly.
     """
-    symbols, counts = cells
-    bins = (lane_numbers(U8x64) & 15) * span + lowest
-    sums = splat(U8x64, 0)
-    for quad in range(4):
-        sums = where(symbols[quad] - bins < span, add_saturating(sums, counts[quad]), sums)
-    half = add_saturating(lanes_from(U8x32, sums, 0, 1), lanes_from(U8x32, sums, 32, 1))
-    return add_saturating(lanes_from(U8x16, half, 0, 1), lanes_from(U8x16, half, 16, 1))
+    cells = (
+        (bins, counts),
+        (swap_lanes(bins, 1), swap_lanes(counts, 1)),
+        (swap_lanes(bins, 2), swap_lanes(counts, 2)),
+        (swap_lanes(bins, 3), swap_lanes(counts, 3)),
+    )
+    near = add_saturating(_quad_sums(cells, 0), swap_lanes(_quad_sums(cells, 4), 4))
+    far = add_saturating(_quad_sums(cells, 8), swap_lanes(_quad_sums(cells, 12), 4))
+    return add_saturating(near, swap_lanes(far, 8))
+
+
+@part
+def _quad_sums(cells: tuple[Cells, ...], distance: int) -> Vector:
+    """In lane i, what the four cells of its quad add to bin i ^ `distance`."""
+    wanted, sums = (lane_numbers(U8x32) & 15) ^ distance, splat(U8x32, 0)
+    for bins, counts in cells:
+        sums = add_saturating(sums, where(bins == wanted, counts, 0))
+    return sums
 
 
 @part

@@ -1,12 +1,14 @@
 """Reading and writing the two tiers of memory, at the places that binding found."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everlearn.core.codes import scramble
 from everlearn.core.jit import part
 from everlearn.core.scalars import Unsigned, i64, u64
 from everlearn.core.simd import (
     U8x16,
+    U8x32,
     Vector,
     bitmask,
     lane_numbers,
@@ -24,57 +26,79 @@ _STAMP = 16  # Where a buffer row, after its counts, says which passage and cont
 
 
 @part
-def warm(network: Network, work: Workspace, slot: int) -> None:
-    """Start fetching what one slot will read."""
+def warm(network: Network, work: Workspace, slots: int) -> None:
+    """Start fetching the lines of a block's first slots. Reading those fetches the later ones."""
     for index in range(len(network.contexts)):
-        prefetch(work.places[index, 0, u64(slot)], 0)
-        prefetch(work.places[index, 1, u64(slot)], 0)
+        for half in range(1 + (network.contexts[index].store == Store.WIDE)):
+            for slot in range(min(slots, AHEAD)):
+                prefetch(work.places[index, half, slot], 0)
 
 
 @part
 def recall(network: Network, work: Workspace, first: int, size: int) -> None:
-    """Fetch a tile's counts: of each high nibble, and of each low one after the true high one."""
+    """Fetch a tile's counts: of each high nibble, and of each low one after the true high one.
+
+    Lines are all read before any is tallied. Their cache and TLB misses then overlap, and a line
+    that knows nothing of its context can be left out without a branch.
+    """
+    queued = u64(0)
     for index in range(len(network.contexts)):
-        kind, places, tags = network.contexts[index].store, work.places[index], work.tags[index]
+        kind, places = network.contexts[index].store, work.places[index]
         slots = range(u64(first), u64(first + size))
         # One loop for each kind, so that no loop has a branch in it.
         if kind == Store.DENSE:
             for slot in slots:
-                _deliver(
-                    work,
-                    index,
-                    slot,
-                    load(U8x16, places[0, slot], 0),
-                    load(U8x16, places[1, slot], 0),
-                )
-        elif kind == Store.BUFFER and not network.adapt:
-            for slot in slots:
-                _deliver(work, index, slot, splat(U8x16, 0), splat(U8x16, 0))
+                high, low = load(U8x16, places[0, slot], 0), load(U8x16, places[1, slot], 0)
+                _deliver(work.counts, index, slot, high, low)
         elif kind == Store.BUFFER:
             for slot in slots:
                 high = _visit_buffer(work, index, 0, slot)
-                _deliver(work, index, slot, high, _visit_buffer(work, index, 1, slot))
+                _deliver(work.counts, index, slot, high, _visit_buffer(work, index, 1, slot))
         elif kind == Store.WIDE:
             for slot in slots:
-                highs = lines.read(places[0, slot], tags[0, slot])
-                _tally(work, index, slot, highs, lines.read(places[1, slot], tags[1, slot]))
+                highs, lows = _read(work, index, 0, slot), _read(work, index, 1, slot)
+                queued = _enqueue(work, index, slot, highs, lows, queued)
         else:
             for slot in slots:
-                cells = lines.read(places[0, slot], tags[0, slot])
-                _tally(work, index, slot, cells, cells)
+                cells = _read(work, index, 0, slot)
+                queued = _enqueue(work, index, slot, cells, cells, queued)
+    for turn in range(queued):
+        start = work.queue[turn]
+        bins, counts = load(U8x32, work.bins, start), load(U8x32, work.counts, start)
+        store(work.counts, start, lines.tally(bins, counts))
 
 
 @part
-def _deliver(work: Workspace, index: int, slot: Unsigned, high: Vector, low: Vector) -> None:
-    row = 2 * (index * TILE + i64(slot) % TILE)
-    store(work.counts, row * 16, high)
-    store(work.counts, row * 16 + 16, low)
+def _read(work: Workspace, index: int, half: int, slot: Unsigned) -> lines.Cells:
+    prefetch(work.places[index, half, slot + u64(AHEAD)], 0)
+    return lines.read(work.places[index, half, slot], work.tags[index, half, slot])
 
 
 @part
-def _tally(work: Workspace, index: int, slot: Unsigned, highs: Vector, lows: Vector) -> None:
-    low = lines.tally(lows, work.symbols[slot] & lines.HIGH_NIBBLE, 1)
-    _deliver(work, index, slot, lines.tally(highs, 0, 16), low)
+def _deliver(rows: NDArray[np.uint8], index: int, slot: Unsigned, high: Vector, low: Vector) -> int:
+    """Store a slot's two rows for one context, and return where they start."""
+    start = (index * TILE + i64(slot % u64(TILE))) * 32
+    store(rows, start, high)
+    store(rows, start + 16, low)
+    return start
+
+
+@part
+def _enqueue(
+    work: Workspace,
+    index: int,
+    slot: Unsigned,
+    highs: lines.Cells,
+    lows: lines.Cells,
+    queued: Unsigned,
+) -> Unsigned:
+    """Queue a context's cells to be tallied, unless it has none. Return the queue's new length."""
+    (high_symbols, high_counts), (low_symbols, low_counts) = highs, lows
+    # A symbol with any other high nibble than the true one gets a bin above 15.
+    low_bins = low_symbols ^ (splat(U8x16, work.symbols[slot]) & lines.HIGH_NIBBLE)
+    _deliver(work.bins, index, slot, high_symbols >> 4, low_bins)
+    work.queue[queued] = _deliver(work.counts, index, slot, high_counts, low_counts)
+    return queued + u64(bitmask((high_counts | low_counts) > 0) != 0)
 
 
 @part

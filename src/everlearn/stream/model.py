@@ -230,7 +230,7 @@ class StreamModel(Learner):
             with self._lock.reading():
                 own = scoring.bits_as_lines(self._network(self.adapt), batch, self.threads)
             with general._lock.reading():
-                others = general._parts.network_without(self._parts)._replace(adapt=self.adapt)
+                others = general._parts.network_without(self._parts).adapting(self.adapt)
                 results.append(own / scoring.bits_as_lines(others, batch, self.threads) - 1)
         return np.concatenate(results)
 
@@ -342,7 +342,7 @@ class StreamModel(Learner):
         )
 
     def _network(self, adapt: bool) -> Network:
-        return self._parts.network._replace(adapt=adapt)
+        return self._parts.network.adapting(adapt)
 
     def _already_learned(self, documents: Documents, bad: BadRecords, again: bool) -> int | None:
         """How many of an input's first bytes to skip, or None for all of them."""

@@ -162,7 +162,6 @@ class Parts:
         self.network = Network(
             contexts=as_records(self.preset.contexts),
             doubt=self.preset.doubt,
-            adapt=True,
             table_starts=self.tables.starts,
             table_shifts=self.tables.shifts,
             table_room=self.tables.room,

@@ -23,8 +23,9 @@ from everlearn.core.simd import (
     I32x16,
     U8x16,
     U8x64,
-    U16x32,
     Vector,
+    add_neighbours,
+    add_saturating,
     convert,
     lane_numbers,
     lanes_from,
@@ -32,18 +33,17 @@ from everlearn.core.simd import (
     maximum,
     minimum,
     multiply_add,
-    reinterpret,
     splat,
     store,
     where,
 )
+from everlearn.core.simd_extras import F32x8, byte_distances, joined
 from everlearn.core.vector_math import (
     OCTAVE,
     add_lane_quads,
     one_hot,
     raw_exp,
     raw_log_ratio,
-    rough_log2,
 )
 from everlearn.stream.contexts import Store
 from everlearn.stream.state import Network, Workspace
@@ -70,111 +70,117 @@ _LARGEST_LOGIT = 60 * OCTAVE
 @part
 def _measure_rows(counts: NDArray[np.uint8], start: int) -> tuple[Vector, Vector]:
     """For 16 rows of counts: the sum of each, and how many of its counts are not zero."""
-    a, b = load(U8x64, counts, start), load(U8x64, counts, start + 64)
-    c, d = load(U8x64, counts, start + 128), load(U8x64, counts, start + 192)
-    sums = add_lane_quads(_pairs(a), _pairs(b), _pairs(c), _pairs(d))
-    flags = add_lane_quads(_flags(a), _flags(b), _flags(c), _flags(d))
-    # Each lane now holds two 16-bit or four 8-bit partial sums, which one multiplication adds up.
-    return (sums * 0x00010001) >> 16, (flags * 0x01010101) >> 24
+    first = joined(_distances(counts, start), _distances(counts, start + 64))
+    second = joined(_distances(counts, start + 128), _distances(counts, start + 192))
+    sums = add_neighbours(convert(I32x16, first), convert(I32x16, second))
+    total, from_ones = sums & 0xFFFF, sums >> 16
+    # Measuring from 1 and not from 0 takes one off each count, but adds one for each zero.
+    return total, (total + 16 - from_ones) >> 1
 
 
 @part
-def _pairs(counts: Vector) -> Vector:
-    halves = reinterpret(U16x32, counts)
-    return reinterpret(I32x16, (halves & 0xFF) + (halves >> 8))
-
-
-@part
-def _flags(counts: Vector) -> Vector:
-    return reinterpret(I32x16, minimum(counts, 1))
+def _distances(counts: NDArray[np.uint8], start: int) -> Vector:
+    """For each half of four rows: its distance from all zeros, and 16 bits up, from all ones."""
+    rows = load(U8x64, counts, start)
+    return byte_distances(rows, splat(U8x64, 0)) | byte_distances(rows, splat(U8x64, 1)) << 16
 
 
 @part
 def summarise(network: Network, work: Workspace, first: int) -> None:
     """For each row of the tile, find how it blends into the estimate and which weights it uses."""
-    contexts = len(network.contexts)
     empty = splat(I32x16, 0)
-    for index in range(contexts):
+    for index in range(len(network.contexts)):
         total, variety = _measure_rows(work.counts, index * 256)
+        # `_inputs` takes the log of count + 1, and bytes are added four times as fast as floats.
+        # The price is that a count of 255 reads as 254.
+        for start in range(index * 256, index * 256 + 256, 64):
+            store(work.counts, start, add_saturating(load(U8x64, work.counts, start), 1))
+        store(work.totals, index * 16, total)
+        store(work.varieties, index * 16, maximum(variety, 1))
         if network.contexts[index].store != Store.BUFFER:
             empty = where(total == 0, empty + 1, empty)
+    opening = convert(I32x16, lanes_from(U8x16, load(U8x16, work.ages, first), 0, 2)) < OPENING
+    gate = where(opening, splat(I32x16, GATES - 1), minimum(empty, GATES - 2))
+    # The buffer's contexts keep their place among the weights even when they are not in use.
+    synapse = (gate * 2 + (lane_numbers(I32x16) & 1)) * (network.weights.shape[1] // (GATES * 2))
 
-        seen = convert(F32x16, total)
-        escape = maximum(convert(F32x16, variety), 1.0) * ESCAPE
+    for index in range(len(network.contexts)):
+        seen = convert(F32x16, load(I32x16, work.totals, index * 16))
+        variety = load(I32x16, work.varieties, index * 16)
+        escape = convert(F32x16, variety) * ESCAPE
         share = splat(F32x16, 1.0) / (seen + escape)
         store(work.blending, index * 48, escape * share)
         store(work.blending, index * 48 + 16, share)
-        store(work.blending, index * 48 + 32, seen * share * FLOOR)
+        store(work.blending, index * 48 + 32, (seen * FLOOR - 1.0) * share)  # less the added 1
 
-        amount = convert(I32x16, rough_log2(maximum(seen, 1.0)) * 1.1 + 0.3)
+        log_seen = raw_log_ratio(maximum(seen, 1.0), splat(F32x16, 1.0))
+        amount = minimum(convert(I32x16, multiply_add(log_seen, 1.1 / OCTAVE, 0.3)), AMOUNTS - 1)
         # One successor, two, three or four, or more.
-        spread = minimum(maximum(variety - 1, 0), minimum((variety + 1) >> 1, VARIETIES - 1))
-        state = minimum(amount, AMOUNTS - 1) * VARIETIES + spread
-        store(work.synapses, index * 16, state + index * _STATES)
-    opening = convert(I32x16, lanes_from(U8x16, load(U8x16, work.ages, first), 0, 2)) < OPENING
-    gate = where(opening, splat(I32x16, GATES - 1), minimum(empty, GATES - 2))
-    start = (gate * 2 + (lane_numbers(I32x16) & 1)) * (contexts * _STATES)
-    for index in range(contexts):
-        store(work.synapses, index * 16, (start + load(I32x16, work.synapses, index * 16)) * INPUTS)
+        spread = minimum(variety - 1, minimum((variety + 1) >> 1, VARIETIES - 1))
+        store(work.synapses, index * 16, synapse + (amount * VARIETIES + spread) * INPUTS)
+        synapse = synapse + _STATES * INPUTS
 
 
 @part
 def _inputs(work: Workspace, index: int, row: int, estimate: Vector) -> tuple[Vector, ...]:
-    """A context's three inputs, the first two in raw float bits, and the estimate after it.
+    """A context's three inputs, in raw float bits, and the estimate after it.
 
     Estimates are carried with `FLOOR` added, which saves an addition for each context.
     """
     counts = convert(F32x16, convert(I32x16, load(U8x16, work.counts, (index * 16 + row) * 16)))
     kept = load(np.float32, work.blending, index * 48 + row)
     share = load(np.float32, work.blending, index * 48 + 16 + row)
-    refined = multiply_add(
-        counts,
-        share,
-        multiply_add(estimate, kept, load(np.float32, work.blending, index * 48 + 32 + row)),
-    )
+    offset = load(np.float32, work.blending, index * 48 + 32 + row)
+    refined = multiply_add(estimate, kept, multiply_add(counts, share, offset))
     moved = raw_log_ratio(refined, estimate)
-    counted = raw_log_ratio(counts + 1.0, splat(F32x16, 1.0))
-    return moved, counted, minimum(counts, 1.0), refined
+    counted = raw_log_ratio(counts, splat(F32x16, 1.0))
+    return moved, counted, minimum(counted, OCTAVE), refined
 
 
 @part
 def _add_context(
-    work: Workspace, weights: NDArray[np.float32], index: int, row: int, sums: tuple[Vector, ...]
-) -> tuple[Vector, ...]:
-    estimate, by_moved, by_counted, by_present = sums
+    work: Workspace, weights: NDArray[np.float32], index: int, row: int, sums: tuple[Vector, Vector]
+) -> tuple[Vector, Vector]:
+    estimate, logits = sums
     moved, counted, present, estimate = _inputs(work, index, row, estimate)
     synapse = load(np.uint32, work.synapses, index * 16 + row)
-    return (
-        estimate,
-        multiply_add(moved, load(np.float32, weights, synapse + MOVED), by_moved),
-        multiply_add(counted, load(np.float32, weights, synapse + COUNTED), by_counted),
-        multiply_add(present, load(np.float32, weights, synapse + PRESENT), by_present),
-    )
+    # One sum for all three inputs: with more, both nibbles would not fit in AVX2's registers.
+    logits = multiply_add(counted, load(np.float32, weights, synapse + COUNTED), logits)
+    logits = multiply_add(present, load(np.float32, weights, synapse + PRESENT), logits)
+    return estimate, multiply_add(moved, load(np.float32, weights, synapse + MOVED), logits)
 
 
 @part
-def _odds(sums: tuple[Vector, ...]) -> Vector:
-    _, by_moved, by_counted, by_present = sums
-    logits = multiply_add(by_present, OCTAVE, by_moved + by_counted)
+def _odds(logits: Vector) -> Vector:
     return raw_exp(minimum(maximum(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT))
 
 
 @part
 def predict(network: Network, work: Workspace, step: int, regime: int) -> None:
     """Find the odds of both nibbles for one slot of the tile."""
-    weights, zero = network.weights[u64(regime)], splat(F32x16, 0.0)
-    high = low = (splat(F32x16, 1 / 16 + FLOOR), zero, zero, zero)
+    weights = network.weights[u64(regime)]
+    high = low = splat(F32x16, 1 / 16 + FLOOR), splat(F32x16, 0.0)
     for index in range(len(network.contexts)):
+        # An empty context changes nothing. Both rows are tested as one integer, which resolves
+        # long before the vector work ahead of it does, so a mispredicted branch costs little.
+        if load(np.int64, work.totals, index * 16 + 2 * step) == 0:
+            continue
         high = _add_context(work, weights, index, 2 * step, high)
         low = _add_context(work, weights, index, 2 * step + 1, low)
-    store(work.odds, step * 32, _odds(high))
-    store(work.odds, step * 32 + 16, _odds(low))
+    store(work.odds, step * 32, _odds(high[1]))
+    store(work.odds, step * 32 + 16, _odds(low[1]))
 
 
 @part
 def _fold_rows(odds: NDArray[np.float32], start: int) -> Vector:
-    a, b = load(F32x16, odds, start), load(F32x16, odds, start + 16)
-    return add_lane_quads(a, b, load(F32x16, odds, start + 32), load(F32x16, odds, start + 48))
+    """Four rows of odds, each summed down to four lanes."""
+    return add_neighbours(_fold_pair(odds, start), _fold_pair(odds, start + 32))
+
+
+@part
+def _fold_pair(odds: NDArray[np.float32], start: int) -> Vector:
+    first = load(F32x8, odds, start) + load(F32x8, odds, start + 8)
+    return joined(first, load(F32x8, odds, start + 16) + load(F32x8, odds, start + 24))
 
 
 @part
@@ -211,7 +217,7 @@ def correct(network: Network, work: Workspace, step: int, regime: int, symbol: i
         for index in range(len(network.contexts)):
             moved, counted, present, estimate = _inputs(work, index, row, estimate)
             sums = add_lane_quads(
-                moved * raw_error, counted * raw_error, present * error, splat(F32x16, 0.0)
+                moved * raw_error, counted * raw_error, present * raw_error, splat(F32x16, 0.0)
             )
             delta = lanes_from(F32x4, add_lane_quads(sums, sums, sums, sums), 0, 1)
             synapse = load(np.uint32, work.synapses, index * 16 + row)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.arrays import aligned_zeros
+from everlearn.stream.contexts import Store
 
 Text = NDArray[np.uint8]
 
@@ -24,6 +25,10 @@ TILE = 8
 """Slots whose counts are fetched together. With two nibbles each, they fill a vector's lanes."""
 AHEAD = 16
 """How many slots before its use a line is prefetched."""
+
+BULK_DOUBT = 0.25
+"""The share of a preset's doubt that applies when not adapting. On validation text, this is 7%
+faster than all of it, and costs 0.002 bits a byte on pages and 0.007 on 256-byte passages."""
 
 BUFFER_BITS = 12
 BUFFER_ROW_BYTES = 32
@@ -43,7 +48,6 @@ class Network(NamedTuple):
 
     contexts: NDArray[Any]
     doubt: float  # the preset's
-    adapt: bool  # whether the buffer counts the passage that is being predicted
     table_starts: NDArray[np.int64]  # [regime, context] address; regime 0 holds shared tables
     table_shifts: NDArray[np.uint64]  # [regime, context] 64 - log2(lines)
     table_room: NDArray[np.int64]  # [regime, context] new cells until the next review
@@ -51,6 +55,16 @@ class Network(NamedTuple):
     router_scales: NDArray[np.float32]  # [regime] 1 / total count, or 0 for no regime
     weights: NDArray[np.float32]  # [regime, synapse]
     protection: NDArray[np.float32]  # [regime, synapse]
+
+    def adapting(self, adapt: bool) -> "Network":
+        """The network itself, or else one without the contexts that count the current passage.
+
+        That one is for scoring in bulk, so it also asks a second regime only in a near tie.
+        """
+        if adapt:
+            return self
+        learned = self.contexts[self.contexts["store"] != Store.BUFFER.value]
+        return self._replace(contexts=learned, doubt=self.doubt * BULK_DOUBT)
 
 
 class Workspace(NamedTuple):
@@ -75,7 +89,10 @@ class Workspace(NamedTuple):
     queue: NDArray[np.int64]  # a list of slots or cells, for whichever step is running
     probabilities: NDArray[np.float32]  # [position]
     # For one tile. A row is one half of one slot.
-    counts: NDArray[np.uint8]  # [context, row, nibble]
+    counts: NDArray[np.uint8]  # [context, row, nibble] one too high once they are summarised
+    bins: NDArray[np.uint8]  # [context, row, cell] the nibble that each cell of a line counts
+    totals: NDArray[np.int32]  # [context, row] the sum of the counts
+    varieties: NDArray[np.int32]  # [context, row] how many are not zero, but at least 1
     blending: NDArray[np.float32]  # [context, term, row]
     synapses: NDArray[np.int32]  # [context, row] where the weights start
     odds: NDArray[np.float32]  # [row, nibble]
@@ -118,6 +135,9 @@ def _new_workspace() -> Workspace:
         queue=aligned_zeros(slots, np.int64),
         probabilities=aligned_zeros(slots, np.float32),
         counts=aligned_zeros((MAX_CONTEXTS, rows, 16), np.uint8),
+        bins=aligned_zeros((MAX_CONTEXTS, rows, 16), np.uint8),
+        totals=aligned_zeros((MAX_CONTEXTS, rows), np.int32),
+        varieties=aligned_zeros((MAX_CONTEXTS, rows), np.int32),
         blending=aligned_zeros((MAX_CONTEXTS, 3, rows), np.float32),
         synapses=aligned_zeros((MAX_CONTEXTS, rows), np.int32),
         odds=aligned_zeros((rows, 16), np.float32),
