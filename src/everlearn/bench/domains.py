@@ -147,6 +147,7 @@ def measure(
 ) -> dict[str, Any]:
     """Run the protocol. Forgetting can be measured only with a call for each domain."""
     model, domains = StreamModel(preset, max_size, threads=1), load(folder, validation)
+    model.adapt = True
     warm_up()
     rows: list[dict[str, Any]] = [{"domain": domain.name} for domain in domains]
     result: dict[str, Any] = {"preset": model.preset, "max_size": model.max_size, "feed": feed}

@@ -46,6 +46,7 @@ def drift(folder: Path, preset: str, max_size: int, total: int) -> dict[str, lis
     with saved(model) as path:
         for domain in domains:
             worn, fresh = StreamModel.load(path), StreamModel(preset, max_size)
+            worn.adapt = fresh.adapt = True
             worn.learn(domain.training)
             fresh.learn(domain.training)
             bits, best = domain.bits(worn), domain.bits(fresh)
@@ -63,6 +64,7 @@ def summarise_drift(finished: list[Finished]) -> Iterator[View]:
 def many_sources(preset: str, max_size: int | None, count: int) -> dict[str, Any]:
     """Learn `count` invented languages, one call each."""
     model = StreamModel(preset, max_size, threads=1)
+    model.adapt = True
     warm_up()
     domains = [split(str(seed), invented_language(seed, _SOURCE_BYTES)) for seed in range(count)]
     when_new, seconds = [], 0.0

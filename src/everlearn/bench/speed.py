@@ -74,6 +74,7 @@ def _preset(
                 ]
             )
         gains = [scoring(model, 1, _COPIES) / scoring(model, 2, _COPIES) for _ in range(_ROUNDS)]
+        model.adapt = True  # Speeds are of default scoring, and bits of the domain protocol.
         return {
             "model": preset,
             "final": mean(domain.bits(model) for domain in domains),

@@ -12,6 +12,7 @@ from everlearn.bench.domains import Domain, TextLearner
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import as_bytes
+from everlearn.stream import StreamModel
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,11 @@ def measure(
     """One run of a suite. `source` is here only so that the runner watches that file."""
     every = load(data, validation)
     chosen = [_limited(every[number], training_bytes, passages) for number in order]
-    if learner == learners.STREAM:
+    model = learners.make(learner, options, seed)
+    if isinstance(model, StreamModel):
+        model.adapt = True
         domains.warm_up()
-    trial = _trial(learners.make(learner, options, seed), chosen)
+    trial = _trial(model, chosen)
     derived = {"passed": trial.passed, "bwt": trial.bwt, "fwt": trial.fwt, "final": trial.final}
     return {"trial": asdict(trial)} | derived
 

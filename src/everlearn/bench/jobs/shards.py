@@ -27,6 +27,7 @@ def merging(folder: Path, validation: bool, preset: str) -> list[dict[str, Any]]
         return text[len(text) * number // _SHARDS : len(text) * (number + 1) // _SHARDS]
 
     def row(shards: str, model: StreamModel) -> dict[str, Any]:
+        model.adapt = True
         bits = float(np.mean([domain.bits(model) for domain in corpus]))
         return {"shards": shards, "bits": bits, "regimes": len(model.regimes)}
 
