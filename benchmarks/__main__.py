@@ -10,13 +10,14 @@ from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.stream.commands import COMMANDS as STREAM
+from benchmarks.words import words
 from everlearn.cli import CONTEXT_SETTINGS, main
 from everlearn.cli.terminal import log_to_standard_error
 
 
 @click.group(
     "benchmarks",
-    commands=[*STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *GRAPH, *INTERFACES],
+    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *GRAPH, *INTERFACES],
     context_settings=CONTEXT_SETTINGS,
 )
 def suites() -> None:

@@ -11,7 +11,6 @@ from platformdirs import user_cache_path
 from benchmarks.process import require_linux
 from benchmarks.words.workspace import Workspace
 from everlearn.cli.terminal import json_option, print_json, print_table
-from everlearn.core.errors import EverlearnError
 from everlearn.jobs.experiments.results import Table, cell_text
 
 Part = Callable[..., Iterable[Table]]
@@ -47,12 +46,9 @@ def _part(name: str) -> Callable[[Part], click.Command]:
         @functools.wraps(measure)
         def command(data: Path, work: Path, kenlm: Path | None, as_json: bool, **rest: Any) -> None:
             kenlm = kenlm or (_BUILT_KENLM if _BUILT_KENLM.is_dir() else None)
-            try:
-                require_linux()
-                for table in measure(Workspace(data, work, kenlm), **rest):
-                    _show(table, as_json)
-            except EverlearnError as error:
-                raise click.ClickException(str(error)) from error
+            require_linux()
+            for table in measure(Workspace(data, work, kenlm), **rest):
+                _show(table, as_json)
 
         return command
 

@@ -53,7 +53,7 @@ def json_lines(records):
 
 
 def run(part, data, *options):
-    command = [sys.executable, "-m", "benchmarks.words", part, data, "--work", data / "work"]
+    command = [sys.executable, "-m", "benchmarks", "words", part, data, "--work", data / "work"]
     return subprocess.run(
         list(map(str, [*command, *options])), cwd=ROOT, capture_output=True, text=True
     )
