@@ -106,4 +106,4 @@ def test_a_checkout_has_the_same_bits_as_itself(data):
 def test_missing_data_is_named_in_one_line(tmp_path):
     done = run("decisions", tmp_path)
     assert done.returncode == 1
-    assert done.stderr.splitlines() == [f"Error: {tmp_path} has no wikipedia/train-*.txt*"]
+    assert done.stderr.splitlines() == [f"everlearn: {tmp_path} has no wikipedia/train-*.txt*"]
