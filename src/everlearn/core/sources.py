@@ -33,7 +33,7 @@ class Fingerprint:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def add(self, block: bytes) -> None:
+    def add(self, block: bytes | memoryview) -> None:
         self.size += len(block)
         self._hash.update(block)
 

@@ -6,41 +6,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.jit import kernel
+from everlearn.core.simd import F32x4, F32x16, load, store
 from everlearn.words.ngrams import Ngrams
 from everlearn.words.parents import levels
-from everlearn.words.predicting import Floats, context_weights, discounted
-from everlearn.words.probing import COUNT, TOTAL, Numbers
+from everlearn.words.predicting import Floats, discounted, total_and_spare
+from everlearn.words.probing import COUNT, LANES, TOTAL, Numbers
 from everlearn.words.table import Team
 from everlearn.words.tokens import Offsets
 
 
 def compacted(ngrams: Ngrams, team: Team) -> Ngrams:
     """A copy with every n-gram, in about a third of the space."""
-    result, scales = copy.copy(ngrams), np.ones(0, np.float32)
+    result, totals = copy.copy(ngrams), np.ones(0, np.float32)
     result.tables = []
     result.changed()
     for number, (table, level) in enumerate(zip(ngrams.tables, levels(ngrams), strict=True)):
-        values = np.zeros((len(level.slots), 3), np.float32)
+        values, count = np.zeros((3, len(level.slots) + LANES), np.float32), len(level.slots)
         next_order = ngrams.discounts[min(number + 1, ngrams.order - 1)]
         _weigh(table.rows, level.slots, ngrams.discounts[number], next_order, values)
-        if number:
-            values[:, 0] *= scales[level.contexts]
-        scales = values[:, 2]
+        shares = values[0, :count] / (np.maximum(totals[level.contexts], 1) if number else 1)
+        totals, spares = values[1:, :count]
         rows = np.zeros((len(table.rows), min(ngrams.order - number, 2)), np.uint16)
-        rows[:, 1:] = _narrowed(np.ones(1, np.float32))
-        rows[level.slots] = _narrowed(values[:, : rows.shape[1]])
+        rows[level.slots, 0] = _narrowed(shares)
+        if number + 1 < ngrams.order:
+            rows[:, 1] = _narrowed(np.ones(1, np.float32))
+            backoffs = np.divide(spares, totals, out=np.ones_like(spares), where=totals > 0)
+            rows[level.slots, 1] = _narrowed(backoffs)
         result.tables.append(table.stored(team, rows))
     return result
 
 
 @kernel
 def _weigh(rows: Numbers, slots: Offsets, own: Floats, next_order: Floats, values: Floats) -> None:
-    """Write each row's discounted count, backoff and scale."""
+    """Write the discounted counts, the totals and the spare counts of some rows."""
     for index in range(len(slots)):
         row = rows[slots[index]]
-        values[index, 0] = discounted(row[COUNT], own)
+        values[0, index] = row[COUNT]
         if len(row) > TOTAL:
-            values[index, 2], values[index, 1] = context_weights(row, next_order)
+            values[1, index], values[2, index] = total_and_spare(row, load(F32x4, next_order, 0))
+    for index in range(0, len(slots), LANES):
+        store(values, index, discounted(load(F32x16, values, index), own))
 
 
 def _narrowed(values: Floats) -> NDArray[np.uint16]:

@@ -10,38 +10,37 @@ import numpy as np
 from everlearn.core.arrays import aligned_zeros
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import lowest_bit, prefetch
+from everlearn.core.simd import I32x4, load, lowest_bit, prefetch, store
 from everlearn.words.probing import (
-    AHEAD,
     COUNT,
     HIGH,
     LANES,
     LINK,
     MISSING,
-    MORE,
-    ONES,
     PARTITIONS,
     PRUNED,
     SLOTS,
     TOTAL,
-    TWOS,
     Numbers,
     find,
     high_of,
     home_of,
     insert,
-    is_live,
     matches,
     partition_of,
     state_of,
 )
 from everlearn.words.tokens import Hashes, Offsets
 
-# The columns of a partition's statistics. Columns 1 to 5 hold how many rows have that count, the
-# last of them that count or more. Column 0 means nothing.
-MANY, SUM, LIVE, USED, STATISTICS = 5, 6, 7, 8, 16
+# A table's statistics. Entries 1 to MANY hold how many rows have at least that count, then come
+# the sum of the counts and the slots in use.
+MANY, SUM, USED, STATISTICS = 5, 6, 7, 8
 
-CHUNK = 4096
+_CHUNK = 512
+_ROOM = _CHUNK + 24
+_KINDS = np.array([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0]], np.int32)
+"""What a follower of count 0, 1, 2 or more adds to a row from TOTAL on; and last, TOTAL alone."""
+
 MULTIPLIER = 0xD1342543DE82EF95
 """An n-gram's key is its context's key times this, plus its last word's hash. It is odd, so the
 context's key can be had back."""
@@ -112,98 +111,155 @@ def fill(batch: Batch, start: int, words: Hashes, amount: int, silent: Unsigned)
     batch.amounts[:, stop] = 0
 
 
+class Room(NamedTuple):
+    """One thread's working memory. Each array has an entry for each change that it has chosen."""
+
+    chosen: Offsets
+    groups: Offsets
+    slots: Offsets
+    olds: Numbers
+    news: Numbers
+
+    @classmethod
+    def allocate(cls) -> "Room":
+        """Room for one chunk."""
+        return cls(*np.zeros((3, _ROOM), np.int64), *np.zeros((2, _ROOM), np.int32))
+
+
 @kernel
 def apply(
     tags: Numbers,
     rows: Numbers,
-    statistics: Offsets,
     changes: Changes,
     ranges: Offsets,
     first: int,
     last: int,
-    chosen: Offsets,
+    room: Room,
+    statistics: Offsets,
 ) -> bool:
     """Make those changes within `ranges` that fall in the partitions from `first` up to `last`.
 
-    Returns False if a partition is full. `ranges` then holds what is left to do.
+    Their effect is added to `statistics`. Returns False if a partition is full, and `ranges` then
+    holds what is left to do. The steps are short loops of their own: in one long loop, each load
+    waited for the stores before it, and a change took twice as long.
     """
-    groups, keys = len(tags) // PARTITIONS, changes.keys
     for span in ranges:
         while span[0] < span[1]:
-            stop, count = min(span[0] + CHUNK, span[1]), 0
-            for at in range(u64(span[0]), u64(stop)):
-                chosen[u64(count)] = at
-                is_mine = u64(partition_of(keys[at]) - first) < u64(last - first)
-                count += is_mine & (changes.amounts[at] | changes.follower_amounts[at] != 0)
-            chosen[count : count + 2 * AHEAD] = span[0]
-            for index in range(-2 * AHEAD, count):
-                far = keys[u64(chosen[u64(index + 2 * AHEAD)])]
-                prefetch(tags, home_of(far, groups) * LANES)
-                if index >= -AHEAD:
-                    _prefetch_row(tags, rows, groups, keys[u64(chosen[u64(index + AHEAD)])])
-                if index >= 0:
-                    at = u64(chosen[u64(index)])
-                    totals = statistics[u64(partition_of(keys[at]))]
-                    slot = _claim(tags, rows, groups, keys[at], totals)
-                    if slot == MISSING:
-                        span[0] = at
-                        return False
-                    _change(rows, slot, changes, at, totals)
+            stop = min(span[0] + _CHUNK, span[1])
+            count = _choose(changes, span[0], stop, first, last, room.chosen)
+            done = _claim(tags, rows, changes.keys, count, room, statistics)
+            done = _count(tags, rows, changes, done, room, statistics)
+            if rows.shape[1] > TOTAL:
+                _count_followers(rows, changes, done, room)
+            _tally(done, room, statistics)
+            if done < count:
+                span[0] = room.chosen[done]
+                return False
             span[0] = stop
     return True
 
 
 @part
-def _prefetch_row(tags: Numbers, rows: Numbers, groups: int, key: Unsigned) -> None:
-    group = home_of(key, groups)
-    state = state_of(tags, group)
-    slot = group * SLOTS + lowest_bit(matches(tags, group, key, state) | 1 << (state & 15))
-    prefetch(rows, slot * rows.shape[1])
-    prefetch(rows, (slot + 1) * rows.shape[1] - 1)
+def _choose(changes: Changes, start: int, stop: int, first: int, last: int, chosen: Offsets) -> int:
+    count = 0
+    for at in range(u64(start), u64(stop)):
+        chosen[u64(count)] = at
+        is_mine = u64(partition_of(changes.keys[at]) - first) < u64(last - first)
+        count += is_mine & (changes.amounts[at] | changes.follower_amounts[at] != 0)
+    return count
 
 
 @part
-def _claim(tags: Numbers, rows: Numbers, groups: int, key: Unsigned, totals: Offsets) -> int:
-    """A key's slot, old or new. The usual cases share one path, as a branch would be a coin toss."""
-    group = home_of(key, groups)
-    state = state_of(tags, group)
-    lane = lowest_bit(matches(tags, group, key, state) | 1 << (state & 15))
-    slot, is_new = group * SLOTS + lane, i64(lane == state & 15)
-    # An unused row is all zeros.
-    if lane < SLOTS and rows[u64(slot), HIGH] == high_of(key) & (is_new - 1):
-        tags[u64(group), u64(lane)] = np.int32(key)
-        tags[u64(group), SLOTS] = state + is_new
-        totals[USED] += is_new
-        return slot
-    slot = find(tags, rows, groups, key)
-    if slot == MISSING:
-        slot = insert(tags, groups, key)
-        totals[USED] += 1
-    return slot
+def _claim(
+    tags: Numbers, rows: Numbers, keys: Hashes, count: int, room: Room, statistics: Offsets
+) -> int:
+    """Find a slot with each key's tag, or take one. Returns how many keys got theirs."""
+    groups, width, added = len(tags) // PARTITIONS, rows.shape[1], 0
+    for index in range(count):
+        room.groups[index] = home_of(keys[u64(room.chosen[index])], groups)
+    for index in range(count):
+        prefetch(tags, room.groups[index] * LANES)
+    for index in range(count):
+        key, group = keys[u64(room.chosen[index])], room.groups[index]
+        state = state_of(tags, group)
+        lane = lowest_bit(matches(tags, group, key, state) | 1 << (state & 15))
+        slot, is_new = group * SLOTS + lane, i64(lane == state & 15)
+        if lane < SLOTS:
+            # A branch on `is_new` would be a coin toss, so an old key writes to a spare line.
+            spare = i64(room.news.ctypes.data)
+            line = spare + (i64(tags.ctypes.data) + group * 4 * LANES - spare & -is_new)
+            store(line, 4 * lane, np.int32(key))
+            store(line, 4 * SLOTS, np.int32(state + 1))
+        else:
+            slot = find(tags, rows[:0], groups, key)
+            is_new = i64(slot == MISSING)
+            if is_new:
+                slot = insert(tags, groups, key)
+                if slot == MISSING:
+                    count = index
+                    break
+        room.slots[index], room.olds[index] = slot, is_new - 1
+        added += is_new
+    for index in range(count):
+        prefetch(rows, room.slots[index] * width)
+        prefetch(rows, room.slots[index] * width + width - 1)
+    statistics[USED] += added
+    return count
 
 
 @part
-def _change(rows: Numbers, slot: int, changes: Changes, at: Unsigned, totals: Offsets) -> None:
-    row, amount, was_live = rows[u64(slot)], i64(changes.amounts[at]), is_live(rows, slot)
-    old = i64(row[COUNT])
-    new = max(old + amount, 0)
-    row[HIGH], row[LINK], row[COUNT] = high_of(changes.keys[at]), high_of(changes.words[at]), new
-    changes.olds[at] = old
-    changes.passed[at] = i64((amount > 0) & (old == 0)) - i64((amount < 0) & (new == 0))
-    totals[min(u64(old), u64(MANY))] -= 1
-    totals[min(u64(new), u64(MANY))] += 1
-    totals[SUM] += new - old
-    if len(row) > TOTAL:
-        amount = i64(changes.follower_amounts[at])
-        old = i64(changes.follower_olds[at])
+def _count(
+    tags: Numbers, rows: Numbers, changes: Changes, count: int, room: Room, statistics: Offsets
+) -> int:
+    """Change each n-gram's own count. Returns how many changes were made."""
+    for index in range(count):
+        at, slot = u64(room.chosen[index]), room.slots[index]
+        key = changes.keys[at]
+        # `_claim` left a mask in `olds`, which is 0 for a new row, as that row is.
+        if rows[u64(slot), HIGH] != high_of(key) & room.olds[index]:  # Another key has this tag.
+            slot = find(tags, rows, len(tags) // PARTITIONS, key)
+            if slot == MISSING:
+                slot = insert(tags, len(tags) // PARTITIONS, key)
+                if slot == MISSING:
+                    return index
+                statistics[USED] += 1
+            room.slots[index] = slot
+        row, amount = rows[u64(slot)], i64(changes.amounts[at])
+        old = i64(row[COUNT])
         new = max(old + amount, 0)
-        row[TOTAL] += new - old
-        row[ONES] += i64(new == 1) - i64(old == 1)
-        row[TWOS] += i64(new == 2) - i64(old == 2)
-        row[MORE] += i64(new > 2) - i64(old > 2)
+        row[HIGH], row[LINK], row[COUNT] = high_of(key), high_of(changes.words[at]), new
+        changes.olds[at] = room.olds[index] = old
+        changes.passed[at] = i64((amount > 0) & (old == 0)) - i64((amount < 0) & (new == 0))
+        room.news[index] = new
+    return count
+
+
+@part
+def _count_followers(rows: Numbers, changes: Changes, count: int, room: Room) -> None:
+    """Change what each n-gram knows of those that follow it."""
+    for index in range(count):
+        at, row = u64(room.chosen[index]), rows[u64(room.slots[index])]
+        amount, old = i64(changes.follower_amounts[at]), i64(changes.follower_olds[at])
+        new = max(old + amount, 0)
+        moved = load(I32x4, _KINDS, 4 * min(new, 3)) - load(I32x4, _KINDS, 4 * min(old, 3))
+        moved = moved + load(I32x4, _KINDS, 16) * (new - old)
+        store(row, TOTAL, load(I32x4, row, TOTAL) + moved)
         if len(row) > PRUNED:
             # What could not be taken from the follower's count was pruned earlier.
             taken = min(new - old - amount, row[PRUNED])
             row[PRUNED] -= taken
             row[TOTAL] -= taken
-    totals[LIVE] += i64(is_live(rows, slot)) - i64(was_live)
+
+
+@part
+def _tally(count: int, room: Room, statistics: Offsets) -> None:
+    olds, news = room.olds[:count], room.news[:count]
+    for least in range(1, MANY + 1):
+        change = np.int32(0)
+        for index in range(count):
+            change = np.int32(change + (news[index] >= least) - (olds[index] >= least))
+        statistics[least] += change
+    total = 0
+    for index in range(count):
+        total += news[index] - olds[index]
+    statistics[SUM] += total

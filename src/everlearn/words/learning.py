@@ -1,7 +1,7 @@
 """Putting whole sources into a word model and taking them out, within its cap."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import chain, islice
@@ -95,15 +95,16 @@ class Corpus:
                     uninterrupted(lambda: step(batch))  # noqa: B023
                 yield fingerprint.size
 
-    def unlearn(self, number: int, blocks: Iterable[bytes], threads: int) -> None:
-        """Take out an entry, whose text `blocks` must start with."""
-        size = self.ledger.entries[number].size
-        with Team(threads if size >= _THREADED_FROM else 1) as team:
-            writer = Writer(self.counts, team)
-            for batch in _batches(self._pieces(_first_bytes(iter(blocks), size, []))):
-                writer.count(batch, -1)
-        self.ledger.remove(number)
-        self.bytes_learned -= size
+    def unlearn(self, texts: Mapping[int, Iterable[bytes]], threads: int) -> None:
+        """Take out entries. `texts` has, for each one's number, a text that starts with it."""
+        for number, blocks in texts.items():
+            size = self.ledger.entries[number].size
+            with Team(threads if size >= _THREADED_FROM else 1) as team:
+                writer = Writer(self.counts, team)
+                for batch in _batches(self._pieces(_first_bytes(iter(blocks), size, []))):
+                    writer.count(batch, -1)
+            self.ledger.remove(number)
+            self.bytes_learned -= size
 
     def absorb(self, other: "Corpus", threads: int) -> None:
         """Add another model's counts and sources."""

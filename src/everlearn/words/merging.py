@@ -54,5 +54,5 @@ def _apply(
     starts = np.arange(0, len(keys), _RANGE)
     ranges = np.stack([starts, np.minimum(starts + _RANGE, len(keys))], axis=1)
     changes = Changes(keys, words, amounts, olds, passed, follower_amounts, follower_olds)
-    table.apply(changes, ranges, team)
+    table.apply(changes, ranges, team, np.count_nonzero(amounts))
     return olds

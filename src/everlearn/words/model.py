@@ -212,7 +212,8 @@ class WordModel(Learner, Threaded):
         text = as_bytes(data)
         with self._changing("unlearn"):
             found = self._found("this text", "", [text])
-            uninterrupted(lambda: [self._corpus.unlearn(n, [text], self.threads) for n in found])
+            texts = {number: [text] for number in found}
+            uninterrupted(partial(self._corpus.unlearn, texts, self.threads))
         self._warn_if_pruned()
 
     def unlearn_files(
@@ -242,15 +243,8 @@ class WordModel(Learner, Threaded):
                 found = self._found(source.name, place_of(source), blocks)
                 offsets |= dict.fromkeys(found, offset)
             gone = [self._corpus.ledger.entries[number].source for number in offsets]
-
-            def take_out() -> None:
-                for number, offset in offsets.items():
-                    spool.seek(offset)
-                    self._corpus.unlearn(
-                        number, iter(partial(spool.read, _BLOCK), b""), self.threads
-                    )
-
-            uninterrupted(take_out)
+            texts = {number: _read_from(spool, offset) for number, offset in offsets.items()}
+            uninterrupted(partial(self._corpus.unlearn, texts, self.threads))
         self._warn_if_pruned()
         return gone
 
@@ -371,8 +365,8 @@ class WordModel(Learner, Threaded):
     def _warn_if_pruned(self) -> None:
         if self.pruned:
             _log.warning(
-                "This model has been pruned. Every n-gram that only the unlearned text had is gone, "
-                "but scores are close to, not the same as, those of a model that never saw it"
+                "This model has been pruned. Every n-gram that only this text had is gone, but "
+                "scores are close to, not the same as, those of a model that never saw it"
             )
 
     def _snapshot(self) -> Snapshot:
@@ -401,3 +395,8 @@ def _copied(blocks: Iterable[bytes], file: IO[bytes]) -> Iterator[bytes]:
         with explaining("write a temporary file"):
             file.write(block)
         yield block
+
+
+def _read_from(file: IO[bytes], offset: int) -> Iterator[bytes]:
+    file.seek(offset)
+    yield from iter(partial(file.read, _BLOCK), b"")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from everlearn.core.errors import real_number, whole_number
 from everlearn.core.model_file import Snapshot
 from everlearn.words import counting
-from everlearn.words.counting import MANY, SUM, Batch
+from everlearn.words.counting import Batch
 from everlearn.words.predicting import Floats, Layout
 from everlearn.words.probing import COUNT, PRUNED, TOTAL
 from everlearn.words.table import Table, Team
@@ -67,23 +67,24 @@ class Ngrams:
         """For each order, the discount of a count of 0, 1, 2, and 3 or more."""
         if self.frozen_discounts is not None:
             return self.frozen_discounts
-        estimates = [_estimate(table.statistics.sum(0)[1:MANY].tolist()) for table in self.tables]
+        estimates = [_estimate(table.frequencies[:4]) for table in self.tables]
         return np.array([(0, *each) for each in estimates], np.float32)
 
     @cached_property
     def layout(self) -> Layout:
         """The model as kernels read it."""
-        totals = self.tables[0].statistics.sum(0)
-        total = int(totals[SUM]) + self.pruned_words
-        kinds = totals[1], totals[2], totals[3 : MANY + 1].sum()
-        spare = float(np.dot(kinds, self.discounts[0, 1:])) + self.pruned_words
+        total = self.tables[0].total + self.pruned_words
+        spare = float(self.discounts[0, [1, 2, 3, 3, 3]] @ self.tables[0].frequencies)
+        spare += self.pruned_words
         places = [
             (table.tags.ctypes.data, table.rows.ctypes.data, table.groups, table.rows.shape[1])
             for table in self.tables
         ]
         scale = 1 / max(total, 1)
         unknown = spare * scale if total else 1.0
-        return Layout(np.array(places), self.discounts, scale, unknown, self.is_compacted)
+        # Compacted rows are discounted already.
+        discounts = np.zeros_like(self.discounts) if self.is_compacted else self.discounts
+        return Layout(np.array(places), discounts, scale, unknown, self.is_compacted)
 
     def changed(self) -> None:
         """Forget what was worked out from the tables. Call it whenever they change or move."""
@@ -156,8 +157,10 @@ class Counter:
 
         self._ngrams.changed()
         self._team.share(fill, len(runs))
-        for number in reversed(range(self._ngrams.order)):
-            self._ngrams.tables[number].apply(batch.changes(number), ranges, self._team, to_come)
+        new = int(lengths.sum()) if amount > 0 else 0
+        for number, table in reversed(list(enumerate(self._ngrams.tables))):
+            # Only a new n-gram can bring a new shorter one.
+            new = table.apply(batch.changes(number), ranges, self._team, new, to_come)
         return [each for share in self._team.share(news, len(runs)) for each in share]
 
 

@@ -14,40 +14,47 @@ from numpy.typing import NDArray
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import f32, i64, u64
 from everlearn.core.simd import (
+    F32x4,
+    F32x8,
     F32x16,
+    I32x4,
     I32x16,
+    U8x64,
+    Vector,
+    bitmask,
     convert,
+    lane,
     load,
     lowest_bit,
     matrix_at,
     maximum,
     prefetch,
     reinterpret,
+    splat,
     store,
+    total,
+    where,
 )
 from everlearn.words.counting import MULTIPLIER
 from everlearn.words.probing import (
-    AHEAD,
     COUNT,
     HIGH,
     LANES,
     MISSING,
-    MORE,
-    ONES,
     PARTITIONS,
     PRUNED,
     SLOTS,
     TOTAL,
-    TWOS,
     Numbers,
     find,
     high_of,
     home_of,
     matches,
+    next_group,
     overflow_bit,
     state_of,
 )
-from everlearn.words.tokens import SEPARATOR, Bytes, Hashes, Offsets
+from everlearn.words.tokens import SEPARATOR, Bytes, Hashes, Offsets, list_bits
 
 Floats = NDArray[np.float32]
 
@@ -72,35 +79,33 @@ class Layout(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Room for a block. Arrays with two rows hold the last order's values and this one's."""
+    """Room for a block. Arrays with two rows hold one order's values and the last order's."""
 
     keys: Hashes
-    scales: Floats
-    """What to multiply a follower's discounted count by. It is 0 for a token with no followers."""
-    backoffs: Floats
+    totals: Floats
+    """At t, the counts of all that has followed token t's context. It is 0 if nothing has."""
+    spares: Floats
+    """At t, the part of that total that is left to the shorter context."""
     counts: Floats
     probabilities: Floats
+    costs: Numbers
+    groups: Numbers
+    lanes: Numbers
+    unknown: Offsets
     wanted: Offsets
     found: Offsets
     slots: Offsets
-    unknown: Offsets
-    costs: Numbers
 
     @classmethod
     def allocate(cls, count: int) -> "Work":
         """Room for `count` tokens."""
-        size = count + 2 * AHEAD + LANES
+        size = count + 208  # Whole vectors are read, and rows should not share cache sets.
         return cls(
             np.zeros((2, size), np.uint64),
-            np.zeros((2, size), np.float32),
-            np.zeros((2, size), np.float32),
-            np.zeros(size, np.float32),
-            np.ones(size, np.float32),
-            np.zeros(size, np.int64),
-            np.zeros(size, np.int64),
-            np.zeros(size, np.int64),
-            np.zeros(size, np.int64),
-            np.zeros(size, np.int32),
+            *np.zeros((2, 2, size), np.float32),
+            *np.ones((2, size), np.float32),
+            *np.zeros((3, size), np.int32),
+            *np.zeros((4, size), np.int64),
         )
 
 
@@ -110,116 +115,139 @@ def predict(layout: Layout, words: Hashes, classes: Bytes, count: int, work: Wor
 
     No context reaches across a token of the class SEPARATOR, or before the first token.
     """
-    hits = unknown = 0
+    counts, probabilities, unknown = work.counts, work.probabilities, 0
     for order in range(len(layout.tables)):
-        now, last = order & 1, ~order & 1
-        keys, wanted, scales = work.keys[now], work.wanted, work.scales[last]
-        asked = 0
+        keys, totals, spares = work.keys[order & 1], work.totals[order & 1], work.spares[order & 1]
         if order == 0:
-            asked = count
+            wanted = count
             for at in range(count):
-                keys[at], wanted[at] = words[at], at
+                keys[at], work.wanted[at] = words[at], at
         else:
-            # An n-gram can only exist if its context and its last n - 1 words both do.
-            shorter = work.keys[last]
-            for index in range(hits):
-                at = u64(work.found[index])
-                before = max(at, u64(1)) - u64(1)
-                keys[at] = shorter[before] * u64(MULTIPLIER) + words[at]
-                wanted[u64(asked)] = at
-                asked += (scales[before] > 0) & (classes[at] != SEPARATOR) & (at > 0)
-        hits = _look_up(layout, order, keys, asked, work)
-        _read_rows(layout, order, keys, hits, count, work)
-        counts, probabilities, backoffs = work.counts, work.probabilities, work.backoffs[last]
-        if order == 0:
-            for at in range(count):
-                is_new = counts[at] == 0
-                probabilities[at] = (
-                    f32(layout.unknown) if is_new else counts[at] * f32(layout.scale)
-                )
-            for at in range(count):
-                work.unknown[u64(unknown)] = at
-                unknown += counts[at] == 0
-        else:
+            wanted = _choose(totals, classes, count, work)
+            shorter = work.keys[~order & 1]
             for at in range(count - 1):
-                shared = backoffs[at] * probabilities[at + 1]
-                probabilities[at + 1] = counts[at + 1] * scales[at] + shared
-    _write_costs(work.probabilities, count, work.costs)
+                keys[at + 1] = shorter[at] * u64(MULTIPLIER) + words[at + 1]
+        found = _look_up(layout, order, keys, wanted, count, work)
+        _read_rows(layout, order, keys, found, count, work)
+        if order == 0:
+            for at in range(0, count, LANES):
+                seen = load(F32x16, counts, at)
+                known = discounted(seen, layout.discounts[0]) * layout.scale
+                store(probabilities, at, where(seen > 0, known, layout.unknown))
+            for at in range(0, count, 64):
+                unknown = list_bits(~_positive(counts, at), at, count, work.unknown, unknown)
+        else:
+            for at in range(0, count, LANES):
+                shared, whole = load(F32x16, probabilities, at), load(F32x16, totals, at)
+                own = discounted(load(F32x16, counts, at), layout.discounts[order])
+                mixed = (own + load(F32x16, spares, at) * shared) / whole
+                store(probabilities, at, where(whole > 0, mixed, shared))
+    _write_costs(probabilities, count, work.costs)
     return unknown
 
 
 @part
-def _look_up(layout: Layout, order: int, keys: Hashes, asked: int, work: Work) -> int:
-    """List the wanted tokens whose tag is in the table, with their slots."""
-    tags_address, address, groups, width = layout.tables[order]
-    tags = matrix_at(np.int32, tags_address, PARTITIONS * groups, LANES)
-    row_bytes, wanted, hits = width * (2 if layout.compacted else 4), work.wanted, 0
-    wanted[asked : asked + AHEAD] = 0
-    for index in range(min(AHEAD, asked)):
-        prefetch(tags, home_of(keys[u64(wanted[index])], groups) * LANES)
-    for index in range(asked):
-        prefetch(tags, home_of(keys[u64(wanted[index + AHEAD])], groups) * LANES)
-        key = keys[u64(wanted[index])]
-        group = home_of(key, groups)
-        state = state_of(tags, group)
-        found = matches(tags, group, key, state)
-        slot, is_hit = group * SLOTS + lowest_bit(found), i64(found != 0)
-        if state & overflow_bit(key) & (is_hit - 1):
-            slot = find(tags, tags[:0], groups, key)
-            is_hit = i64(slot != MISSING)
-        start = slot * row_bytes & -is_hit
-        prefetch(address, start)
-        prefetch(address, start + row_bytes - 1)
-        work.found[u64(hits)], work.slots[u64(hits)] = wanted[index], slot
-        hits += is_hit
-    return hits
+def _choose(totals: Floats, classes: Bytes, count: int, work: Work) -> int:
+    """List the n-grams that can exist: their context does, and so do their last n - 1 tokens."""
+    wanted = 0
+    for at in range(0, count, 64):
+        has_suffix = _positive(work.counts, at) | _positive(totals, at + 1)
+        chosen = (
+            _positive(totals, at) & has_suffix & ~bitmask(load(U8x64, classes, at) == SEPARATOR)
+        )
+        wanted = list_bits(chosen, at, count, work.wanted, wanted)
+    return wanted
 
 
 @part
-def _read_rows(layout: Layout, order: int, keys: Hashes, hits: int, count: int, work: Work) -> None:
-    """Write each token's discounted count, and the scale and backoff for the token after it."""
+def _positive(values: Floats, at: int) -> int:
+    bits = 0
+    for step in range(0, 64, 8):
+        bits |= bitmask(load(F32x8, values, at + step) > 0) << step
+    return bits
+
+
+@part
+def _look_up(layout: Layout, order: int, keys: Hashes, wanted: int, count: int, work: Work) -> int:
+    """Keep on the list the n-grams whose tag is in the table, and start fetching their rows."""
     tags_address, address, groups, width = layout.tables[order]
-    counts, scales, backoffs = work.counts, work.scales[order & 1], work.backoffs[order & 1]
-    counts[:count], scales[:count], backoffs[:count] = 0, 0, 1
-    is_context = order + 1 < len(layout.tables)
+    tags = matrix_at(np.int32, tags_address, PARTITIONS * groups, LANES)
+    for at in range(count):
+        work.groups[at] = home_of(keys[at], groups)
+    found = u64(0)
+    for _ in range(groups):
+        # Prefetches get loops of their own. One that misses the TLB holds up what follows it, so
+        # the closer together they are, the more misses overlap.
+        for index in range(wanted):
+            prefetch(tags, work.groups[u64(work.wanted[index])] * LANES)
+        for index in range(wanted):
+            at = u64(work.wanted[index])
+            key, group = keys[at], i64(work.groups[at])
+            state = state_of(tags, group)
+            work.lanes[index] = matches(tags, group, key, state) | (state & overflow_bit(key)) << 11
+        left = 0
+        for index in range(wanted):
+            at, lane_found = u64(work.wanted[index]), lowest_bit(work.lanes[index])
+            work.found[found], work.slots[found] = at, work.groups[at] * SLOTS + lane_found
+            found += u64(lane_found < SLOTS)
+            work.wanted[u64(left)] = at
+            left += u64(lane_found - SLOTS) < u64(32)  # It is not here, and may have overflowed.
+        for at in work.wanted[:left]:
+            work.groups[at] = next_group(work.groups[at], keys[at], groups)
+        wanted = left
+        if not wanted:
+            break
+    row_bytes = width * (2 if layout.compacted else 4)
+    for index in range(found):
+        prefetch(address, work.slots[index] * row_bytes)
+        prefetch(address, work.slots[index] * row_bytes + row_bytes - 1)
+    return i64(found)
+
+
+@part
+def _read_rows(
+    layout: Layout, order: int, keys: Hashes, found: int, count: int, work: Work
+) -> None:
+    """Write each n-gram's count, and what it offers as the next token's context."""
+    tags_address, address, groups, width = layout.tables[order]
+    counts, totals, spares = work.counts, work.totals[~order & 1], work.spares[~order & 1]
+    counts[:count], totals[: count + 1] = 0, 0
     if layout.compacted:
         compacted = matrix_at(np.uint16, address, PARTITIONS * groups * SLOTS, width)
-        for index in range(hits):
+        for index in range(found):
             at, row = u64(work.found[index]), compacted[u64(work.slots[index])]
             counts[at] = _widened(row[0])
-            if is_context:
-                scales[at], backoffs[at] = 1, _widened(row[1])
+            totals[at + u64(1)], spares[at + u64(1)] = 1, _widened(row[u64(width - 1)])
         return
     tags = matrix_at(np.int32, tags_address, PARTITIONS * groups, LANES)
     rows = matrix_at(np.int32, address, PARTITIONS * groups * SLOTS, width)
-    own, next_order = layout.discounts[order], layout.discounts[order + is_context]
-    for index in range(hits):
+    discounts = load(F32x4, layout.discounts[min(order + 1, len(layout.tables) - 1)], 0)
+    for index in range(found):
         at, slot = u64(work.found[index]), work.slots[index]
         if rows[u64(slot), HIGH] != high_of(keys[at]):  # Another key has the same tag.
             slot = find(tags, rows, groups, keys[at])
             if slot == MISSING:
                 continue
-        counts[at] = discounted(rows[u64(slot), COUNT], own)
-        if is_context:
-            scales[at], backoffs[at] = context_weights(rows[u64(slot)], next_order)
+        counts[at] = rows[u64(slot), COUNT]
+        if width > TOTAL:
+            totals[at + u64(1)], spares[at + u64(1)] = total_and_spare(rows[u64(slot)], discounts)
 
 
 @part
-def discounted(count: int, discounts: Floats) -> float:
-    """A count less its discount."""
-    return f32(count) - discounts[min(u64(count), u64(3))]
+def discounted(counts: Vector, discounts: Floats) -> Vector:
+    """Counts, each less its discount."""
+    discount = where(counts > 1, splat(F32x16, discounts[2]), discounts[1])
+    return maximum(counts - where(counts > 2, splat(F32x16, discounts[3]), discount), 0)
 
 
 @part
-def context_weights(row: Numbers, discounts: Floats) -> tuple[float, float]:
-    """A context's scale and backoff, given its followers' discounts: 0 and 1 if it has none."""
-    is_empty = np.int32(row[TOTAL] <= 0)
-    spare = discounts[1] * f32(row[ONES]) + discounts[2] * f32(row[TWOS])
-    spare += discounts[3] * f32(row[MORE]) + f32(is_empty)
+def total_and_spare(row: Numbers, discounts: Vector) -> tuple[float, float]:
+    """A context's total, and how much of it the discounts and pruning have set free."""
+    columns = convert(F32x4, load(I32x4, row, TOTAL))
+    spare = lane(total(columns * discounts), 0)
     if len(row) > PRUNED:
         spare += f32(row[PRUNED])
-    scale = f32(1) / f32(max(row[TOTAL], 1))
-    return scale - f32(is_empty), spare * scale
+    return lane(columns, 0), spare
 
 
 @part

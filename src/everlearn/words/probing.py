@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import I32x16, bitmask, load, lowest_bit, prefetch
+from everlearn.core.simd import I32x8, bitmask, load, lowest_bit, prefetch
 from everlearn.words.tokens import Hashes, Offsets
 
 Numbers = NDArray[np.int32]
 
 PARTITIONS, SLOTS, LANES = 64, 15, 16
 MISSING = -1
-AHEAD = 24
+AHEAD = 48
 """How many look-ups early a cache line is asked for. Memory takes about as long to answer."""
 
 # The columns of a row. The highest order has the first three, and only a pruned model the last.
@@ -41,7 +41,7 @@ def partition_of(key: Unsigned) -> int:
 @part
 def home_of(key: Unsigned, groups: int) -> int:
     """A key's first group, in a table with `groups` in each partition. It rises with the key."""
-    return partition_of(key) * groups + i64(((key >> u64(32)) & u64(0x3FFFFFF)) * u64(groups) >> 26)
+    return i64((key >> u64(32)) * u64(np.uint32(PARTITIONS * groups)) >> u64(32))
 
 
 @part
@@ -72,7 +72,9 @@ def overflow_bit(key: Unsigned) -> int:
 @part
 def matches(tags: Any, group: int, key: Unsigned, state: int) -> int:
     """A bit for each entry of a group that has the key's tag."""
-    return bitmask(load(I32x16, tags, group * LANES) == np.int32(key)) & ((1 << (state & 15)) - 1)
+    low = bitmask(load(I32x8, tags, group * LANES) == np.int32(key))
+    high = bitmask(load(I32x8, tags, group * LANES + 8) == np.int32(key))
+    return (low | high << 8) & ((1 << (state & 15)) - 1)
 
 
 @part
@@ -172,11 +174,13 @@ def sort_partition(
 
 
 @kernel
-def copy_rows(keys: Hashes, slots: Offsets, old: Any, tags: Numbers, rows: Any) -> None:
-    """Insert keys into a new table, each with the row at its slot in `old`."""
+def copy_rows(keys: Hashes, slots: Offsets, old: Any, tags: Numbers, rows: Any) -> bool:
+    """Insert keys into a new table, each with the row at its slot in `old`, if all of them fit."""
     groups, width = len(tags) // PARTITIONS, min(old.shape[1], rows.shape[1])
     for index in range(len(keys)):
         slot = insert(tags, groups, keys[index])
-        if slot != MISSING:
-            for column in range(width):
-                rows[u64(slot), column] = old[u64(slots[index]), column]
+        if slot == MISSING:
+            return False
+        for column in range(width):
+            rows[u64(slot), column] = old[u64(slots[index]), column]
+    return True

@@ -48,7 +48,7 @@ def prune(ngrams: Ngrams, share: float, word_bytes: float, halve: bool, team: Te
             ngrams.tables[number - 1].rows[below] = contexts
         table.rows[:, COUNT:] = 0
         table.rows[level.slots[kept]] = rows
-        table.recount()
+        table.recount(rows[:, COUNT])
         table.rebuild(table.rows.shape[1], team)
     ngrams.pruned_words = (ngrams.pruned_words + int(counts[0][~kept].sum())) // (2 if halve else 1)
     return level.keys[~kept & (counts[0] > 0)]

@@ -69,7 +69,7 @@ class _Rooms(threading.local):
             Tokens.allocate(_MOST_TOKENS),
             Work.allocate(_MOST_TOKENS),
             np.empty(_MOST_SYMBOLS, np.uint64),
-            np.zeros(_MOST_SYMBOLS, np.uint8),
+            np.zeros(_MOST_SYMBOLS + 64, np.uint8),
             Work.allocate(_MOST_SYMBOLS),
         )
 

@@ -1,8 +1,9 @@
 """The n-grams of one order: a hash table that grows, and that threads fill together."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 from everlearn.core.arrays import aligned_zeros
 from everlearn.core.model_file import Snapshot
 from everlearn.words import counting, probing
-from everlearn.words.counting import LIVE, MANY, STATISTICS, SUM, USED, Changes
-from everlearn.words.probing import COUNT, LANES, PARTITIONS, SLOTS, Numbers
+from everlearn.words.counting import MANY, STATISTICS, SUM, USED, Changes
+from everlearn.words.probing import LANES, PARTITIONS, SLOTS, Numbers
 from everlearn.words.tokens import Hashes, Offsets
 
 Result = TypeVar("Result")
 
-_STORED_LOAD = 0.875
+_STORED_LOAD = 0.9
 """Look-ups still take about 1.1 groups at this load. Insertions need more room to be quick."""
 _MOST_LOAD, _GROWN_LOAD = 0.8, 0.7
 
@@ -48,11 +49,11 @@ ALONE = Team()
 
 
 class Table:
-    """See `probing` for the layout. A compacted table has other rows, and no statistics."""
+    """See `probing` for the layout. A compacted table has other rows."""
 
     def __init__(self, tags: Numbers, rows: NDArray[Any], statistics: Offsets) -> None:
         self.tags, self.rows, self.statistics = tags, rows, statistics
-        self._novelty = 0.5  # New rows for each change, lately
+        self._novelty: float | None = None  # New rows for each token, lately
 
     @classmethod
     def empty(cls, width: int, groups: int = 1, dtype: type = np.int32) -> "Table":
@@ -60,7 +61,7 @@ class Table:
         return cls(
             aligned_zeros((PARTITIONS * groups, LANES), np.int32),
             aligned_zeros((PARTITIONS * groups * SLOTS, width), dtype),
-            aligned_zeros((PARTITIONS, STATISTICS), np.int64),
+            np.zeros(STATISTICS, np.int64),
         )
 
     @property
@@ -77,39 +78,62 @@ class Table:
     def nbytes(self) -> int:
         """The bytes that it takes when stored."""
         group_bytes = self.tags[0].nbytes + SLOTS * self.rows[0].nbytes
-        return PARTITIONS * self._groups_for(0, _STORED_LOAD) * group_bytes + self.statistics.nbytes
+        return PARTITIONS * _groups_for(len(self), _STORED_LOAD) * group_bytes
 
     @property
     def total(self) -> int:
         """The sum of the counts."""
-        return int(self.statistics[:, SUM].sum())
+        return int(self.statistics[SUM])
+
+    @property
+    def frequencies(self) -> list[int]:
+        """How many n-grams have each count from 1 to 4, and then how many have more."""
+        at_least = [*self.statistics[1 : MANY + 1].tolist(), 0]
+        return [these - rest for these, rest in pairwise(at_least)]
 
     def __len__(self) -> int:
-        return int(self.statistics[:, LIVE].sum())
+        return int(self.statistics[1])
 
-    def apply(self, changes: Changes, ranges: Offsets, team: Team, to_come: float = 0) -> None:
-        """Make the changes within `ranges`. About `to_come` times as many will follow."""
-        count, before = int((ranges[:, 1] - ranges[:, 0]).sum()), self._used()
-        expected = count * self._novelty
-        if before + expected > _MOST_LOAD * len(self.rows):
-            # New n-grams grow rarer, roughly by this power (Heaps' law, fitted on Wikipedia).
-            foreseen = expected * (1 + to_come) ** 0.85
-            self._grow(
-                min(foreseen, 15 * (before + expected)) if to_come else before + expected, team
-            )
+    def apply(
+        self, changes: Changes, ranges: Offsets, team: Team, most_new: int, to_come: float = 0
+    ) -> int:
+        """Make the changes within `ranges`, and return how many rows they added.
+
+        Args:
+            changes: what to change.
+            ranges: rows of a start and a stop.
+            team: threads to share the work.
+            most_new: roughly the most rows that they can add.
+            to_come: about how many times as many changes will follow.
+        """
+        expected = most_new * (1 if self._novelty is None else self._novelty)
+        if (used := self.statistics[USED]) + expected > _MOST_LOAD * len(self.rows):
+            if to_come and self._novelty is not None:
+                # New n-grams grow rarer, roughly by this power (Heaps' law, fitted on Wikipedia).
+                self._grow(min(expected * (1 + to_come) ** 0.9, 10 * (used + expected)), team)
+            else:
+                self._grow(max(expected, used), team)
         left: dict[int, Offsets] = {}
 
-        def work(share: range) -> bool:
+        def work(share: range) -> tuple[bool, Offsets]:
             # Threads start far apart, so that they seldom write to one cache line of the results.
             turn = len(ranges) * share.start // PARTITIONS
             mine = left.setdefault(share.start, np.concatenate([ranges[turn:], ranges[:turn]]))
-            chosen = np.empty(counting.CHUNK + 2 * probing.AHEAD, np.int64)
-            table = self.tags, self.rows, self.statistics
-            return counting.apply(*table, changes, mine, share.start, share.stop, chosen)
+            effect, table = np.zeros(STATISTICS, np.int64), (self.tags, self.rows)
+            partitions, room = (share.start, share.stop), counting.Room.allocate()
+            return counting.apply(*table, changes, mine, *partitions, room, effect), effect
 
-        while not all(team.share(work, PARTITIONS)):
+        added = 0
+        while True:
+            results = team.share(work, PARTITIONS)
+            for _, effect in results:
+                self.statistics += effect
+                added += int(effect[USED])
+            if all(is_done for is_done, _ in results):
+                break
             self._grow(len(self.rows), team)
-        self._novelty = max(self._used() - before, 0) / max(count, 1)
+        self._novelty = min(added / max(most_new, 1), 1)
+        return added
 
     def find(self, keys: Hashes) -> Offsets:
         """The slot of each key, or MISSING."""
@@ -120,10 +144,9 @@ class Table:
     def entries(self, partitions: range = range(PARTITIONS)) -> tuple[Hashes, Offsets]:
         """The key and the slot of each live row."""
         first, last = partitions.start * self.groups, partitions.stop * self.groups
-        room = int((self.tags[first:last, SLOTS] & 15).sum()) + 1
-        keys, slots = np.empty(room, np.uint64), np.empty(room, np.int64)
-        count = probing.list_live(self.tags, self.rows, first, last, keys, slots)
-        return keys[:count], slots[:count]
+        keys, slots = np.empty((2, (last - first) * SLOTS), np.int64)
+        count = probing.list_live(self.tags, self.rows, first, last, keys.view(np.uint64), slots)
+        return keys[:count].view(np.uint64), slots[:count]
 
     def stored(self, team: Team, rows: NDArray[Any] | None = None) -> "Table":
         """A copy as small as is practical, whose bytes depend on its n-grams and not their history.
@@ -133,19 +156,18 @@ class Table:
             rows: other rows to store, by slot.
         """
         rows = self.rows if rows is None else rows
-        table = Table.empty(rows.shape[1], self._groups_for(0, _STORED_LOAD), rows.dtype.type)
-        return self._copy_into(table, rows, team, in_order=True)
+        return self._copy(rows, rows.shape[1], _groups_for(len(self), _STORED_LOAD), team, True)
 
-    def rebuild(self, width: int, team: Team) -> None:
-        """Drop the dead rows, and make the others `width` wide."""
-        self._move(Table.empty(width, self._groups_for(0, _GROWN_LOAD)), team)
+    def rebuild(self, width: int, team: Team, more: float = 0) -> None:
+        """Drop the dead rows, make the others `width` wide, and leave room for `more`."""
+        groups = _groups_for(len(self) + more, _GROWN_LOAD)
+        table = self._copy(self.rows, width, groups, team, False)
+        self.tags, self.rows, self.statistics = table.tags, table.rows, table.statistics
 
-    def recount(self) -> None:
-        """Bring the statistics up to date after rows were changed directly."""
-        for number, totals in enumerate(self.statistics):
-            counts = self.rows[self.entries(range(number, number + 1))[1], COUNT]
-            totals[: MANY + 1] = np.bincount(counts.clip(0, MANY), minlength=MANY + 1)
-            totals[SUM], totals[LIVE] = counts.sum(), len(counts)
+    def recount(self, counts: Numbers) -> None:
+        """Bring the statistics up to date with these counts, after rows were changed directly."""
+        self.statistics[1 : MANY + 1] = [np.count_nonzero(counts > n) for n in range(MANY)]
+        self.statistics[SUM] = counts.sum()
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
         """Its arrays, named for a snapshot."""
@@ -157,39 +179,43 @@ class Table:
         """The table that `arrays` described."""
         tags = snapshot.array(f"{name}.tags", np.int32, None, LANES)
         rows = snapshot.array(f"{name}.rows", dtype, len(tags) * SLOTS, width)
-        statistics = snapshot.array(f"{name}.statistics", np.int64, PARTITIONS, STATISTICS)
+        table = cls(tags, rows, snapshot.array(f"{name}.statistics", np.int64, STATISTICS))
         if not len(tags) or len(tags) % PARTITIONS:
             raise ValueError(f"{name} has the wrong number of groups")
-        if statistics.min() < 0 or statistics[:, [LIVE, USED]].max() > len(rows) // PARTITIONS:
+        is_possible = len(table) <= table.statistics[USED] <= len(rows)
+        if not is_possible or min(table.frequencies) < 0 or table.total < len(table):
             raise ValueError(f"{name} has impossible statistics")
-        return cls(tags, rows, statistics)
-
-    def _used(self) -> int:
-        return int(self.statistics[:, USED].sum())
-
-    def _groups_for(self, more: float, load: float) -> int:
-        fullest = int(self.statistics[:, LIVE].max()) + more / PARTITIONS
-        return max(1, math.ceil(fullest / (SLOTS * load)))
+        return table
 
     def _grow(self, more: float, team: Team) -> None:
-        groups = self._groups_for(max(more, len(self) / 4), _GROWN_LOAD)
-        self._move(Table.empty(self.rows.shape[1], groups), team)
+        self.rebuild(self.rows.shape[1], team, max(more, len(self) / 4))
 
-    def _move(self, table: "Table", team: Team) -> None:
-        self._copy_into(table, self.rows, team, in_order=False)
-        self.tags, self.rows, self.statistics = table.tags, table.rows, table.statistics
+    def _copy(
+        self, rows: NDArray[Any], width: int, groups: int, team: Team, in_order: bool
+    ) -> "Table":
+        table = Table.empty(width, groups, rows.dtype.type)
 
-    def _copy_into(self, table: "Table", rows: NDArray[Any], team: Team, in_order: bool) -> "Table":
-        def work(share: Iterable[int]) -> None:
+        def work(share: range) -> int | None:
+            copied = 0
             for number in share:
                 keys, slots = self.entries(range(number, number + 1))
                 if in_order and len(keys):
                     unsorted, bins = (keys, slots), np.empty(2 * len(keys) + 1, np.int32)
                     keys, slots = np.empty_like(keys), np.empty_like(slots)
                     probing.sort_partition(*unsorted, bins, keys, slots)
-                probing.copy_rows(keys, slots, rows, table.tags, table.rows)
+                if not probing.copy_rows(keys, slots, rows, table.tags, table.rows):
+                    return None
+                copied += len(keys)
+            return copied
 
-        team.share(work, PARTITIONS)
-        table.statistics[:, 1:USED] = self.statistics[:, 1:USED]
-        table.statistics[:, USED] = self.statistics[:, LIVE]
+        if None in (copied := team.share(work, PARTITIONS)):
+            return self._copy(rows, width, groups + 1 + groups // 8, team, in_order)
+        table.statistics[:USED] = self.statistics[:USED]
+        table.statistics[USED] = sum(filter(None, copied))
         return table
+
+
+def _groups_for(count: float, load: float) -> int:
+    """The groups for each partition. Even a partition five deviations above the mean fits."""
+    mean = count / PARTITIONS
+    return max(1, math.ceil(max(mean / load, mean + 5 * math.sqrt(mean)) / SLOTS))

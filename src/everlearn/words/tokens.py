@@ -73,7 +73,7 @@ class Tokens(NamedTuple):
         return cls(
             np.empty(count, np.uint64),
             np.empty(count + 1, np.int64),
-            np.empty(count, np.uint8),
+            np.empty(count + 64, np.uint8),
             np.empty(BLOCK + 192, np.uint8),
             np.empty(BLOCK + 192, np.int64),
         )
@@ -219,14 +219,20 @@ def _find_cuts(classes: Bytes, length: int, cuts: Offsets) -> int:
             | (space_before & ~space & ~bitmask(here == SEPARATOR))
             | (space & more_space & (space_before | bitmask(before == _NEWLINE)))
         )
-        starts = ~joined
-        if length - at < 63:
-            starts &= (2 << (length - at)) - 1
-        # Sixteen at a time, needed or not: a loop of the exact length would be mispredicted.
-        index, count = count, count + bit_count(starts)
-        while index < count:
-            for step in range(16):
-                cuts[u64(index + step)] = at + lowest_bit(starts)
-                starts &= starts - 1
-            index += 16
+        count = list_bits(~joined, at, length + 1, cuts, count)
+    return count
+
+
+@part
+def list_bits(bits: int, first: int, stop: int, out: Offsets, count: int) -> int:
+    """Append `first` plus the position of each set bit, if below `stop`. Returns the new count."""
+    if stop - first < 64:
+        bits &= (1 << (stop - first)) - 1
+    # Eight at a time, needed or not: a loop of the exact length would be mispredicted.
+    index, count = count, count + bit_count(bits)
+    while index < count:
+        for step in range(8):
+            out[u64(index + step)] = first + lowest_bit(bits)
+            bits &= bits - 1
+        index += 8
     return count
