@@ -194,10 +194,9 @@ class Reference:
         for index, row in enumerate(np.array(rows, float)):
             variety = np.count_nonzero(row)
             escape = readout.ESCAPE * max(variety, 1)
-            counts = np.minimum(row, lines.MAX_COUNT - 1)
-            refined = (counts + escape * estimate) / (row.sum() + escape)
+            refined = (row + escape * estimate) / (row.sum() + escape)
             moved = rough_log2(refined + readout.FLOOR) - rough_log2(estimate + readout.FLOOR)
-            inputs.append([moved, rough_log2(counts + 1), row > 0])
+            inputs.append([moved, rough_log2(row + 1), row > 0])
             amount = min(int(rough_log2(max(row.sum(), 1)) * 1.1 + 0.3 + 1e-6), readout.AMOUNTS - 1)
             spread = np.searchsorted([1, 2, 4], variety)
             synapses.append(

@@ -25,7 +25,6 @@ from everlearn.core.simd import (
     U8x64,
     Vector,
     add_neighbours,
-    add_saturating,
     convert,
     lane_numbers,
     lanes_from,
@@ -91,10 +90,6 @@ def summarise(network: Network, work: Workspace, first: int) -> None:
     empty = splat(I32x16, 0)
     for index in range(len(network.contexts)):
         total, variety = _measure_rows(work.counts, index * 256)
-        # `_inputs` takes the log of count + 1, and bytes are added four times as fast as floats.
-        # The price is that a count of 255 reads as 254.
-        for start in range(index * 256, index * 256 + 256, 64):
-            store(work.counts, start, add_saturating(load(U8x64, work.counts, start), 1))
         store(work.totals, index * 16, total)
         store(work.varieties, index * 16, maximum(variety, 1))
         if network.contexts[index].store != Store.BUFFER:
@@ -111,7 +106,7 @@ def summarise(network: Network, work: Workspace, first: int) -> None:
         share = splat(F32x16, 1.0) / (seen + escape)
         store(work.blending, index * 48, escape * share)
         store(work.blending, index * 48 + 16, share)
-        store(work.blending, index * 48 + 32, (seen * FLOOR - 1.0) * share)  # less the added 1
+        store(work.blending, index * 48 + 32, seen * share * FLOOR)
 
         log_seen = raw_log_ratio(maximum(seen, 1.0), splat(F32x16, 1.0))
         amount = minimum(convert(I32x16, multiply_add(log_seen, 1.1 / OCTAVE, 0.3)), AMOUNTS - 1)
@@ -130,10 +125,10 @@ def _inputs(work: Workspace, index: int, row: int, estimate: Vector) -> tuple[Ve
     counts = convert(F32x16, convert(I32x16, load(U8x16, work.counts, (index * 16 + row) * 16)))
     kept = load(np.float32, work.blending, index * 48 + row)
     share = load(np.float32, work.blending, index * 48 + 16 + row)
-    offset = load(np.float32, work.blending, index * 48 + 32 + row)
-    refined = multiply_add(estimate, kept, multiply_add(counts, share, offset))
+    floor = load(np.float32, work.blending, index * 48 + 32 + row)
+    refined = multiply_add(estimate, kept, multiply_add(counts, share, floor))
     moved = raw_log_ratio(refined, estimate)
-    counted = raw_log_ratio(counts, splat(F32x16, 1.0))
+    counted = raw_log_ratio(counts + 1.0, splat(F32x16, 1.0))
     return moved, counted, minimum(counted, OCTAVE), refined
 
 

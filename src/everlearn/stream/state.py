@@ -89,7 +89,7 @@ class Workspace(NamedTuple):
     queue: NDArray[np.int64]  # a list of slots or cells, for whichever step is running
     probabilities: NDArray[np.float32]  # [position]
     # For one tile. A row is one half of one slot.
-    counts: NDArray[np.uint8]  # [context, row, nibble] one too high once they are summarised
+    counts: NDArray[np.uint8]  # [context, row, nibble]
     bins: NDArray[np.uint8]  # [context, row, cell] the nibble that each cell of a line counts
     totals: NDArray[np.int32]  # [context, row] the sum of the counts
     varieties: NDArray[np.int32]  # [context, row] how many are not zero, but at least 1
