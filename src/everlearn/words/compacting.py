@@ -48,6 +48,6 @@ def _weigh(rows: Numbers, slots: Offsets, own: Floats, next_order: Floats, value
         store(values, index, discounted(load(F32x16, values, index), own))
 
 
-def _narrowed(values: Floats) -> NDArray[np.uint16]:
+def _narrowed(values: NDArray[np.floating]) -> NDArray[np.uint16]:
     """The nearest bfloat16, which is within 0.4%."""
-    return ((values.view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+    return ((values.astype(np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)

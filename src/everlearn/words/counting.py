@@ -3,14 +3,23 @@
 Changes commute, so threads may take the partitions in any grouping and the work in any order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everlearn.core.arrays import aligned_zeros
 from everlearn.core.jit import kernel, part
 from everlearn.core.scalars import Unsigned, i64, u64
-from everlearn.core.simd import I32x4, load, lowest_bit, prefetch, store
+from everlearn.core.simd import (
+    I32x4,
+    U8x64,
+    bitmask,
+    load,
+    lowest_bit,
+    prefetch,
+    store,
+)
 from everlearn.words.probing import (
     COUNT,
     HIGH,
@@ -30,12 +39,16 @@ from everlearn.words.probing import (
     partition_of,
     state_of,
 )
-from everlearn.words.tokens import Hashes, Offsets
+from everlearn.words.tokens import Bytes, Hashes, Offsets, list_bits
+
+Amounts = NDArray[np.signedinteger[Any]]
 
 # A table's statistics. Entries 1 to MANY hold how many rows have at least that count, then come
 # the sum of the counts and the slots in use.
 MANY, SUM, USED, STATISTICS = 5, 6, 7, 8
 
+_OFTEN = 4
+"""Taking 1 from a count of this or more leaves its discount the same."""
 _CHUNK = 512
 _ROOM = _CHUNK + 24
 _KINDS = np.array([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0]], np.int32)
@@ -50,16 +63,15 @@ class Changes(NamedTuple):
     """Changes to the n-grams of one order. Each array has an entry for each change."""
 
     keys: Hashes
-    words: Hashes
-    """The hash of the n-gram's last word."""
-    amounts: Numbers
-    olds: Numbers
-    """Receives the count before the change."""
-    passed: Numbers
+    links: Numbers
+    amounts: Amounts
+    olds: Amounts
+    """Receives the count before the change, or _OFTEN if it was more."""
+    passed: Amounts
     """Receives the change to the n-gram one word shorter: 1 if this one is new, -1 if it went."""
-    follower_amounts: Numbers
+    follower_amounts: Amounts
     """The change that was made to a longer n-gram, whose context this one is."""
-    follower_olds: Numbers
+    follower_olds: Amounts
 
 
 class Batch(NamedTuple):
@@ -67,28 +79,27 @@ class Batch(NamedTuple):
 
     keys: Hashes
     """At [k, t], the key of the k + 1 tokens that end at t."""
-    amounts: Numbers
+    links: Numbers
+    amounts: Amounts
     """At [k + 1, t], the change to that n-gram's count. Row 0 shows words that came or went."""
-    olds: Numbers
+    olds: Amounts
     """At [k, t], that n-gram's count before the change."""
 
     @classmethod
     def allocate(cls, order: int, count: int) -> "Batch":
-        """Room for `count` tokens."""
+        """Room for `count` tokens. Every thread reads all of it, so its numbers are small."""
         return cls(
             aligned_zeros((order, count + 1), np.uint64),
-            aligned_zeros((order + 1, count + 1), np.int32),
-            aligned_zeros((order, count + 1), np.int32),
+            aligned_zeros(count + 1, np.int32),
+            aligned_zeros((order + 2, count + 1), np.int8),
+            aligned_zeros((order + 1, count + 1), np.int8),
         )
 
-    def changes(self, order: int) -> Changes:
-        """The changes to n-grams of `order` + 1 tokens, once those to longer ones are made."""
-        longer = min(order + 1, len(self.keys) - 1)
-        followers = self.amounts[longer + 1, 1:], self.olds[longer, 1:]
-        if longer == order:  # The longest n-grams are nothing's context.
-            followers = self.amounts[0], self.olds[0]
-        own = self.amounts[order + 1], self.olds[order], self.amounts[order]
-        return Changes(self.keys[order], self.keys[0], *own, *followers)
+    def changes(self, number: int) -> Changes:
+        """The changes to n-grams of `number` + 1 tokens, once those to longer ones are made."""
+        own = self.amounts[number + 1], self.olds[number], self.amounts[number]
+        followers = self.amounts[number + 2, 1:], self.olds[number + 1, 1:]
+        return Changes(self.keys[number], self.links, *own, *followers)
 
 
 @kernel
@@ -98,9 +109,11 @@ def fill(batch: Batch, start: int, words: Hashes, amount: int, silent: Unsigned)
     The first n - 1 tokens, and any whose hash is `silent`, serve only as context.
     """
     order, stop = len(batch.keys), start + len(words)
-    keys, top = batch.keys[0, start:stop], batch.amounts[order, start:stop]
+    keys, links = batch.keys[0, start:stop], batch.links[start:stop]
+    top = batch.amounts[order, start:stop]
     for at in range(len(words)):
-        keys[at], top[at] = words[at], amount if words[at] != silent else 0
+        keys[at], links[at] = words[at], high_of(words[at])
+        top[at] = amount if words[at] != silent else 0
     top[: order - 1] = 0
     for length in range(1, order):
         shorter, longer = batch.keys[length - 1, start:stop], batch.keys[length, start:stop]
@@ -119,11 +132,13 @@ class Room(NamedTuple):
     slots: Offsets
     olds: Numbers
     news: Numbers
+    flags: Bytes
 
     @classmethod
     def allocate(cls) -> "Room":
         """Room for one chunk."""
-        return cls(*np.zeros((3, _ROOM), np.int64), *np.zeros((2, _ROOM), np.int32))
+        offsets, numbers = np.zeros((3, _ROOM), np.int64), np.zeros((2, _ROOM), np.int32)
+        return cls(*offsets, *numbers, np.zeros(_ROOM, np.uint8))
 
 
 @kernel
@@ -146,7 +161,7 @@ def apply(
     for span in ranges:
         while span[0] < span[1]:
             stop = min(span[0] + _CHUNK, span[1])
-            count = _choose(changes, span[0], stop, first, last, room.chosen)
+            count = _choose(changes, span[0], stop, first, last, room)
             done = _claim(tags, rows, changes.keys, count, room, statistics)
             done = _count(tags, rows, changes, done, room, statistics)
             if rows.shape[1] > TOTAL:
@@ -160,12 +175,14 @@ def apply(
 
 
 @part
-def _choose(changes: Changes, start: int, stop: int, first: int, last: int, chosen: Offsets) -> int:
-    count = 0
-    for at in range(u64(start), u64(stop)):
-        chosen[u64(count)] = at
-        is_mine = u64(partition_of(changes.keys[at]) - first) < u64(last - first)
-        count += is_mine & (changes.amounts[at] | changes.follower_amounts[at] != 0)
+def _choose(changes: Changes, start: int, stop: int, first: int, last: int, room: Room) -> int:
+    keys, own = changes.keys[start:stop], changes.amounts[start:stop]
+    followers, flags, count = changes.follower_amounts[start:stop], room.flags, 0
+    for at in range(stop - start):
+        is_mine = u64(partition_of(keys[at]) - first) < u64(last - first)
+        flags[at] = is_mine & ((own[at] != 0) | (followers[at] != 0))
+    for at in range(start, stop, 64):
+        count = list_bits(bitmask(load(U8x64, flags, at - start) > 0), at, stop, room.chosen, count)
     return count
 
 
@@ -227,10 +244,10 @@ def _count(
         row, amount = rows[u64(slot)], i64(changes.amounts[at])
         old = i64(row[COUNT])
         new = max(old + amount, 0)
-        row[HIGH], row[LINK], row[COUNT] = high_of(key), high_of(changes.words[at]), new
-        changes.olds[at] = room.olds[index] = old
+        row[HIGH], row[LINK], row[COUNT] = high_of(key), changes.links[at], new
+        changes.olds[at] = min(old, _OFTEN)
         changes.passed[at] = i64((amount > 0) & (old == 0)) - i64((amount < 0) & (new == 0))
-        room.news[index] = new
+        room.olds[index], room.news[index] = old, new
     return count
 
 

@@ -1,7 +1,7 @@
 """All that a word model has learned: its n-grams, its vocabulary, and how words are spelled."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _PRUNED_SHARE = 0.7
 """Of the cap, after pruning. Less would lose more, and more would prune more often."""
 _LARGEST_COUNT = (1 << 31) - 1
 _SPELLED_AT_ONCE = 1 << 15
-_LINE_END = Words.packed(np.array([10], np.uint8), np.array([1]))
+_LINE_END = Words.packed(np.array([ord("\n")], np.uint8), np.array([1]))
 
 
 class Counts:
@@ -51,17 +51,21 @@ class Counts:
         known = (slots != MISSING) & (table.rows[slots, COUNT] > 0)
         return words.select(firsts[known]), hashes[known]
 
-    def spell(self, groups: Sequence[Words], amount: int, team: Team) -> None:
-        """Take note of words that entered the vocabulary (1) or left it (-1)."""
-        words = Words.joined(groups)
-        self._vocabulary_bytes += amount * (int(words.lengths.sum()) + len(words.lengths))
-        if amount > 0:
-            self._vocabulary.append(words)
+    def speller(self, team: Team) -> Callable[[Words, int], None]:
+        """A function to call with words that entered the vocabulary (1) or left it (-1)."""
         counter = Counter(self.letters, team, spelling.START)
-        for start in range(0, len(words.starts), _SPELLED_AT_ONCE):
-            chosen = np.arange(start, min(start + _SPELLED_AT_ONCE, len(words.starts)))
-            shares = np.array_split(chosen, min(team.size, len(chosen)))
-            counter.count([words.select(share).spelled() for share in shares], amount)
+
+        def spell(words: Words, amount: int) -> None:
+            count = len(words.lengths)
+            self._vocabulary_bytes += amount * (int(words.lengths.sum()) + count)
+            if amount > 0 and count:
+                self._vocabulary.append(words)
+            for start in range(0, count, _SPELLED_AT_ONCE):
+                stop = min(start + _SPELLED_AT_ONCE, count)
+                shares = np.array_split(np.arange(start, stop), min(team.size, stop - start))
+                counter.count([words.select(share).spelled() for share in shares], amount)
+
+        return spell
 
     def make_room(self, more: int, team: Team) -> None:
         """Halve all counts if adding `more` to one could overflow it, as takes 10 GB of repeats."""
@@ -87,7 +91,7 @@ class Counts:
         self.make_room(min(other.words.largest_count(), _LARGEST_COUNT - 1), team)
         words, hashes = other.vocabulary()
         new = merging.merge(self.words, other.words, team)
-        self.spell([words.select(np.flatnonzero(np.isin(hashes, new)))], 1, team)
+        self.speller(team)(Words.joined([words.select(np.flatnonzero(np.isin(hashes, new)))]), 1)
 
     def compacted(self, team: Team) -> "Counts":
         """A read-only copy, which needs no vocabulary."""
@@ -132,7 +136,7 @@ class Counts:
         gone = pruning.prune(self.words, share, word_bytes, halve, team)
         has_gone = np.isin(hashes, gone)
         self._vocabulary = [Words.joined([words.select(np.flatnonzero(~has_gone))])]
-        self.spell([words.select(np.flatnonzero(has_gone))], -1, team)
+        self.speller(team)(words.select(np.flatnonzero(has_gone)), -1)
 
 
 class Writer:
@@ -140,7 +144,7 @@ class Writer:
 
     def __init__(self, counts: Counts, team: Team) -> None:
         self._counts, self._team = counts, team
-        self._counter = Counter(counts.words, team)
+        self._counter, self._spell = Counter(counts.words, team), counts.speller(team)
         self._tokens: dict[int, Tokens] = {}
 
     def count(self, batch: Sequence[Piece], amount: int, to_come: float = 0) -> None:
@@ -158,7 +162,7 @@ class Writer:
             starts = self._tokens[number].starts
             lengths = starts[positions + 1] - starts[positions]
             changed.append(Words(texts[number], starts[positions], lengths))
-        self._counts.spell(changed, amount, self._team)
+        self._spell(Words.joined(changed), amount)
 
     def _tokenised(self, piece: Piece, number: int) -> tuple[Bytes, Hashes]:
         """A text's first piece gets line ends as the context that it lacks."""
@@ -167,5 +171,6 @@ class Writer:
         if tokens is None or len(tokens.hashes) < missing + len(piece.text):
             tokens = self._tokens[number] = Tokens.allocate(missing + len(piece.text) + 4096)
         text = padded(piece.text)
-        tokens.hashes[:missing] = _LINE_END.hashes()
+        if missing:
+            tokens.hashes[:missing] = _LINE_END.hashes()
         return text, tokens.hashes[: tokenise(text, np.array([len(piece.text)]), tokens, missing)]

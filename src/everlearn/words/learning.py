@@ -88,11 +88,21 @@ class Corpus:
             )
             self.fit(team)
 
-        with Team(threads if not 0 < size < _THREADED_FROM else 1) as team:
-            writer = Writer(self.counts, team)
-            for batch in _batches(self._pieces(blocks, last)):
-                with lock():
-                    uninterrupted(lambda: step(batch))  # noqa: B023
+        def locked_step(batch: list[Piece]) -> None:
+            with lock():
+                step(batch)
+
+        # A step runs on a thread of its own, where no signal can stop it half way.
+        threads = threads if not 0 < size < _THREADED_FROM else 1
+        with Team(threads) as team, ThreadPoolExecutor(1) as stepper:
+            writer, batches = Writer(self.counts, team), _batches(self._pieces(blocks, last))
+            batch = next(batches, None)
+            while batch:
+                running = stepper.submit(locked_step, batch)
+                if threads == 1:
+                    running.result()
+                batch = next(batches, None)
+                running.result()
                 yield fingerprint.size
 
     def unlearn(self, texts: Mapping[int, Iterable[bytes]], threads: int) -> None:

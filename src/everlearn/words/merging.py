@@ -49,10 +49,11 @@ def _apply(
     follower_olds: Numbers,
     team: Team,
 ) -> Numbers:
-    """Make changes to a table, and return the counts before them."""
+    """Make changes to a table, and return what `Changes.olds` receives."""
     olds, passed = np.zeros_like(amounts), np.empty_like(amounts)
     starts = np.arange(0, len(keys), _RANGE)
     ranges = np.stack([starts, np.minimum(starts + _RANGE, len(keys))], axis=1)
-    changes = Changes(keys, words, amounts, olds, passed, follower_amounts, follower_olds)
-    table.apply(changes, ranges, team, np.count_nonzero(amounts))
+    links = (words >> np.uint64(32)).astype(np.int32)
+    changes = Changes(keys, links, amounts, olds, passed, follower_amounts, follower_olds)
+    table.apply(changes, ranges, team, int(np.count_nonzero(amounts)))
     return olds

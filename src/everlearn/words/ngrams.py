@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from everlearn.core.errors import real_number, whole_number
 from everlearn.core.model_file import Snapshot
+from everlearn.core.scalars import u64
 from everlearn.words import counting
 from everlearn.words.counting import Batch
 from everlearn.words.predicting import Floats, Layout
@@ -133,7 +134,7 @@ class Counter:
     """Counts runs of tokens into a model, and keeps its working memory from batch to batch."""
 
     def __init__(self, ngrams: Ngrams, team: Team, silent: int = 0) -> None:
-        self._ngrams, self._team, self._silent = ngrams, team, np.uint64(silent)
+        self._ngrams, self._team, self._silent = ngrams, team, u64(silent)
         self._batch = Batch.allocate(ngrams.order, 0)
 
     def count(self, runs: Sequence[Hashes], amount: int, to_come: float = 0) -> list[Offsets]:
@@ -145,7 +146,7 @@ class Counter:
         stops = (lengths + 1).cumsum() - 1
         ranges = np.stack([stops - lengths, stops], axis=1)
         if stops[-1] >= self._batch.keys.shape[1]:
-            self._batch = Batch.allocate(self._ngrams.order, int(stops[-1] * 1.2))
+            self._batch = Batch.allocate(self._ngrams.order, int(stops[-1] * 1.25))
         batch = self._batch
 
         def fill(share: range) -> None:

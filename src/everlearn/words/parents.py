@@ -30,10 +30,6 @@ class Level(NamedTuple):
     suffixes: Offsets
     """MISSING where unlearning took it from a pruned model."""
 
-    def select(self, chosen: Offsets | slice) -> "Level":
-        """Some of its n-grams."""
-        return Level(*(column[chosen] for column in self))
-
 
 def levels(ngrams: Ngrams) -> Iterator[Level]:
     """Each order's n-grams, shortest first, less any that no text can reach."""

@@ -1,9 +1,9 @@
 """Cutting a long text into pieces that threads can take apart, with the same result as whole."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from everlearn.words.tokens import LONGEST, token_edges
 
@@ -12,7 +12,7 @@ SIZE = 256 << 10
 
 _UNSETTLED = 2 * LONGEST
 """Tokens this near the end of some bytes may change when more arrive."""
-_SEARCHED = 1024
+_SEARCHED = 512
 _CHARACTER = 4
 
 
@@ -54,10 +54,11 @@ def pieces(
 
 def _last_edges(text: bytes, start: int, stop: int, count: int) -> list[int]:
     """The last token starts before `stop` that are settled. A token starts at `start`."""
-    edges = token_edges(text[stop - _SEARCHED : stop])
     # Begun anywhere, the tokeniser falls into step at the first cut that it is not forced to make.
-    unforced = (edges[1:] > _CHARACTER) & (np.diff(edges) <= LONGEST - _CHARACTER)
-    edges = edges[1 + np.argmax(unforced) :] + stop - _SEARCHED
-    if not unforced.any() or np.count_nonzero(edges <= stop - _UNSETTLED) < count:
-        edges = token_edges(text[start:stop]) + start
-    return edges[edges <= stop - _UNSETTLED][-count:].tolist()
+    for first in (stop - _SEARCHED, start):
+        edges = token_edges(text[first:stop]).tolist()
+        settled = edges[: bisect(edges, stop - first - _UNSETTLED)]
+        before = pairwise(settled[: max(len(settled) - count + 1, 0)])
+        if any(b > _CHARACTER and b - a <= LONGEST - _CHARACTER for a, b in before):
+            break
+    return [first + edge for edge in settled[-count:]]

@@ -152,9 +152,8 @@ def _choose(totals: Floats, classes: Bytes, count: int, work: Work) -> int:
     wanted = 0
     for at in range(0, count, 64):
         has_suffix = _positive(work.counts, at) | _positive(totals, at + 1)
-        chosen = (
-            _positive(totals, at) & has_suffix & ~bitmask(load(U8x64, classes, at) == SEPARATOR)
-        )
+        separators = bitmask(load(U8x64, classes, at) == SEPARATOR)
+        chosen = _positive(totals, at) & has_suffix & ~separators
         wanted = list_bits(chosen, at, count, work.wanted, wanted)
     return wanted
 

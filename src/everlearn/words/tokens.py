@@ -6,6 +6,7 @@ token. The rules look only at neighbouring characters, so a text can be cut at a
 its parts handled apart.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def split(text: bytes) -> list[bytes]:
     [b'It', b"'", b's', b' 42', b' km', b',', b'\\n   ', b' or', b' so']
     """
     edges = token_edges(text).tolist()
-    return [text[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    return [text[start:stop] for start, stop in pairwise(edges)]
 
 
 def token_edges(text: bytes) -> Offsets:
