@@ -16,7 +16,7 @@ from everlearn import StreamModel
 from everlearn.bench.samples import access_log, order_records
 
 SCORES = {
-    "format-1-default": {False: [0.77388, 0.64656, 1.73512], True: [0.77225, 0.66515, 1.88778]},
+    "format-1-default": {False: [0.77036, 0.64175, 1.73512], True: [0.77225, 0.66515, 1.88778]},
     "format-1-fast": {False: [0.77333, 0.74895, 2.99051], True: [0.76993, 0.76471, 2.84155]},
 }
 """Without adapting, and with."""

@@ -27,11 +27,17 @@ _STAMP = 16  # Where a buffer row, after its counts, says which passage and cont
 
 @part
 def warm(network: Network, work: Workspace, slots: int) -> None:
-    """Start fetching the lines of a block's first slots. Reading those fetches the later ones."""
+    """Start fetching the lines of a block's first slots. Reading those fetches the later ones.
+
+    The last tile is filled up with valid addresses, so that `recall` can read lines by whole tiles.
+    """
     for index in range(len(network.contexts)):
         for half in range(1 + (network.contexts[index].store == Store.WIDE)):
+            places = work.places[index, half]
             for slot in range(min(slots, AHEAD)):
-                prefetch(work.places[index, half, slot], 0)
+                prefetch(places[slot], 0)
+            for slot in range(slots, slots + -slots % TILE):
+                places[slot] = places[0]
 
 
 @part
@@ -41,6 +47,7 @@ def recall(network: Network, work: Workspace, first: int, size: int) -> None:
     Lines are all read before any is tallied. Their cache and TLB misses then overlap, and a line
     that knows nothing of its context can be left out without a branch.
     """
+    first &= -TILE  # It is a multiple already. Knowing that, the compiler unrolls with constants.
     queued = u64(0)
     for index in range(len(network.contexts)):
         kind, places = network.contexts[index].store, work.places[index]
@@ -55,11 +62,13 @@ def recall(network: Network, work: Workspace, first: int, size: int) -> None:
                 high = _visit_buffer(work, index, 0, slot)
                 _deliver(work.counts, index, slot, high, _visit_buffer(work, index, 1, slot))
         elif kind == Store.WIDE:
-            for slot in slots:
+            for step in range(TILE):
+                slot = u64(first + step)
                 highs, lows = _read(work, index, 0, slot), _read(work, index, 1, slot)
                 queued = _enqueue(work, index, slot, highs, lows, queued)
         else:
-            for slot in slots:
+            for step in range(TILE):
+                slot = u64(first + step)
                 cells = _read(work, index, 0, slot)
                 queued = _enqueue(work, index, slot, cells, cells, queued)
     for turn in range(queued):

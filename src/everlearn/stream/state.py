@@ -26,9 +26,9 @@ TILE = 8
 AHEAD = 16
 """How many slots before its use a line is prefetched."""
 
-BULK_DOUBT = 0.25
-"""The share of a preset's doubt that applies when not adapting. On validation text, this is 7%
-faster than all of it, and costs 0.002 bits a byte on pages and 0.007 on 256-byte passages."""
+BULK_DOUBT = 0.125
+"""The share of a preset's doubt that applies when not adapting. On validation text, this is 9%
+faster than all of it, and costs 0.003 bits a byte on pages and 0.01 on 256-byte passages."""
 
 BUFFER_BITS = 12
 BUFFER_ROW_BYTES = 32
