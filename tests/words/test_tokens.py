@@ -3,10 +3,10 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from words import reference
 
 from everlearn.words.pieces import pieces
 from everlearn.words.tokens import LONGEST, split
-from words import reference
 
 PARTS = [
     *(text.encode() for text in ["a", "Word", "7", " ", "  ", "\n", ".", "é", "я", "क", "।", "語"]),

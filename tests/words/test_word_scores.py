@@ -2,10 +2,10 @@ import random
 
 import numpy as np
 import pytest
+from words.reference import Reference
 
 from everlearn import EverlearnError, StreamModel, WordModel
 from everlearn.words.tokens import split
-from words.reference import Reference
 
 
 def taught(sources, **settings):

@@ -4,11 +4,11 @@ import random
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from words.test_word_scores import taught
 
 from everlearn import EverlearnError, WordModel
 from everlearn.core.documents import find_documents
 from everlearn.words import counts
-from words.test_word_scores import taught
 
 
 def tables(model, tmp_path):

@@ -50,7 +50,7 @@ MANY, SUM, USED, STATISTICS = 5, 6, 7, 8
 _OFTEN = 4
 """Taking 1 from a count of this or more leaves its discount the same."""
 _CHUNK = 512
-_ROOM = _CHUNK + 24
+_ROOM = 2 * _CHUNK + 24
 _KINDS = np.array([[0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0]], np.int32)
 """What a follower of count 0, 1, 2 or more adds to a row from TOTAL on; and last, TOTAL alone."""
 
@@ -160,8 +160,10 @@ def apply(
     """
     for span in ranges:
         while span[0] < span[1]:
-            stop = min(span[0] + _CHUNK, span[1])
-            count = _choose(changes, span[0], stop, first, last, room)
+            stop, count = span[0], 0
+            while count < _CHUNK and stop < span[1]:
+                start, stop = stop, min(stop + _CHUNK, span[1])
+                count = _choose(changes, start, stop, first, last, room, count)
             done = _claim(tags, rows, changes.keys, count, room, statistics)
             done = _count(tags, rows, changes, done, room, statistics)
             if rows.shape[1] > TOTAL:
@@ -175,9 +177,11 @@ def apply(
 
 
 @part
-def _choose(changes: Changes, start: int, stop: int, first: int, last: int, room: Room) -> int:
+def _choose(
+    changes: Changes, start: int, stop: int, first: int, last: int, room: Room, count: int
+) -> int:
     keys, own = changes.keys[start:stop], changes.amounts[start:stop]
-    followers, flags, count = changes.follower_amounts[start:stop], room.flags, 0
+    followers, flags = changes.follower_amounts[start:stop], room.flags
     for at in range(stop - start):
         is_mine = u64(partition_of(keys[at]) - first) < u64(last - first)
         flags[at] = is_mine & ((own[at] != 0) | (followers[at] != 0))
@@ -242,7 +246,7 @@ def _count(
                 statistics[USED] += 1
             room.slots[index] = slot
         row, amount = rows[u64(slot)], i64(changes.amounts[at])
-        old = i64(row[COUNT])
+        old = max(i64(row[COUNT]), 0)
         new = max(old + amount, 0)
         row[HIGH], row[LINK], row[COUNT] = high_of(key), changes.links[at], new
         changes.olds[at] = min(old, _OFTEN)

@@ -3,7 +3,7 @@
 A 64-bit key picks a partition, which one thread owns, and a group within it. A group is one cache
 line: the low halves of 15 keys (their tags), and a word that holds how many of them are in use and
 which keys have overflowed into the next group. So one vector comparison finds a key, even in a
-table that is seven eighths full. The rest of each entry is a row in a second array.
+table that is nine tenths full. The rest of each entry is a row in a second array.
 """
 
 from typing import Any
