@@ -6,9 +6,9 @@ If this fails, a change has altered tokens, hashes or tables, and needs a migrat
 from pathlib import Path
 
 import pytest
+from words.reference import Reference
 
 from everlearn import WordModel
-from words.reference import Reference
 
 STORED = Path(__file__).with_name("stored")
 SOURCES = [

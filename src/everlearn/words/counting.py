@@ -137,8 +137,9 @@ class Room(NamedTuple):
     @classmethod
     def allocate(cls) -> "Room":
         """Room for one chunk."""
-        offsets, numbers = np.zeros((3, _ROOM), np.int64), np.zeros((2, _ROOM), np.int32)
-        return cls(*offsets, *numbers, np.zeros(_ROOM, np.uint8))
+        chosen, groups, slots = np.zeros((3, _ROOM), np.int64)
+        olds, news = np.zeros((2, _ROOM), np.int32)
+        return cls(chosen, groups, slots, olds, news, np.zeros(_ROOM, np.uint8))
 
 
 @kernel
