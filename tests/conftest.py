@@ -1,5 +1,6 @@
 import copy
 import io
+import re
 import signal
 import sys
 from dataclasses import dataclass
@@ -53,13 +54,15 @@ class Result:
 
 @pytest.fixture
 def command(tmp_path, tmp_path_factory, monkeypatch, capsys, shared_model):
-    """Run `everlearn` in an empty folder. Kernels are compiled by then."""
+    """Run `everlearn` in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
     def run(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
         status = cli.run([str(argument) for argument in arguments])
-        return Result(status, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Whichever test first needs a kernel would otherwise find this among its messages.
+        return Result(status, out, re.sub("Compiling kernels.*\n", "", err))
 
     return run

@@ -54,6 +54,8 @@ class Filter:
     measures: Measures
     as_json: bool = False
     text_field: str = DEFAULT_FIELD
+    parse: bool = True
+    """False once a first pass has found every record good, and has measured all that is needed."""
 
     def run(
         self,
@@ -71,8 +73,8 @@ class Filter:
         with tempfile.TemporaryDirectory() as folder:
             inputs = [_spooled(each, Path(folder, str(n))) for n, each in enumerate(inputs)]
             scores = Path(folder, "scores")
-            self._measure(inputs, scores, replace(bad, file=None, quiet=True), progress)
-            return self._resolved([scores])._cut(inputs, scores, kept, rejects, bad)
+            self._measure(inputs, scores, found := replace(bad, file=None, quiet=True), progress)
+            return self._resolved([scores], found)._cut(inputs, scores, kept, rejects, bad)
 
     def in_shards(
         self,
@@ -94,8 +96,8 @@ class Filter:
                 Shard(f"scores of {name}", key, partial(self._measure, [each], path), [path])
                 for each, name, key, path in zip(inputs, names, keys, scores, strict=True)
             ]
-            list(engine.run(measuring, folder, replace(bad, file=None, quiet=True)))
-            job, score_files = self._resolved(scores), [*scores]
+            list(engine.run(measuring, folder, found := replace(bad, file=None, quiet=True)))
+            job, score_files = self._resolved(scores, found), [*scores]
         for each, name, path in zip(inputs, names, score_files, strict=True):
             outputs = [root.absolute() / name for root in (kept, rejects) if root]
             work = partial(job._cut_shard, each, path, outputs)
@@ -116,12 +118,12 @@ class Filter:
         """All that decides which records have scores, and what those are."""
         return self.measures.model, self.measures.minus, list(self._fields_without_model())
 
-    def _resolved(self, score_files: list[Path]) -> "Filter":
+    def _resolved(self, score_files: list[Path], found: BadRecords) -> "Filter":
         bounds = self.bounds.resolved(score_files)
         named = {"--min": bounds.min, "--max": bounds.max}
         options = [f"{name} {bound!r}" for name, bound in named.items() if bound is not None]
         _log.info("The percentiles resolve to %s", " ".join(options) or "no bounds")
-        return replace(self, bounds=bounds)
+        return replace(self, bounds=bounds, parse=found.count > 0 or len(self.measures.fields) > 1)
 
     def _measure(
         self,
@@ -178,7 +180,7 @@ class Filter:
     ) -> Iterator[tuple[Records, Batch, Result]]:
         for documents in inputs:
             records = self._records(documents, bad)
-            yield from ((records, *pair) for pair in scored(records, measure, progress))
+            yield from ((records, *pair) for pair in scored(records, measure, progress, self.parse))
 
     def _scores(self, batch: Batch) -> Scores:
         first = batch.columns[0]

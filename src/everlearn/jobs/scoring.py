@@ -77,15 +77,19 @@ def _received(
 
 
 def scored(
-    records: Records, score: Callable[[Batch], Result], progress: Progress | None = None
+    records: Records,
+    score: Callable[[Batch], Result],
+    progress: Progress | None = None,
+    parse: bool = True,
 ) -> Iterator[tuple[Batch, Result]]:
     """Each batch with its scores. One is scored while its neighbours are read and written."""
+    batches = records.batches(progress) if parse else records.unparsed(progress)
     if records.source.size is None:  # The next batch of a pipe may be long in coming.
-        yield from ((batch, score(batch)) for batch in records.batches(progress))
+        yield from ((batch, score(batch)) for batch in batches)
         return
     waiting: list[tuple[Batch, Future[Result]]] = []
     with ThreadPoolExecutor(1) as pool:
-        for batch in records.batches(progress):
+        for batch in batches:
             waiting.append((batch, pool.submit(score, batch)))
             if len(waiting) > 1:
                 earlier, scores = waiting.pop(0)

@@ -112,6 +112,10 @@ class Records(ABC):
         """The good records, in order. A batch may be empty."""
         return map(self._converted, self._read(progress))
 
+    def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
+        """The records of an input that is known to hold no bad one. Columns may be left empty."""
+        return self.batches(progress)
+
     @abstractmethod
     def as_json(self, stored: Any) -> list[bytes]:
         """Each whole record as a JSON object."""

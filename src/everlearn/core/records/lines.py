@@ -63,6 +63,13 @@ class JsonRecords(Records):
     def as_json(self, stored: list[bytes]) -> list[bytes]:
         return list(map(bytes.strip, stored))
 
+    def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
+        first = 1
+        for lines in self.source.lines(progress):
+            batch = Batch(range(first, first + len(lines)), [[]] * len(self.fields), lines)
+            yield batch.where(list(map(bool, map(bytes.strip, lines))))
+            first += len(lines)
+
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         first = 1
         for lines in self.source.lines(progress):
