@@ -26,9 +26,9 @@ TILE = 8
 AHEAD = 16
 """How many slots before its use a line is prefetched."""
 
-BULK_DOUBT = 0.25
-"""The share of a preset's doubt that applies when not adapting. On validation text, this is 7%
-faster than all of it, and costs 0.002 bits a byte on pages and 0.007 on 256-byte passages."""
+BULK_DOUBT = 0.125
+"""The share of a preset's doubt that applies when not adapting. On validation text, this is 9%
+faster than all of it, and costs 0.003 bits a byte on pages and 0.01 on 256-byte passages."""
 
 BUFFER_BITS = 12
 BUFFER_ROW_BYTES = 32
@@ -89,7 +89,7 @@ class Workspace(NamedTuple):
     queue: NDArray[np.int64]  # a list of slots or cells, for whichever step is running
     probabilities: NDArray[np.float32]  # [position]
     # For one tile. A row is one half of one slot.
-    counts: NDArray[np.uint8]  # [context, row, nibble] one too high once they are summarised
+    counts: NDArray[np.uint8]  # [context, row, nibble]
     bins: NDArray[np.uint8]  # [context, row, cell] the nibble that each cell of a line counts
     totals: NDArray[np.int32]  # [context, row] the sum of the counts
     varieties: NDArray[np.int32]  # [context, row] how many are not zero, but at least 1

@@ -6,6 +6,7 @@ token. The rules look only at neighbouring characters, so a text can be cut at a
 its parts handled apart.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ class Tokens(NamedTuple):
         return cls(
             np.empty(count, np.uint64),
             np.empty(count + 1, np.int64),
-            np.empty(count, np.uint8),
+            np.empty(count + 64, np.uint8),
             np.empty(BLOCK + 192, np.uint8),
             np.empty(BLOCK + 192, np.int64),
         )
@@ -86,7 +87,7 @@ def split(text: bytes) -> list[bytes]:
     [b'It', b"'", b's', b' 42', b' km', b',', b'\\n   ', b' or', b' so']
     """
     edges = token_edges(text).tolist()
-    return [text[start:stop] for start, stop in zip(edges, edges[1:], strict=False)]
+    return [text[start:stop] for start, stop in pairwise(edges)]
 
 
 def token_edges(text: bytes) -> Offsets:
@@ -219,14 +220,20 @@ def _find_cuts(classes: Bytes, length: int, cuts: Offsets) -> int:
             | (space_before & ~space & ~bitmask(here == SEPARATOR))
             | (space & more_space & (space_before | bitmask(before == _NEWLINE)))
         )
-        starts = ~joined
-        if length - at < 63:
-            starts &= (2 << (length - at)) - 1
-        # Sixteen at a time, needed or not: a loop of the exact length would be mispredicted.
-        index, count = count, count + bit_count(starts)
-        while index < count:
-            for step in range(16):
-                cuts[u64(index + step)] = at + lowest_bit(starts)
-                starts &= starts - 1
-            index += 16
+        count = list_bits(~joined, at, length + 1, cuts, count)
+    return count
+
+
+@part
+def list_bits(bits: int, first: int, stop: int, out: Offsets, count: int) -> int:
+    """Append `first` plus the position of each set bit, if below `stop`. Returns the new count."""
+    if stop - first < 64:
+        bits &= (1 << (stop - first)) - 1
+    # Eight at a time, needed or not: a loop of the exact length would be mispredicted.
+    index, count = count, count + bit_count(bits)
+    while index < count:
+        for step in range(8):
+            out[u64(index + step)] = first + lowest_bit(bits)
+            bits &= bits - 1
+        index += 8
     return count
