@@ -8,6 +8,7 @@ It prints one JSON object, and imports only what the first release has.
 
 import json
 import sys
+from collections.abc import Callable
 from statistics import median
 
 from everlearn import StreamModel
@@ -42,4 +43,5 @@ def score(folder: str, path: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"learn": learn, "score": score}[sys.argv[1]](*sys.argv[2:])))
+    parts: dict[str, Callable[..., object]] = {"learn": learn, "score": score}
+    print(json.dumps(parts[sys.argv[1]](*sys.argv[2:])))

@@ -1,7 +1,7 @@
 """Scoring and learning on one processor, taking turns with the peers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -66,7 +66,7 @@ def _scoring(space: Workspace, rounds: int) -> list[Row]:
     }
 
     def compare(name: str, model: WordModel, texts: list[str]) -> Iterator[Row]:
-        actions = {"words": partial(model.score_many, texts)}
+        actions: dict[str, Callable[[], object]] = {"words": partial(model.score_many, texts)}
         for peer, (score, stride) in peers.items():
             actions[peer] = partial(score, _lines(texts[::stride]))
         seconds = in_turns(actions, rounds)

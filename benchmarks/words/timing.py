@@ -42,7 +42,7 @@ def in_turns(actions: Mapping[str, Callable[[], object]], rounds: int) -> dict[s
 
 def median(values: ArrayLike) -> float:
     """The median over rounds. Take ratios first, so that a slow spell affects both sides."""
-    return float(np.median(values))
+    return float(np.median(np.asarray(values)))
 
 
 def numba_settings(kernels: str) -> dict[str, str]:
