@@ -1,0 +1,1 @@
+"""Benchmarks of `Memory`: LoCoMo, everyday talk, and speed."""
