@@ -1,12 +1,14 @@
 """The folder's one SQLite database: transactions, each user's caches, and erasing for good."""
 
 import hashlib
+import logging
 import secrets
 import sqlite3
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,20 +18,38 @@ import orjson
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
 
 FILE_NAME = "assistant.sqlite3"
-FORMAT = 1
+FORMAT = 2
 
 _APPLICATION = 0x45564C4E  # "EVLN"
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 _PATIENCE = 60
+_READERS_PATIENCE = 0.5
+"""Seconds that an erasure waits for other programs' reads to end."""
 T = TypeVar("T")
+
+
+@dataclass
+class _Cache:
+    revision: int | None = None
+    era: int | None = None
+    current: dict[object, Any] = field(default_factory=dict)
+    lasting: dict[object, Any] = field(default_factory=dict)
 
 
 class Database:
     """One connection that threads take in turn. Other processes may have their own."""
 
-    def __init__(self, folder: Path, loaded_users: int, create: bool = True) -> None:
+    def __init__(
+        self, folder: Path, loaded_users: int, create: bool, upgrade: Callable[["Database"], None]
+    ) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise EverlearnError(
+                f"the memory needs SQLite 3.35 or later, and this Python has "
+                f"{sqlite3.sqlite_version}; use a newer build of Python"
+            )
         self.folder, self.path, self._loaded_users = folder, folder / FILE_NAME, loaded_users
         self._lock, self._closed = threading.RLock(), False
-        self._caches: OrderedDict[str, tuple[int | None, dict[Any, Any]]] = OrderedDict()
+        self._caches: OrderedDict[str, _Cache] = OrderedDict()
         if not create and not self.path.is_file():
             raise ModelFileError(f"{folder} is not an assistant's folder: it has no {FILE_NAME}")
         with explaining(f"open {folder}", ModelFileError):
@@ -43,28 +63,31 @@ class Database:
                 self.path, _PATIENCE, isolation_level=None, check_same_thread=False
             )
         try:
-            self._prepare()
+            self._prepare(upgrade)
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self) -> None:
+    def _prepare(self, upgrade: Callable[["Database"], None]) -> None:
         with self._explained():
             self._is_new()
             for setting in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
                 self.run(f"PRAGMA {setting}")
             self.run("PRAGMA foreign_keys=ON")
             self.run("PRAGMA temp_store=MEMORY")
-        with self.transaction(write=True):
+            is_current = self.value("PRAGMA user_version") == FORMAT
+        with self.transaction(write=not is_current):
             if self._is_new():
-                schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
-                for statement in schema.split(";\n"):
-                    self.run(statement)
+                self.run_script("schema.sql")
                 self.run(f"PRAGMA application_id={_APPLICATION}")
                 self.run(f"PRAGMA user_version={FORMAT}")
                 self.set("salt", secrets.token_bytes(16))
                 self.set("last_id", 0)
+                self.run_script("indexes.sql")
             self._salt = self.get("salt")
+            if self.value("PRAGMA user_version") < FORMAT:
+                upgrade(self)
+                self.run(f"PRAGMA user_version={FORMAT}")
 
     def _is_new(self) -> bool:
         if not self.value("SELECT count(*) FROM sqlite_master"):
@@ -78,6 +101,7 @@ class Database:
         return False
 
     def close(self) -> None:
+        """Any later use is an error."""
         with self._lock:
             self._closed = True
             self._caches.clear()
@@ -91,7 +115,7 @@ class Database:
         """
         with self._lock, self._explained():
             if self._closed:
-                raise EverlearnError("the assistant is closed")
+                raise EverlearnError("the memory is closed")
             if self._connection.in_transaction:
                 yield
                 return
@@ -108,9 +132,10 @@ class Database:
                 raise
 
     def _visit(self, user: str, write: bool) -> None:
+        cache = self._caches.pop(user, None) or _Cache()
         revision = self.value("SELECT revision FROM users WHERE user = ?", user)
-        known, cache = self._caches.pop(user, (None, {}))
-        cache = cache if known == revision else {}
+        if cache.revision != revision:
+            cache.current.clear()
         if write:
             revision = secrets.randbits(63)
             self.run(
@@ -118,25 +143,38 @@ class Database:
                 " ON CONFLICT (user) DO UPDATE SET revision = excluded.revision",
                 *(user, revision, revision),
             )
-        self._caches[user] = (revision, cache)
+        cache.revision, self._caches[user] = revision, cache
         while len(self._caches) > self._loaded_users:
             self._caches.popitem(last=False)
 
     def cached(self, user: str, name: object, build: Callable[[], T]) -> T:
         """Something derived from a user's rows. Whoever changes them updates it or drops it."""
-        cache = self._caches[user][1]
+        cache = self._caches[user].current
         if name not in cache:
             cache[name] = build()
         return cache[name]
 
-    def loaded(self, user: str, name: object) -> Any:
-        return self._caches[user][1].get(name)
+    def cached_for_era(self, user: str, name: object, build: Callable[[], T]) -> T:
+        """As `cached`, but kept until something is erased: its holder looks for new rows."""
+        cache, era = self._caches[user], self.era(user)
+        if cache.era != era:
+            cache.era, cache.lasting = era, {}
+        if name not in cache.lasting:
+            cache.lasting[name] = build()
+        return cache.lasting[name]
 
     def drop(self, user: str, name: object = None) -> None:
         """Drop one of a user's caches, or all."""
-        cache = self._caches[user][1]
-        for each in list(cache) if name is None else [name]:
-            cache.pop(each, None)
+        if name is None:
+            self._caches[user] = _Cache(self._caches[user].revision)
+        else:
+            self._caches[user].current.pop(name, None)
+
+    def run_script(self, name: str) -> None:
+        """Run one of this package's SQL files. Unlike `executescript`, this commits nothing."""
+        script = files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for statement in script.split(";\n"):
+            self.run(statement)
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         """A list or a set among the values stands for a table of ids: `id IN {ids}`."""
@@ -145,21 +183,27 @@ class Database:
         return self._connection.execute(text, bound)
 
     def run_many(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """Run one statement for each row of values."""
         self._connection.executemany(statement, rows)
 
     def value(self, statement: str, *values: object) -> Any:
+        """The first value of the first row, or None."""
         return next(iter(self.column(statement, *values)), None)
 
     def column(self, statement: str, *values: object) -> list[Any]:
+        """The first value of each row."""
         return [row[0] for row in self.run(statement, *values)]
 
     def get(self, name: str) -> Any:
+        """One of the folder's settings, or None."""
         return self.value("SELECT value FROM meta WHERE name = ?", name)
 
     def set(self, name: str, value: object) -> None:
+        """Store one of the folder's settings."""
         self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, value)
 
     def new_id(self) -> int:
+        """The next id. Facts and episodes share them, and none is used twice."""
         return self.value(
             "UPDATE meta SET value = value + 1 WHERE name = 'last_id' RETURNING value"
         )
@@ -169,6 +213,7 @@ class Database:
         return self.value("SELECT era FROM users WHERE user = ?", user)
 
     def start_era(self, user: str) -> None:
+        """Tell work in progress, and every index, that something of the user's has gone."""
         self.run("UPDATE users SET era = revision WHERE user = ?", user)
 
     def digest(self, *parts: str) -> bytes:
@@ -176,20 +221,38 @@ class Database:
         return hashlib.blake2b(orjson.dumps(parts), digest_size=16, key=self._salt).digest()
 
     def scrub(self) -> None:
-        """Leave no copy of deleted rows in the file's free space or in the write-ahead log."""
+        """Leave no copy of deleted rows in the file's free space or in the write-ahead log.
+
+        While another program reads, the log cannot be emptied. Each later call tries again.
+        """
         with self._lock, self._explained():
-            owed = self.get("unscrubbed")
-            if not owed:
+            if self._connection.in_transaction:
                 return
-            self.run("VACUUM")
-            if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-                raise ModelFileError(
-                    f"another program is reading {self.path}, so deleted text stays in its log "
-                    "until the folder is next opened"
+            if owed := self.get("unscrubbed"):
+                self.run("INSERT INTO words (words) VALUES ('optimize')")
+                self.run("VACUUM")
+                self.set("unflushed", owed)
+                self.run("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", owed)
+            if not (unflushed := self.get("unflushed")):
+                return
+            if self._empty_log(_READERS_PATIENCE if owed else 0):
+                self.run("DELETE FROM meta WHERE name = 'unflushed' AND value = ?", unflushed)
+            elif owed:
+                logging.getLogger(__name__).warning(
+                    "Another program is reading %s, so erased text stays in the files until "
+                    "the first change or opening after it has finished",
+                    self.path,
                 )
-            self.run("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", owed)
+
+    def _empty_log(self, seconds: float) -> bool:
+        self.run(f"PRAGMA busy_timeout={1000 * seconds:.0f}")
+        try:
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self.run(f"PRAGMA busy_timeout={1000 * _PATIENCE}")
 
     def owe_scrub(self) -> None:
+        """Note that rows were deleted whose text must not stay in the files."""
         self.set("unscrubbed", secrets.randbits(62) + 1)
 
     @contextmanager

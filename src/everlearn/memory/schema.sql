@@ -1,3 +1,4 @@
+-- indexes.sql has the rest: what a folder of format 1 gains whole.
 CREATE TABLE meta (name TEXT PRIMARY KEY, value);
 
 CREATE TABLE users (
@@ -9,7 +10,8 @@ CREATE TABLE users (
     rebuild INTEGER NOT NULL DEFAULT 0      -- an adapter was deleted and is owed
 );
 
--- Facts and episodes draw their ids from one sequence, meta.last_id.
+-- Facts and episodes draw their ids from one sequence, meta.last_id. A taught fact is also an
+-- episode, with the same id and the role 'fact'.
 CREATE TABLE facts (
     id INTEGER PRIMARY KEY,
     user TEXT NOT NULL,
@@ -35,9 +37,14 @@ CREATE TABLE episodes (
     outdated INTEGER NOT NULL DEFAULT 0,
     digest BLOB NOT NULL,
     code BLOB NOT NULL,             -- the signs of the embedding, packed
-    vector BLOB NOT NULL            -- the embedding as int8, scaled to a peak of 127
+    vector BLOB NOT NULL,           -- the embedding as int8, scaled to a peak of 127
+    scope TEXT,
+    metadata TEXT NOT NULL DEFAULT '{}',
+    -- A long text has a row with no code, vector, place or terms. Its chunks name it as parent.
+    parent INTEGER REFERENCES episodes ON DELETE CASCADE,
+    place INTEGER,                  -- consecutive for consecutive turns or chunks
+    terms TEXT NOT NULL DEFAULT ''  -- hashes of the user's name with each stem and date
 );
-CREATE INDEX episodes_by_user ON episodes (user);
 CREATE INDEX episodes_by_digest ON episodes (user, digest);
 
 CREATE TABLE statements (
@@ -51,7 +58,7 @@ CREATE TABLE statements (
 CREATE INDEX statements_by_episode ON statements (episode);
 CREATE INDEX statements_by_claim ON statements (user, claim);
 
--- The episodes and facts that a reply could see.
+-- The episodes and facts that a reply could see, or that a summary was made from.
 CREATE TABLE sources (
     reply INTEGER NOT NULL REFERENCES episodes ON DELETE CASCADE,
     item INTEGER NOT NULL,
@@ -97,7 +104,7 @@ CREATE TABLE learned (
 ) WITHOUT ROWID;
 CREATE INDEX learned_by_item ON learned (item);
 
--- Keyed hashes of what was forgotten or corrected, so that a resent history cannot restore it.
+-- Keyed hashes of what was forgotten, so that a resent history cannot restore it.
 CREATE TABLE marks (digest BLOB PRIMARY KEY, kind TEXT NOT NULL);
 
 -- Keyed hashes of recent requests, so that a retry counts once.

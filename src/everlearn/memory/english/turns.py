@@ -1,4 +1,4 @@
-"""What a user's turn asserts, and what it asks to have remembered or forgotten."""
+"""What a user's turn asserts, and what it asks to have remembered."""
 
 import re
 from collections.abc import Iterator
@@ -30,26 +30,25 @@ _REMEMBER = re.compile(
     r"(?: this| that)?[,:]?\s+",
     re.IGNORECASE,
 )
-_FORGET = re.compile(_WOULD_YOU + r"forget(?: that| about| the fact that)?:?\s+", re.IGNORECASE)
+_FORGET = re.compile(_WOULD_YOU + r"forget\b", re.IGNORECASE)
 _CLAUSES = re.compile(r",?\s+(?:and|but)\s+(?:now\s+)?(?=(?:I|[Mm]y)\b)|,\s+(?=I\b)")
-_QUESTION = re.compile(r"(?i)(?:what|where|who|how)(?:'s| is| are| do| did)\b|.*\?$")
 _INTRODUCES = re.compile(r":(?:\s|$)")
 
 
 @dataclass(frozen=True)
 class Turn:
+    """The statements that a turn makes in the user's own voice."""
+
     asserted: list[Statement] = field(default_factory=list)
     demanded: list[Statement] = field(default_factory=list)
     """Those of them that came after "remember that"."""
-    to_forget: list[str] = field(default_factory=list)
 
 
 def read_turn(text: str) -> Turn:
     """Questions, hypotheticals, reports of others' words and quoted text assert nothing."""
     turn = Turn()
     for sentence in _own_sentences(with_apostrophes(text[:READ_CHARACTERS])):
-        if request := _FORGET.match(sentence):
-            turn.to_forget.append(sentence[request.end() :].rstrip(" .!?\n"))
+        if _FORGET.match(sentence):
             continue
         demand = _REMEMBER.match(sentence)
         said = sentence[demand.end() :] if demand else sentence
@@ -64,18 +63,13 @@ def read_turn(text: str) -> Turn:
     return turn
 
 
-def only_asks(text: str) -> bool:
-    """Whether a turn is one question, and so holds nothing to remember."""
-    return bool(_QUESTION.match(text.strip())) and not re.search(r"[.!]\s", text)
-
-
 def _own_sentences(text: str) -> Iterator[str]:
     # A short quotation is a title or a name, which may be an answer.
     text = _QUOTED.sub(lambda found: found[0] if _is_title(found[0]) else _CUT, text)
     for words in split_sentences(split_words(text)):
         sentence = text[words[0].start : words[-1].stop].strip()
         sentence = _OPENING.sub("", sentence, count=1)
-        request = _REMEMBER.match(sentence) or _FORGET.match(sentence)
+        request = _REMEMBER.match(sentence)
         supposes = re.match(
             r"(?i)(let['\u2019]s |let us )?(suppose|imagine|pretend|assume)\b", sentence
         )

@@ -57,5 +57,6 @@ class Controller:
         return confidence, tuple(name for name, seen in signs.items() if seen)
 
     def corrected(self, episodes: Sequence[int]) -> None:
+        """Note that these episodes have turned out to be wrong."""
         for outcome in self._recent:
             outcome.corrected |= outcome.best in episodes

@@ -5,13 +5,14 @@ None of them improves recall, so this module is imported only when one is select
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from everlearn.memory.english.words import meaning, split_words, terms
-from everlearn.memory.episodes.index import EpisodeIndex
-from everlearn.memory.episodes.ranking import Floats, Ranking
+from everlearn.memory.english.words import split_words, terms
+from everlearn.memory.episodes.ranking import Floats, Hit
+from everlearn.memory.episodes.search import Row, Search
+from everlearn.memory.episodes.terms import tokens
 
 UNEASY = 0.3
 """Below this confidence, substitution asks a simpler question."""
@@ -27,12 +28,12 @@ _PLEASANT = terms("love happy glad great wonderful proud excited delighted fun g
 _UNPLEASANT = terms("hate sad angry awful terrible worried afraid upset died lonely hurt stressed")
 
 
-def substitute(cue: str, index: EpisodeIndex) -> str:
+def substitute(cue: str, search: Search) -> str:
     """An easier cue: the two rarest of its words that the memory has."""
     counts = {
-        word.text: len(index.holding(meaning(word.form)))
+        word.text: len(search.holders(token)[0])
         for word in split_words(cue)
-        if terms(word.text)
+        for token in tokens(search.user, terms(word.text))
     }
     return " ".join(sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)[:2])
 
@@ -42,13 +43,14 @@ def framing(text: str) -> tuple[str, ...]:
     return tuple(tag for tag, pattern in _FRAMES.items() if pattern.search(text))
 
 
-def halo(texts: Sequence[str], directions: Floats) -> list[float]:
+def halo(rows: Sequence[Row]) -> dict[int, float]:
     """The tone of each recalled text from -1 to 1, tinted by its close neighbours alone."""
+    texts, directions = [row.text for row in rows], np.array([row.direction for row in rows])
     own = np.array(
         [np.sign(len(said & _PLEASANT) - len(said & _UNPLEASANT)) for said in map(terms, texts)]
     )
     reach = ((directions @ directions.T - 0.4) / 0.6).clip(0)
-    return (reach @ own / reach.sum(1)).tolist()
+    return dict(zip((row.id for row in rows), (reach @ own / reach.sum(1)).tolist(), strict=True))
 
 
 @dataclass
@@ -59,23 +61,19 @@ class Anchor:
     strength: float = 0.0
     time: float = 0.0
 
-    def pull(self, ranking: Ranking, index: EpisodeIndex, now: float) -> Ranking:
+    def pull(self, hits: list[Hit], now: float) -> list[Hit]:
+        """Reorder hits in the anchor's favour, or take the first as the anchor."""
         self.strength *= 0.7 * 0.5 ** ((now - self.time) / 600)
         self.time = now
-        if not len(ranking.positions):
-            return ranking
-        directions = index.directions(ranking.positions)
         if self.direction is None or self.strength < 0.02:
-            self.direction, self.strength = directions[0], 0.3
-            return ranking
-        scores = ranking.scores * (1 + self.strength * (directions @ self.direction).clip(0))
-        order = np.argsort(-scores, kind="stable")
-        return Ranking(
-            ranking.positions[order],
-            scores[order],
-            ranking.similarities[order],
-            ranking.overlaps[order],
+            self.direction, self.strength = hits[0].row.direction, 0.3
+            return hits
+        likeness = (np.array([hit.row.direction for hit in hits]) @ self.direction).clip(0)
+        pulled = (
+            replace(hit, score=hit.score * (1 + self.strength * float(like)))
+            for hit, like in zip(hits, likeness, strict=True)
         )
+        return sorted(pulled, key=lambda hit: -hit.score)
 
 
 def style_instruction(cue: str, tone: float, with_framing: bool) -> str:

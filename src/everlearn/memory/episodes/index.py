@@ -1,113 +1,80 @@
-"""One user's episodes in memory, in the order said: their codes, their words and their times."""
+"""Each user's codes in memory, to find the episodes whose meaning is near a cue's."""
 
-import time
-from array import array
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.kernels.arrays import with_rows
-from everlearn.memory.english.turns import only_asks
-from everlearn.memory.english.words import terms
-from everlearn.sdm import HammingIndex
+from everlearn.core.errors import ModelFileError
+from everlearn.memory.database import Database
+from everlearn.memory.episodes.terms import Ids, as_ids
 
-_MONTHS = (
-    "january february march april may june july august september october november december".split()
-)
-_ROW = np.dtype(
-    [
-        ("id", np.int64),
-        ("time", np.float64),
-        ("count", np.int32),
-        ("speaker", np.int32),
-        ("by_user", np.bool_),
-        ("outdated", np.bool_),
-        ("only_asks", np.bool_),
-        ("removed", np.bool_),
-    ]
-)
+if TYPE_CHECKING:
+    from everlearn.sdm import HammingIndex
+
+Codes = NDArray[np.uint8]
+
+_FEW = 2_000
+"""Reading this many embeddings takes about as long as embedding the cue."""
 
 
-class Stored(NamedTuple):
-    id: int
-    text: str
-    time: float
-    role: str
-    speaker: str
-    repeats: int
-    outdated: bool
-    code: bytes
-    vector: bytes
+class CodeIndex(Protocol):
+    """A way to find candidates. One is made for each user, and made anew after an erasure."""
+
+    def add(self, ids: Ids, codes: Codes) -> None:
+        """Take in episodes that it does not have yet."""
+
+    def search(self, code: Codes, k: int, among: Ids | None) -> Ids:
+        """About k ids in any order, all in `among` if that is given. Recall then ranks them."""
 
 
-class EpisodeIndex:
-    def __init__(self, width: int) -> None:
-        self.codes = HammingIndex(width, threads=1)
-        self.removed = 0
-        self.speakers: dict[str, int] = {"": 0}
-        self._rows, self._vectors = np.zeros(1, _ROW), np.zeros((1, width), np.int8)
-        self._postings: dict[str, array[int]] = {}
+class HammingCodes:
+    """The nearest codes by `HammingIndex`. While they are few it gives all, and loads no Numba."""
 
-    @property
-    def rows(self) -> NDArray[Any]:
-        return self._rows[: len(self.codes)]
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
+        self._index: HammingIndex | None = None
+        self._ids, self._codes = np.zeros(0, np.int64), np.zeros((0, bits // 8), np.uint8)
 
-    def remove(self, ids: Iterable[int]) -> None:
-        """They keep their positions, and count for nothing."""
-        positions = list(map(self.position, ids))
-        self.rows["removed"][positions] = True
-        self.removed += len(positions)
+    def add(self, ids: Ids, codes: Codes) -> None:
+        """Take in episodes that it does not have yet."""
+        if self._index is not None:
+            self._index.add(codes, ids)
+        elif len(self._ids) + len(ids) <= _FEW:
+            self._ids, self._codes = np.r_[self._ids, ids], np.r_[self._codes, codes]
+        else:
+            from everlearn.sdm import HammingIndex
 
-    def add(self, episodes: Sequence[Stored]) -> None:
-        start, stop = len(self.codes), len(self.codes) + len(episodes)
-        self._rows, self._vectors = with_rows(self._rows, stop), with_rows(self._vectors, stop)
-        rows = []
-        for at, each in enumerate(episodes, start):
-            date = time.localtime(each.time)
-            for term in terms(f"{each.text} {_MONTHS[date.tm_mon - 1]} {date.tm_year}"):
-                if term not in self._postings:
-                    self._postings[term] = array("i")
-                self._postings[term].append(at)
-            speaker = self.speakers.setdefault(each.speaker, len(self.speakers))
-            by_user = each.role == "user"
-            rows.append(
-                (
-                    each.id,
-                    each.time,
-                    each.repeats,
-                    speaker,
-                    by_user,
-                    each.outdated,
-                    only_asks(each.text),
-                    False,
-                )
-            )
-        self._rows[start:stop] = rows
-        self._vectors[start:stop] = _table(
-            (each.vector for each in episodes), np.int8, len(episodes)
-        )
-        self.codes.add(_table((each.code for each in episodes), np.uint8, len(episodes)))
+            self._index = HammingIndex(self._bits, threads=1)
+            self._index.add(np.r_[self._codes, codes], np.r_[self._ids, ids])
 
-    def position(self, wanted: int) -> int:
-        return int(np.searchsorted(self.rows["id"], wanted))
-
-    def holding(self, term: str) -> NDArray[np.int32]:
-        """The positions of the episodes that have a term, or were said in that month or year."""
-        return np.array(self._postings.get(term, ()), np.int32)
-
-    def holding_all(self, wanted: Iterable[str]) -> list[int]:
-        """The ids of the episodes that may have every term."""
-        found = np.arange(len(self.codes), dtype=np.int32)
-        for term in wanted:
-            found = np.intersect1d(found, self.holding(term), assume_unique=True)
-        return self.rows["id"][found].tolist()
-
-    def directions(self, positions: NDArray[np.integer]) -> NDArray[np.float32]:
-        vectors = self._vectors[positions].astype(np.float32)
-        return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    def search(self, code: Codes, k: int, among: Ids | None) -> Ids:
+        """The ids of the k nearest codes, or all of them if they are few."""
+        if self._index is None:
+            return self._ids if among is None else among
+        return self._index.search(code[None], k, among=among)[1][0]
 
 
-def _table(rows: Iterable[bytes], dtype: type, count: int) -> NDArray[Any]:
-    return np.frombuffer(b"".join(rows), dtype).reshape(count, -1)
+class UserIndex:
+    """A `CodeIndex` that keeps up with the database, whichever process has added to it."""
+
+    def __init__(self, user: str, make: Callable[[int], CodeIndex], code_bytes: int) -> None:
+        self.codes, self.size = make(8 * code_bytes), 0
+        self.first_id = self.last_id = 0
+        self._user, self._code_bytes = user, code_bytes
+
+    def catch_up(self, database: Database) -> None:
+        """Add the episodes stored since the last call. Needs a transaction."""
+        listed, joined = database.run(
+            "SELECT group_concat(id), CAST(group_concat(code, '') AS BLOB) FROM episodes"
+            " INDEXED BY episodes_with_codes WHERE user = ? AND id > ? AND length(code)",
+            *(self._user, self.last_id),
+        ).fetchone()
+        if not len(ids := as_ids(listed)):
+            return
+        if len(joined) != len(ids) * self._code_bytes:
+            raise ModelFileError(f"{database.path} has a damaged episode; re-encode the folder")
+        self.codes.add(ids, np.frombuffer(joined, np.uint8).reshape(len(ids), -1))
+        self.size, self.last_id = self.size + len(ids), int(ids.max())
+        self.first_id = self.first_id or int(ids.min())

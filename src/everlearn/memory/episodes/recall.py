@@ -1,17 +1,21 @@
-"""Recall: the ranking, shaped by whichever heuristics are on."""
+"""Recall: the ranking, shaped by whichever heuristics are on, with each hit followed up."""
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 
 import numpy as np
-from numpy.typing import NDArray
 
+from everlearn.memory.encoder import Vectors
+from everlearn.memory.english.dates import relative_dates
 from everlearn.memory.episodes.confidence import Controller, ease
-from everlearn.memory.episodes.ranking import rank
-from everlearn.memory.episodes.store import Episode, EpisodeStore, code_of
+from everlearn.memory.episodes.following import matters
+from everlearn.memory.episodes.ranking import Cue, rank
+from everlearn.memory.episodes.search import Search
+from everlearn.memory.episodes.store import Episode, EpisodeStore
 
-_PAPER_ONLY = "substitution", "anchoring", "halo", "framing"
+HEURISTICS = ("ease", "substitution", "anchoring", "halo", "framing")
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,19 @@ class Recalled(Episode):
     """An episode, and why it came to mind."""
 
     score: float
+    """That of the best match on its matter, which all of the matter's turns share."""
     similarity: float
     """The cosine between its embedding and the cue's."""
     overlap: float
     """The share of the cue's words that it has, weighted by rarity."""
+    updated_by: int | None = None
+    """A later statement on the same matter, which comes before it."""
+    follows: int | None = None
+    """The turn that it amends, or that its pronoun points to."""
+    dates: dict[str, str] = field(default_factory=dict)
+    """What its relative dates meant when it was said."""
+    sources: tuple[int, ...] = ()
+    """For a summary, the turns that it was made from."""
     confidence: float | None = None
     """With `ease`: how fluent this whole recall was, from 0 to 1."""
     guess: bool = False
@@ -37,53 +50,62 @@ class Recalled(Episode):
 
 def recall(
     store: EpisodeStore,
-    user: str,
-    cue: str,
-    vector: NDArray[np.float32],
+    search: Search,
+    cue: Cue,
     count: int,
     *,
-    embed: Callable[[str], NDArray[np.float32]],
+    embed: Callable[[str], Vectors],
     controller: Controller,
     using: Collection[str],
-    without: Collection[int] = (),
-) -> list[Recalled]:
-    """Needs a transaction on the user."""
-    if any(name in using for name in _PAPER_ONLY):
+    skipped_roles: Collection[str],
+) -> list[list[Recalled]]:
+    """At least `count` episodes if there are so many, in a list for each matter."""
+    if set(using) - {"ease"}:
         from everlearn.memory.episodes import heuristics
-    index = store.index(user)
-    if not len(index.codes):
-        return []
-    skipped = list(map(index.position, without))
-    ranking, guess = rank(index, cue, vector, code_of(vector), count, skipped), False
-    confidence = ease(ranking.scores)
+    hits, guess = rank(search, cue, count), False
+    confidence = ease(np.array([hit.score for hit in hits]))
     if (
         "substitution" in using
         and confidence < heuristics.UNEASY
-        and (easier := heuristics.substitute(cue, index))
+        and (easier := heuristics.substitute(cue.text, search))
     ):
-        vector = embed(easier)
-        ranking, guess = rank(index, easier, vector, code_of(vector), count, skipped), True
+        cue = Cue(search, easier, embed(easier))
+        hits, guess = rank(search, cue, count), True
+    hits = [hit for hit in hits if hit.row.role not in skipped_roles]
+    if not hits:
+        return []
     if "anchoring" in using:
         controller.anchor = controller.anchor or heuristics.Anchor()
-        ranking = controller.anchor.pull(ranking, index, time.monotonic())
-    positions = ranking.positions[:count]
-    episodes = store.get(user, index.rows["id"][positions].tolist())
-    if not episodes:
-        return []
-    confidence, biases = controller.observe(cue, episodes[0].id, confidence, len(index.codes))
-    texts = [episode.text for episode in episodes]
-    tones = heuristics.halo(texts, index.directions(positions)) if "halo" in using else None
+        hits = controller.anchor.pull(hits, time.monotonic())
+    confidence, biases = controller.observe(cue.text, hits[0].row.id, confidence, search.size)
+    found = matters(search, cue, hits, count)
+    rows = [row for matter in found for row in matter.rows]
+    episodes = {each.id: each for each in store.get(search.user, (row.id for row in rows))}
+    tones = heuristics.halo(rows) if "halo" in using else {}
     return [
-        Recalled(
-            **vars(episode),
-            score=float(ranking.scores[at]),
-            similarity=float(ranking.similarities[at]),
-            overlap=float(ranking.overlaps[at]),
-            confidence=confidence if "ease" in using else None,
-            guess=guess,
-            tone=tones[at] if tones else None,
-            tags=heuristics.framing(episode.text) if "framing" in using else (),
-            biases=biases,
-        )
-        for at, episode in enumerate(episodes)
+        [
+            Recalled(
+                **vars(episodes[row.id]),
+                score=matter.best.score,
+                similarity=(own := cue.match(row)).similarity,
+                overlap=own.overlap,
+                updated_by=matter.updated_by.get(row.id),
+                follows=matter.follows.get(row.id),
+                dates=_dates(row.text, row.time),
+                sources=store.sources(row.id) if row.role == "summary" else (),
+                confidence=confidence if "ease" in using else None,
+                guess=guess,
+                tone=tones.get(row.id),
+                tags=heuristics.framing(row.text) if "framing" in using else (),
+                biases=biases,
+            )
+            for row in matter.rows
+            if row.role not in skipped_roles
+        ]
+        for matter in found
     ]
+
+
+def _dates(text: str, said: float) -> dict[str, str]:
+    found = relative_dates(text, date.fromtimestamp(said))
+    return {words: str(period) for words, period in found.items()}

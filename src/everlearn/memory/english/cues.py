@@ -1,0 +1,102 @@
+"""Signs of what a turn is doing. They order, link and offer, and never hide or erase."""
+
+import re
+
+from everlearn.memory.passages import bare, clauses, sentences
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text.replace("'", "['\u2019]"), re.IGNORECASE)
+
+
+_ASKS = _pattern(
+    r"(?:(?:and|so|hey|ok|okay|please)\W+)?(?:what|where|who|whose|when|which|why|how|is|are|was|were"
+    r"|do|does|did|can|could|should|would|will|have|has|am|\u00bf)"
+)
+_BARE_QUESTION = _pattern(r"(?:what|where|who|when|which|why|how)(?:'?s| is| are| do| does| did)\b")
+_REPAIRS = _pattern(
+    r"^\W*(?:(?:oh|ah|um|hmm|ugh|ok)\W+)?(?:sorry|oops|whoops|no\b|nope|wait|actually|correction"
+    r"|hang on|hold on|my (?:bad|mistake)|perd[o\u00f3]n|pardon|nein\b|non\b)|^\*\w|\bI meant?\b"
+    r"|\b(?:make|scratch|scrap|change|strike|cancel) (?:that|it)\b|\b(?:wrong|typo|misspoke|instead)\b"
+    r"|second thoughts?|, not \w"
+)
+_POINTS_BACK = _pattern(
+    r"^\W*(?:[\w']+\W+){0,3}?(?:he|she|they|it|him|her|them|his|its|their|hes|shes)\b"
+    r"|^\W*(?:oh\W+)?(?:and|also|plus|add|that|those|both|the)\b|\b(?:to|of|for|with) (?:that|it)\b"
+)
+_CHANGES = _pattern(
+    r"\b(?:now|nowadays|these days|any ?more|no longer|as of|from (?:here|next|today|tomorrow)|instead"
+    r"|after all|actually|turns out|update|finally|ex|used to|new"
+    r"|(?:mov|chang|switch|swapp|replac|relocat|transferr|reschedul|postpon|cancell?|clos|stopp|dropp"
+    r"|ditch|push|shift|rais|lower|increas|reduc|doubl|halv|upgrad|renam|promot|resign|retir|migrat"
+    r"|extend|trad|reassign|start|join)ed|left|quit|sold|became|(?:gave|given) up|broke up|split up"
+    r"|fell through|(?:pulled|backed) out|(?:up|down|over) to|(?:gone|went) (?:up|down|back)"
+    r"|(?:took|taken) over|got rid)\b"
+)
+_ADDS = _pattern(r"\b(?:also|as well|another|other|second)\b|\btoo\W*$")
+_TO_THE_MODEL = _pattern(
+    r"\b(you|your)\b.{0,20}\b(said|say|told|tell me earlier|recommend|suggest|mention|advi[cs]e)"
+)
+_ERASE = _pattern(
+    r"(?:^\W*(?:(?:ok|okay|oh|now|and|so|actually|hey|also|just|then)\W+)*|\b(?:please|pls|kindly"
+    r"|you|you to|you'd)\W+(?:(?:can|could|should|must|please|just|also)\s+)*)"
+    r"(?:forget|delete|erase|remove|wipe|clear|purge|discard|scrub|get rid of|stop remembering"
+    r"|(?:don'?t|do not) (?:remember|keep|store|save)|olvida|borra|elimina|oublie|efface|supprime"
+    r"|vergiss|l\u00f6sche?|dimentica|esque\u00e7a|esquece)\b[\s:,]*(?P<what>.*)"
+)
+_AROUND_THE_OBJECT = _pattern(
+    r"^(?:(?:all|everything|anything|whatever|what|the (?:fact|memory|note|bit|part)s?)"
+    r"(?: (?:that )?(?:I|you)(?:'ve| have)? \w+(?: you)?)? (?:about|of|on|that) |that |about )"
+    r"|\W*\b(?:from (?:your |the )?(?:memory|memories|records|notes)|please|thanks|for me)\b|\W+$"
+)
+_YES = _pattern(
+    r"\W*(?:yes|yeah|yep|yup|y|s[i\u00ed]|sim|oui|ja)(?:\W+(?:yes|please|thanks|thank you|do|go ahead"
+    r"|I'?m sure|I am sure|confirm(?:ed)?|forget|delete|erase|remove|it|that|them|those|all|of))*[\s.!]*"
+)
+
+
+def only_asks(text: str) -> bool:
+    """Whether a turn is one question, with no statement before it."""
+    text = text.strip()
+    is_question = _BARE_QUESTION.match(text) or (text.endswith("?") and _ASKS.match(text))
+    return bool(is_question) and not re.search(r"[.!?]\s", text)
+
+
+def repairs(text: str) -> bool:
+    """Whether a turn may amend what was just said, as "Sorry, I meant the 14th" does."""
+    return bool(_REPAIRS.search(text))
+
+
+def points_back(text: str) -> bool:
+    """Whether a turn may lean on an earlier one, as "She's a vet" does."""
+    return bool(_POINTS_BACK.search(text))
+
+
+def revises(text: str) -> bool:
+    """Whether a turn may report a change, and not an addition."""
+    return bool(_CHANGES.search(text) or repairs(text)) and not _ADDS.search(text)
+
+
+def asks_for_replies(query: str) -> bool:
+    """Whether a query is about what the model itself said."""
+    return bool(_TO_THE_MODEL.search(query))
+
+
+def erasure_requests(text: str) -> list[str]:
+    """What a turn may be asking to have forgotten: "my PIN" for "Please delete my PIN"."""
+    found = []
+    for start, stop in sentences(text):
+        if request := _ERASE.search(text[start:stop]):
+            parts = [request["what"][low:high] for low, high in clauses(request["what"])]
+            found += [_AROUND_THE_OBJECT.sub("", bare(part)) for part in parts]
+    return list(filter(None, found))
+
+
+def is_erasure_request(sentence: str) -> bool:
+    """Whether a sentence may ask for something to be forgotten."""
+    return bool(_ERASE.search(sentence))
+
+
+def says_yes(text: str) -> bool:
+    """Whether a whole turn is a plain yes. "Yes, but keep the date" is not."""
+    return bool(_YES.fullmatch(text))
