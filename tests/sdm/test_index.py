@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.core import model_file
-from everlearn.sdm import HammingIndex
+from everlearn.sdm import Encoder, HammingIndex
+from everlearn.sdm.cosines import as_int8
+from everlearn.sdm.encoders.hashing import unit_rows
 from everlearn.sdm.packed import ones, random_rows
 
 
@@ -185,3 +187,72 @@ def test_readers_see_whole_changes_while_a_writer_grows_and_shrinks_the_index():
         for reader in readers:
             reader.join()
     assert set(wrong) == {False}
+
+
+@pytest.mark.parametrize("queries", [1, 7])
+@pytest.mark.parametrize("allowed", [0, 3, 900, 25_000])
+def test_a_search_among_ids_is_a_search_of_those_alone(allowed, queries):
+    codes, asked = rows(30_000, 200), rows(queries, 200, 1)
+    among = np.sort(np.random.default_rng(2).permutation(len(codes))[:allowed])
+    index, listed = filled(codes, 200), [*among, *among[:2], -5, 10**9]
+    distances, order = slow_search(codes[among], asked, 10)
+    np.testing.assert_equal(index.search(asked, 10, among=listed), (distances, among[order]))
+    within = index.search_radius(asked, 200, limit=10, among=set(among.tolist()))[1]
+    assert [each.tolist() for each in within] == among[order].tolist()
+
+
+def test_upsert_replaces_what_is_there_and_adds_the_rest():
+    codes, vectors = rows(6, 64), np.eye(6)
+    index = HammingIndex(64)
+    index.upsert(codes[:3], [10, 20, 30], vectors[:3])
+    index.upsert(codes[3:], [30, 40, 10], vectors[3:])
+    index.remove(20)
+    assert np.array_equal(index.get([30, 40, 10]), codes[3:])
+    assert np.array_equal(index.get_vectors([30, 40, 10]), vectors[3:])
+    assert index.search(codes[3:], 1)[1].ravel().tolist() == [30, 40, 10]
+    assert len(index) == 3
+
+
+@pytest.mark.parametrize("kept", ["float32", "float16", "int8", "elsewhere"])
+def test_reranking_gives_the_cosine_order_that_codes_alone_miss(kept, tmp_path):
+    rng = np.random.default_rng(0)
+    vectors, asked = rng.normal(size=(2000, 16)), rng.normal(size=(20, 16))
+    encoder, index = Encoder(16, 128), HammingIndex(128)
+    codes, queries = encoder.encode(vectors), encoder.encode(asked)
+    if kept == "elsewhere":
+        index.add(codes)
+    else:
+        index.add(codes[:9], vectors=as_int8(vectors[:9]).astype(kept))
+        index.add(codes[9:], vectors=vectors[9:] * 1e6)
+    index.save(tmp_path / "index")
+    fetch = vectors.__getitem__ if kept == "elsewhere" else None
+    found, ids = HammingIndex.load(tmp_path / "index").search_reranked(
+        queries, asked, 5, fetch=fetch
+    )
+    truth = unit_rows(asked) @ unit_rows(vectors).T
+    best = -np.sort(-truth)[:, :5]
+    np.testing.assert_allclose(found, best, atol=0.01)
+    np.testing.assert_allclose(np.take_along_axis(truth, ids, 1), best, atol=0.01)
+    assert np.take_along_axis(truth, index.search(queries, 5)[1], 1).mean() < best.mean() - 0.02
+    assert index.search_reranked(queries, asked, 5, among=[], fetch=fetch)[1].shape == (20, 0)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        (lambda index: index.upsert(rows(1, 8, 1), [0]), "every code"),
+        (lambda index: index.upsert(rows(1, 8, 1), [0], np.ones(4)), "rows of 3"),
+        (lambda index: index.upsert(rows(1, 8, 1), [0], [np.nan] * 3), "NaN"),
+        (lambda index: index.add(rows(2, 8), vectors=np.ones(3)), "2 codes but 1 vectors"),
+        (lambda index: index.search_reranked(rows(1, 8), np.ones(4), 1), "rows of 3"),
+        (lambda index: index.search(rows(1, 8), 1, among=[True, False, True]), "among must"),
+        (lambda _: filled(rows(1, 8), 8).search_reranked(rows(1, 8), [1], 1), "no vectors"),
+    ],
+)
+def test_a_mistake_with_vectors_is_named_and_changes_nothing(mistake, cause):
+    index = HammingIndex(8)
+    index.add(rows(3, 8), vectors=np.eye(3))
+    with pytest.raises(EverlearnError, match=cause):
+        mistake(index)
+    np.testing.assert_equal(index.get(index.ids), rows(3, 8))
+    np.testing.assert_equal(index.get_vectors(index.ids), np.eye(3))

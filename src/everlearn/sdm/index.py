@@ -1,9 +1,10 @@
 """`HammingIndex`: exact search among packed codes, under the caller's ids."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
@@ -11,14 +12,17 @@ from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.threads import Threaded
 from everlearn.kernels.arrays import with_rows
+from everlearn.sdm.cosines import Vectors, as_vectors, cosines, stored_as, stored_type
+from everlearn.sdm.ids import LARGEST_ID, Ids, IdTable, as_ids, distinct_ids
 from everlearn.sdm.layout import Positions
 from everlearn.sdm.packed import MOST_BITS, Packed, as_packed, byte_width
 from everlearn.sdm.search import Distances, Integers
-from everlearn.sdm.store import CodeStore, Hits
+from everlearn.sdm.store import UNFILTERED, CodeStore, Hits
 
-_LARGEST_ID = 2**63 - 1
 _FIRST_GUESS, _WIDENING = 256, 32
 _HITS_AT_ONCE = 1 << 22
+_CANDIDATES_A_HIT, _FEWEST_CANDIDATES = 10, 100
+"""Enough for the exact cosine order of sentence embeddings: see docs/benchmarks-sdm.md."""
 
 
 class HammingIndex(Learner, Threaded):
@@ -45,93 +49,123 @@ class HammingIndex(Learner, Threaded):
         super().__init__()
         self._bits = whole_number("bits", bits, 1, MOST_BITS)
         self.threads = threads
-        self._codes, self._ids = CodeStore(self._bits), np.zeros(1, np.int64)
+        self._codes, self._ids = CodeStore(self._bits), IdTable()
+        self._vectors: Vectors | None = None
         self._next_id = 0
-        # Made when first needed: ids that only ever rise need no looking up.
-        self._positions: dict[int, int] | None = None
 
     @property
     def bits(self) -> int:
+        """The length of a code."""
         return self._bits
 
     @property
     def ids(self) -> Integers:
         """The id of every code."""
         with self._lock.reading():
-            return self._ids[: len(self)].copy()
+            return self._ids.ids[: len(self)].copy()
 
     @property
     def size(self) -> int:
-        """The bytes that the codes and their ids take, with room to grow."""
-        return self._codes.nbytes + self._ids.nbytes
+        """The bytes that the codes, their ids and their vectors take, with room to grow."""
+        vectors = 0 if self._vectors is None else self._vectors.nbytes
+        return self._codes.nbytes + self._ids.nbytes + vectors
 
     def __len__(self) -> int:
         return self._codes.count
 
     def __contains__(self, wanted: object) -> bool:
+        if not isinstance(wanted, int | np.integer) or not ~LARGEST_ID <= int(wanted) <= LARGEST_ID:
+            return False
         with self._lock.reading():
-            return wanted in self._lookup()
+            return bool(self._ids.find(np.array([wanted], np.int64))[0] >= 0)
 
-    def add(self, codes: ArrayLike, ids: ArrayLike | None = None) -> Integers:
+    def add(
+        self, codes: ArrayLike, ids: Ids | None = None, vectors: ArrayLike | None = None
+    ) -> Integers:
         """Store one code or rows of them, and return their ids.
 
         `ids` are 64-bit integers that are not in the index. None counts on from the highest so far.
+        `vectors` are what the codes were made from, for `search_reranked`: give them for every
+        code or for none. The first ones set the type that is kept: int8, float16 or else float32.
         """
-        rows = as_packed("codes", codes, self._bits)
-        given = None if ids is None else _distinct(_as_ids(ids))
-        if given is not None and len(given) != len(rows):
-            raise EverlearnError(f"got {len(rows):,} codes but {len(given):,} ids")
-        with self._lock.writing():
-            if given is None:
-                if self._next_id + len(rows) - 1 > _LARGEST_ID:
-                    raise EverlearnError("no higher ids are left; pass ids of your own")
-                given = np.arange(len(rows)) + self._next_id
-            elif len(self) and int(given.min()) < self._next_id:
-                for taken in filter(self._lookup().__contains__, given.tolist()):
-                    raise EverlearnError(f"id {taken} is already in the index; remove it first")
-            start, stop = len(self), len(self) + len(rows)
-            self._ids = with_rows(self._ids, stop)
-            self._ids[start:stop] = given
-            self._codes.append(rows)
-            self._next_id = max(self._next_id, int(given.max()) + 1)
-            if self._positions is not None:
-                self._positions.update(zip(given.tolist(), range(start, stop), strict=True))
-        return given
+        return self._store(codes, ids, vectors, replacing=False)
 
-    def remove(self, ids: ArrayLike) -> None:
-        """Erase the codes with these ids, all of which must be in the index."""
-        given = _distinct(_as_ids(ids))
-        with self._lock.writing():
-            sources, holes = self._codes.remove(self._find(given))
-            self._ids[holes] = moved = self._ids[sources]
-            positions = self._lookup()
-            for gone in given.tolist():
-                del positions[gone]
-            positions.update(zip(moved.tolist(), holes.tolist(), strict=True))
+    def upsert(self, codes: ArrayLike, ids: Ids, vectors: ArrayLike | None = None) -> None:
+        """As `add`, but an id that is in the index has its code and vector replaced."""
+        self._store(codes, as_ids(ids), vectors, replacing=True)
 
-    def get(self, ids: ArrayLike) -> Packed:
+    def remove(self, ids: Ids) -> None:
+        """Erase the codes and vectors with these ids, all of which must be in the index."""
+        given = distinct_ids(ids)
+        with self._lock.writing():
+            positions = self._find(given)
+            sources, holes = self._codes.remove(positions)
+            self._ids.remove(positions, sources, holes)
+            if self._vectors is not None:
+                self._vectors[holes] = self._vectors[sources]
+                self._vectors[len(self) : len(self) + len(given)] = 0
+
+    def get(self, ids: Ids) -> Packed:
         """The code with an id, or a row for each of several."""
-        given = _as_ids(ids)
+        given = as_ids(ids)
         with self._lock.reading():
             codes = self._codes.take(self._find(given))
         return codes[0] if np.isscalar(ids) else codes
 
-    def search(self, queries: ArrayLike, k: int) -> Hits:
+    def get_vectors(self, ids: Ids) -> Vectors:
+        """The vector that is kept with an id, or a row for each of several."""
+        given = as_ids(ids)
+        with self._lock.reading():
+            vectors = self._vectors_of(given)
+        return vectors[0] if np.isscalar(ids) else vectors
+
+    def search(self, queries: ArrayLike, k: int, among: Ids | None = None) -> Hits:
         """The distances and ids of each query's k nearest codes, nearest first.
 
-        Both have a row for each query, and fewer than k columns if the index holds fewer codes.
+        Both have a row for each query, and fewer than k columns if there are fewer codes.
         Of codes at equal distance, the one that `ids` lists first comes first.
+        `among` lists the only ids to consider; those that are not in the index are ignored.
         """
-        rows, codes = as_packed("queries", queries, self._bits), self._codes
+        rows = as_packed("queries", queries, self._bits)
         if type(k) is not int or k < 1:
             k = whole_number("k", k, 1)
         with self._lock.reading():
-            if k > codes.count:
-                k = codes.count
-            return codes.nearest(rows, k, codes.any_distance, self._ids, self._threads)
+            return self._nearest(rows, k, among)
+
+    def search_reranked(
+        self,
+        queries: ArrayLike,
+        vectors: ArrayLike,
+        k: int,
+        among: Ids | None = None,
+        *,
+        candidates: int | None = None,
+        fetch: Callable[[Integers], ArrayLike] | None = None,
+    ) -> tuple[NDArray[np.float32], Integers]:
+        """The cosines and ids of each query's k most similar vectors, most similar first.
+
+        Args:
+            queries: the codes of the query vectors.
+            vectors: the query vectors themselves.
+            k: how many to return, as in `search`.
+            among: the only ids to consider.
+            candidates: how many of the nearest codes to compare. None means 10 k, or 100.
+            fetch: gives the vector of each of an array of ids, if the index does not keep them.
+        """
+        rows, asked = as_packed("queries", queries, self._bits), as_vectors("vectors", vectors)
+        _check_count(rows, asked, "vectors")
+        k = whole_number("k", k, 1)
+        if candidates is None:
+            candidates = max(_CANDIDATES_A_HIT * k, _FEWEST_CANDIDATES)
+        with self._lock.reading():
+            ids = self._nearest(rows, whole_number("candidates", candidates, k), among)[1]
+            if fetch is None:
+                return _reranked(ids, asked, k, self._vectors_of)
+        # The caller's function may take a lock of its own, or use this index.
+        return _reranked(ids, asked, k, lambda some: as_vectors("what fetch gave", fetch(some)))
 
     def search_radius(
-        self, queries: ArrayLike, radius: int, limit: int | None = None
+        self, queries: ArrayLike, radius: int, limit: int | None = None, among: Ids | None = None
     ) -> tuple[list[Distances], list[Integers]]:
         """The distances and ids of the codes at most `radius` from each query, nearest first.
 
@@ -142,12 +176,13 @@ class HammingIndex(Learner, Threaded):
         limit = None if limit is None else whole_number("limit", limit, 1)
         hits: dict[int, Hits] = {}
         with self._lock.reading():
-            most = min(len(self), limit or len(self))
+            allowed, count = self._allowed(among)
+            most = min(count, limit or count)
             waiting, k = np.arange(len(rows)), min(most, _FIRST_GUESS)
             while len(waiting):  # A query that fills its row is asked again, with a longer one.
                 for some in np.array_split(waiting, 1 + (len(waiting) - 1) * k // _HITS_AT_ONCE):
                     distances, ids = self._codes.nearest(
-                        rows[some], k, radii, self._ids, self._threads
+                        rows[some], k, radii, self._ids.ids, self._threads, allowed
                     )
                     for row, found in enumerate((distances >= 0).sum(axis=1).tolist()):
                         if found < k or k == most:
@@ -164,22 +199,79 @@ class HammingIndex(Learner, Threaded):
     def __repr__(self) -> str:
         return f"<HammingIndex: {len(self):,} codes of {self.bits:,} bits>"
 
-    def _lookup(self) -> dict[int, int]:
-        if self._positions is None:
-            ids = self._ids[: len(self)].tolist()
-            self._positions = dict(zip(ids, range(len(ids)), strict=True))
-        return self._positions
+    def _store(
+        self, codes: ArrayLike, ids: Ids | None, vectors: ArrayLike | None, replacing: bool
+    ) -> Integers:
+        rows = as_packed("codes", codes, self._bits)
+        given = None if ids is None else distinct_ids(ids)
+        originals = None if vectors is None else as_vectors("vectors", vectors)
+        _check_count(rows, given, "ids")
+        _check_count(rows, originals, "vectors")
+        with self._lock.writing():
+            if given is None:
+                if self._next_id + len(rows) - 1 > LARGEST_ID:
+                    raise EverlearnError("no higher ids are left; pass ids of your own")
+                given = np.arange(len(rows)) + self._next_id
+            positions = self._ids.find(given)
+            old, new = positions >= 0, positions < 0
+            if old.any() and not replacing:
+                raise EverlearnError(
+                    f"id {given[old][0]} is already in the index; upsert replaces it"
+                )
+            positions[new] = len(self) + np.arange(np.count_nonzero(new))
+            self._store_vectors(positions, originals)
+            if old.any():
+                self._codes.replace(positions[old], rows[old])
+                rows = rows[new]
+            self._codes.append(rows)
+            self._ids.append(given[new])
+            self._next_id = max(self._next_id, int(given.max()) + 1)
+        return given
+
+    def _store_vectors(self, positions: Positions, vectors: Vectors | None) -> None:
+        kept = self._vectors
+        if not len(self):
+            kept = None if vectors is None else np.zeros(vectors[:0].shape, stored_type(vectors))
+        if kept is not None and vectors is not None:
+            if vectors.shape[1] != kept.shape[1]:
+                raise EverlearnError(
+                    f"vectors must be rows of {kept.shape[1]} numbers, not {vectors.shape[1]}"
+                )
+            kept = with_rows(kept, int(positions.max()) + 1)
+            kept[positions] = stored_as(vectors, kept.dtype)
+        elif kept is not vectors:
+            raise EverlearnError("give vectors with every code in the index, or with none")
+        self._vectors = kept
+
+    def _nearest(self, queries: Packed, k: int, among: Ids | None) -> Hits:
+        codes, (allowed, count) = self._codes, self._allowed(among)
+        if k > count:
+            k = count
+        return codes.nearest(queries, k, codes.any_distance, self._ids.ids, self._threads, allowed)
+
+    def _allowed(self, among: Ids | None) -> tuple[Packed, int]:
+        """A plane that marks the codes to search, and their number."""
+        if among is None:
+            return UNFILTERED, self._codes.count
+        positions = self._ids.find(as_ids(among, "among", may_be_empty=True))
+        plane = self._codes.plane_of(positions[positions >= 0])
+        return plane, int(np.bitwise_count(plane.view(np.uint64)).sum())
 
     def _find(self, ids: Integers) -> Positions:
-        positions = self._lookup()
-        try:
-            return np.array([positions[each] for each in ids.tolist()], np.int64)
-        except KeyError as missing:
-            raise EverlearnError(f"id {missing} is not in the index") from None
+        positions = self._ids.find(ids)
+        if (positions < 0).any():
+            raise EverlearnError(f"id {ids[positions < 0][0]} is not in the index")
+        return positions
+
+    def _vectors_of(self, ids: Integers) -> Vectors:
+        if self._vectors is None:
+            raise EverlearnError("this index keeps no vectors; add them with the codes")
+        return self._vectors[self._find(ids)]
 
     def _snapshot(self) -> Snapshot:
-        settings = {"bits": self.bits, "next_id": self._next_id}
-        return Snapshot(settings, {"codes": self._codes.take(), "ids": self._ids[: len(self)]})
+        arrays = {"codes": self._codes.take(), "ids": self._ids.ids[: len(self)]}
+        vectors = {} if self._vectors is None else {"vectors": self._vectors[: len(self)]}
+        return Snapshot({"bits": self.bits, "next_id": self._next_id}, {**arrays, **vectors})
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
@@ -188,26 +280,26 @@ class HammingIndex(Learner, Threaded):
         ids = snapshot.array("ids", np.int64, len(codes))
         if len(codes):
             index.add(codes, ids)
+        if "vectors" in snapshot.arrays:
+            kept = stored_type(snapshot.arrays["vectors"])
+            index._vectors = snapshot.array("vectors", kept, len(codes), None)
         index._next_id = whole_number("next_id", snapshot.settings["next_id"], index._next_id)
         return index
 
 
-def _as_ids(ids: ArrayLike) -> Integers:
-    try:
-        array = np.atleast_1d(list(ids) if isinstance(ids, set | frozenset) else ids)
-    except (ValueError, TypeError) as error:
-        raise EverlearnError("ids must be one integer or a list of them") from error
-    if not array.size:
-        raise EverlearnError("ids is empty")
-    too_large = array.dtype == np.uint64 and array.max() > _LARGEST_ID
-    if array.ndim != 1 or array.dtype.kind not in "iu" or too_large:
-        raise EverlearnError(f"ids must be integers that fit in int64, not {ids!r:.60}")
-    return array.astype(np.int64)
+def _check_count(codes: Packed, others: Integers | Vectors | None, name: str) -> None:
+    if others is not None and len(others) != len(codes):
+        raise EverlearnError(f"got {len(codes):,} codes but {len(others):,} {name}")
 
 
-def _distinct(ids: Integers) -> Integers:
-    if len(ids) > 1:
-        ordered = np.sort(ids)
-        for repeated in ordered[1:][ordered[1:] == ordered[:-1]]:
-            raise EverlearnError(f"id {repeated} is given twice")
-    return ids
+def _reranked(
+    ids: Integers, vectors: Vectors, k: int, fetch: Callable[[Integers], Vectors]
+) -> tuple[NDArray[np.float32], Integers]:
+    scores = np.zeros(ids.shape, np.float32)
+    for row in range(len(ids) if ids.size else 0):
+        originals = fetch(ids[row].copy())
+        if len(originals) != ids.shape[1]:
+            raise EverlearnError(f"fetch gave {len(originals):,} vectors for {ids.shape[1]:,} ids")
+        scores[row] = cosines(originals, vectors[row])
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(ids, order, 1)

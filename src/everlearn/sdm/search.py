@@ -106,6 +106,18 @@ def _cache(planes: Planes, first: int, tiles: int, work: Work, copy: int) -> Non
             store(work, copy + (tile * rows + row) * TILE_BYTES, plane)
 
 
+@part
+def _rule_out(
+    work: Work, scores: int, tiles: int, levels: int, allowed: Packed, first: int
+) -> None:
+    """Give each code that is not allowed the score of an empty place, which nothing matches."""
+    for tile in range(tiles):
+        kept = load(U64x8, allowed, (first + tile) * TILE_BYTES)
+        for level in range(levels):
+            at = scores + (tile * levels + level) * TILE_BYTES
+            store(work, at, load(U64x8, work, at) & kept)
+
+
 @kernel
 def nearest(
     planes: Planes,
@@ -113,6 +125,7 @@ def nearest(
     queries: Packed,
     radii: Integers,
     names: Integers,
+    allowed: Packed,
     team: int,
     span: int,
     work: Work,
@@ -123,7 +136,8 @@ def nearest(
 
     With `names`, hits are nearest first and `keys` gets their names. With none, they are in no
     order and `keys` gets their positions. Distances past the last hit are -1. One radius may
-    serve all queries. `plan` gives `team`, `span` and the size of `work`.
+    serve all queries. `allowed` is a plane that marks the only codes to consider, or is empty.
+    `plan` gives `team`, `span` and the size of `work`.
     """
     rows, stride = planes.shape
     bits, all_tiles = 8 * queries.shape[1], (count + TILE - 1) // TILE
@@ -161,6 +175,8 @@ def nearest(
                 listing = _next_listing(work, listing)
             for query in range(lead, lead + present):
                 record, mine = records + RECORD_BYTES * query, scores + (query - lead) * gap
+                if len(allowed):
+                    _rule_out(work, mine, tiles, levels, allowed, first)
                 collect(work, record, mine, tiles, levels, marks, first * TILE, keys[query])
 
     for query in range(len(queries)):

@@ -17,6 +17,7 @@ Hits = tuple[Distances, Integers]
 Result = TypeVar("Result")
 
 UNNAMED = np.zeros(0, np.int64)
+UNFILTERED = np.zeros(0, np.uint8)
 
 _MOST_BYTES = TILE_BYTES << 32  # The kernel numbers tiles in 32 bits.
 _GROWTH = 1.5
@@ -61,6 +62,16 @@ class CodeStore:
         self._put(positions, codes)
         self._resize(self.count + len(codes))
 
+    def replace(self, positions: Positions, codes: Packed) -> None:
+        """Overwrite the codes at some positions."""
+        self._put(positions, codes)
+
+    def plane_of(self, positions: Positions) -> Packed:
+        """A plane that marks these positions, for `nearest` to search among."""
+        marks = np.zeros(8 * self.planes.shape[1], bool)
+        marks[positions] = True
+        return np.packbits(marks, bitorder="little")
+
     def take(self, positions: Positions | None = None) -> Packed:
         """The codes at some positions, or at all."""
         positions = np.arange(self.count) if positions is None else positions
@@ -80,7 +91,13 @@ class CodeStore:
         return sources, holes
 
     def nearest(
-        self, queries: Packed, k: int, radii: Integers, names: Integers = UNNAMED, threads: int = 1
+        self,
+        queries: Packed,
+        k: int,
+        radii: Integers,
+        names: Integers = UNNAMED,
+        threads: int = 1,
+        allowed: Packed = UNFILTERED,
     ) -> Hits:
         """Each query's k nearest codes within its radius, as `search.nearest` reports them."""
         shape = len(queries), k
@@ -88,14 +105,13 @@ class CodeStore:
         if shape[0] == 1:
             team, span, size = self._plan_for_one  # A small search takes less time than planning.
             work = np.empty(size, np.uint8)
-            nearest(
-                self.planes, self.count, queries, radii, names, team, span, work, distances, keys
-            )
+            given = queries, radii, names, allowed
+            nearest(self.planes, self.count, *given, team, span, work, distances, keys)
             return distances, keys
 
         def search(some: slice) -> None:
             team, span, size = plan(len(self.planes), self.width, self.count, len(keys[some]))
-            given = queries[some], radii[some] if len(radii) > 1 else radii, names
+            given = queries[some], radii[some] if len(radii) > 1 else radii, names, allowed
             work = np.empty(size, np.uint8)
             nearest(self.planes, self.count, *given, team, span, work, distances[some], keys[some])
 
@@ -142,5 +158,6 @@ class Follower:
             nearest_again(planes, count, self._pair, radii, self._work, *self._hits)
         else:
             self._pair[1], self._started = query, True
-            nearest(planes, count, query, radii, UNNAMED, 1, self._span, self._work, *self._hits)
+            given = query, radii, UNNAMED, UNFILTERED
+            nearest(planes, count, *given, 1, self._span, self._work, *self._hits)
         return self._hits

@@ -10,6 +10,7 @@ from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, one_of, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
+from everlearn.sdm.cosines import Vectors, as_vectors
 from everlearn.sdm.encoders import hashing, prototypes, sparse
 from everlearn.sdm.packed import MOST_BITS, Packed, as_packed, is_table
 
@@ -106,7 +107,7 @@ class Encoder(Learner):
         Codes made before no longer match, except for "simhash" and "sparse-projection", which
         have nothing to fit.
         """
-        rows, fewest = np.atleast_2d(self._checked(vectors)), self._method.fewest_examples
+        rows, fewest = self._checked(vectors), self._method.fewest_examples
         if len(rows) < fewest:
             raise EverlearnError(f"fitting {self.method} needs {fewest} vectors, not {len(rows)}")
         chance = self._chance()
@@ -120,11 +121,11 @@ class Encoder(Learner):
 
     def encode(self, vectors: ArrayLike) -> Packed:
         """A row of packed bits for each row of `vectors`, or one code for one vector."""
-        given, state = self._checked(vectors), self._state
-        rows, step = np.atleast_2d(given), max(1, _BITS_AT_ONCE // max(self.bits, DEFAULT_BITS))
+        rows, state = self._checked(vectors), self._state
+        step = max(1, _BITS_AT_ONCE // max(self.bits, DEFAULT_BITS))
         blocks = (rows[at : at + step].astype(np.float64) for at in range(0, len(rows), step))
         codes = np.vstack([np.packbits(self._method.encode(state, each), 1) for each in blocks])
-        return codes if given.ndim == 2 else codes[0]
+        return codes if is_table(vectors) else codes[0]
 
     def decode(self, codes: ArrayLike) -> NDArray[np.float64]:
         """The vectors that product-quantised codes stand for."""
@@ -144,22 +145,13 @@ class Encoder(Learner):
         """A child stream, unrelated to vectors that a caller drew with the same seed."""
         return np.random.default_rng(self._seed).spawn(1)[0]
 
-    def _checked(self, vectors: ArrayLike) -> NDArray[np.floating]:
-        try:
-            array = np.asarray(vectors)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise EverlearnError(f"vectors must be an array of numbers: {error}") from error
-        if array.dtype.kind not in "fiub":
-            raise EverlearnError(f"vectors must be an array of numbers, not of {array.dtype}")
-        if not array.size:
-            raise EverlearnError("vectors is empty")
-        if array.ndim not in (1, 2) or array.shape[-1] != self.dimensions:
+    def _checked(self, vectors: ArrayLike) -> Vectors:
+        rows = as_vectors("vectors", vectors, _LARGEST_VALUE)
+        if rows.shape[1] != self.dimensions:
             raise EverlearnError(
-                f"vectors must be rows of {self.dimensions} numbers, not of shape {array.shape}"
+                f"vectors must be rows of {self.dimensions} numbers, not of {rows.shape[1]}"
             )
-        if not -_LARGEST_VALUE < float(array.min()) <= float(array.max()) < _LARGEST_VALUE:
-            raise EverlearnError("vectors holds NaN, infinity or a number beyond 1e50")
-        return array
+        return rows
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(self._settings, self._state)
