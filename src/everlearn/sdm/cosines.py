@@ -42,7 +42,7 @@ def as_int8(vectors: Vectors) -> NDArray[np.int8]:
     return np.round(_scaled_to_one(vectors) * 127).astype(np.int8)
 
 
-def stored_type(vectors: Vectors) -> type[np.int8 | np.float16 | np.float32]:
+def stored_type(vectors: Vectors) -> type[np.floating | np.integer]:
     """The type in which to keep vectors like these."""
     return vectors.dtype.type if vectors.dtype in (np.int8, np.float16) else np.float32
 
@@ -54,7 +54,7 @@ def stored_as(vectors: Vectors, dtype: np.dtype[np.generic]) -> Vectors:
     return as_int8(vectors) if dtype == np.int8 else _scaled_to_one(vectors)
 
 
-def _scaled_to_one(vectors: Vectors) -> NDArray[np.float32]:
+def _scaled_to_one(vectors: Vectors) -> NDArray[np.floating]:
     single = vectors.astype(np.float32, copy=False)
     largest = np.abs(single).max(axis=-1, keepdims=True)
     return single / np.where(largest > 0, largest, 1)

@@ -269,9 +269,11 @@ class HammingIndex(Learner, Threaded):
         return self._vectors[self._find(ids)]
 
     def _snapshot(self) -> Snapshot:
-        arrays = {"codes": self._codes.take(), "ids": self._ids.ids[: len(self)]}
-        vectors = {} if self._vectors is None else {"vectors": self._vectors[: len(self)]}
-        return Snapshot({"bits": self.bits, "next_id": self._next_id}, {**arrays, **vectors})
+        settings, ids = {"bits": self.bits, "next_id": self._next_id}, self._ids.ids[: len(self)]
+        snapshot = Snapshot(settings, {"codes": self._codes.take(), "ids": ids})
+        if self._vectors is not None:
+            snapshot.arrays["vectors"] = self._vectors[: len(self)]
+        return snapshot
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
