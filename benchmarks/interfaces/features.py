@@ -185,7 +185,7 @@ def _search(_: Path, count: int) -> Job:
 
 def _use_memory(verb: str, _: Path, count: int) -> Job:
     stored = random_rows(_PATTERNS, _BITS, chance := np.random.default_rng(2))
-    (memory := SDM(_BITS)).write(stored)
+    (memory := SDM(_BITS, locations=8000)).write(stored)
     rows = stored[chance.integers(_PATTERNS, size=count)]
 
     def peer() -> float | None:

@@ -1,10 +1,12 @@
-"""The timing suite of Hamming search and the memory."""
+"""The suites of Hamming search and the memory."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.suites import suite_command
+from everlearn.cli.bench.sdm import model_option, seed_option
+from everlearn.cli.suites import folder_argument, suite_command
 
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
@@ -22,4 +24,16 @@ def hamming(most_codes: int) -> "Suite":
     return Suite("hamming", speed.runs(most_codes), speed.summarise, timed=True)
 
 
-COMMANDS = [hamming]
+@suite_command("sdm-text")
+@folder_argument
+@model_option
+@seed_option
+def text(folder: Path, model: str, seed: int) -> "Suite":
+    """Measure the memory and reranking on the encoded sentences of FOLDER."""
+    from benchmarks.sdm.text import runs, summarise
+    from everlearn.jobs.experiments.runner import Suite
+
+    return Suite("sdm-text", runs(folder, model, seed), summarise)
+
+
+COMMANDS = [hamming, text]

@@ -76,10 +76,10 @@ def test_too_few_texts_for_the_load_test_are_refused(phrases):
         load.measure("real", 0.5, 0, Path(phrases, "phrases_train.csv"), "any")
 
 
-def test_the_default_holds_more_than_any_classic_radius(tables):
+def test_fixed_locations_hold_more_than_any_classic_radius(tables):
     [rows] = tables("capacity", "--bits", 256, "--locations", 500, "--seeds", 1)
     held = {row["variant"]: row["random"] for row in rows}
-    assert held["default"] > 2 * max(held[name] for name in held if name.startswith("classic"))
+    assert held["fixed"] > 2 * max(held[name] for name in held if name.startswith("classic"))
 
 
 def test_simulation_bears_out_the_geometry_but_not_the_papers_critical_radius(tables):

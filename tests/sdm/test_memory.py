@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from everlearn import SDM, EverlearnError
 from everlearn.bench.sdm.patterns import noisy, random_patterns
+from everlearn.sdm import Encoder
 from everlearn.sdm.activation import draw_addresses
 from everlearn.sdm.packed import ones
 
@@ -30,7 +31,7 @@ def spread(rows, bits):
 
 
 @pytest.mark.parametrize("density", [0.5, 0.03])
-def test_the_default_holds_0_075_patterns_for_each_location(density):
+def test_fixed_locations_hold_0_075_patterns_each(density):
     memory, rows = SDM(bits=1024, locations=8000), patterns(600, 1024, density=density)
     memory.write(rows)
     assert exact(memory.read(cues(rows, bits=1024)), rows) >= 0.95
@@ -122,7 +123,9 @@ def test_a_lone_read_that_rescores_only_changed_bits_agrees_with_a_batch(activat
         np.testing.assert_equal(vars(memory.recall(cue)), vars(batch[number]))
 
 
-@pytest.mark.parametrize("options", [{}, {"locations": None, "radius": 60, "rule": "kanerva"}])
+@pytest.mark.parametrize(
+    "options", [{"locations": 8000}, {"locations": None, "radius": 60, "rule": "kanerva"}]
+)
 def test_noisy_copies_merge_into_their_prototype(options):
     prototypes, memory = patterns(4), SDM(256, **options)
     memory.write(cues(np.tile(prototypes, (25, 1))))
@@ -144,6 +147,42 @@ def test_recall_says_why_it_found_nothing():
     assert result.distance[0] == 26
     assert result.confidence[0] > 0.9
     assert not memory.recall(cues(rows)[0], max_noise=0.05).known
+
+
+def related_codes(count):
+    """Like encoded sentences: a few topics, in far fewer dimensions than there are bits."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(12, 24))[rng.integers(12, size=count)]
+    return Encoder(24, 1024).encode(vectors + 0.6 * rng.normal(size=vectors.shape))
+
+
+def test_the_default_keeps_related_keys_apart_and_knows_a_stranger_from_a_noisy_copy():
+    keys, strangers = np.split(related_codes(1200), [1000])
+    data, memory = patterns(1000, 1024), SDM()
+    memory.write(keys, data)
+    for noise, least in [(0, 1), (0.1, 0.97), (0.2, 0.95)]:
+        result = memory.recall(cues(keys, noise, 1024))
+        assert result.known.mean() >= least
+        assert exact(result.patterns[result.known], data[result.known]) == 1
+    result = memory.recall(strangers)
+    assert np.median(result.distance) < 0.2 * 1024
+    assert result.known.mean() < 0.05
+    assert np.median(result.confidence) < 0.2
+
+
+def test_fixed_locations_call_a_blend_a_blend(tmp_path):
+    keys, data, memory = related_codes(300), patterns(300, 1024), SDM(1024, 4000)
+    keys[-1] = cues(keys[-2], 0.03, 1024)
+    memory.write(keys, data)
+    memory.save(tmp_path / "memory")
+    result = SDM.load(tmp_path / "memory").recall(keys)
+    assert np.array_equal(result.known, (result.patterns == data).all(axis=1))
+    assert (result.status[-2:], result.confidence[-2]) == (["blended", "recalled"], 0)
+
+
+def test_settings_that_need_fixed_locations_get_them():
+    memories = SDM(64), SDM(64, activation="radius"), SDM(64, active=48)
+    assert [memory.design.locations for memory in memories] == [None, 8000, 8000]
 
 
 def test_short_patterns_are_not_known_by_luck():
@@ -228,7 +267,7 @@ def test_readers_are_right_while_a_writer_works(locations):
         (lambda: SDM(0), "bits must"),
         (lambda: SDM(locations=10**12), "at most"),
         (lambda: SDM(activation="nearest"), "choose from"),
-        (lambda: SDM(radius=400), "radius has no meaning"),
+        (lambda: SDM(locations=8000, radius=400), "radius has no meaning"),
         (lambda: SDM(decay=0.1), "decay has no meaning"),
         (lambda: SDM(locations=None, activation="selected"), "by top-k"),
         (lambda: SDM(locations=10, active=11), "at most 10"),

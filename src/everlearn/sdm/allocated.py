@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from everlearn.core.model_file import Snapshot
 from everlearn.kernels.arrays import with_rows
+from everlearn.sdm import kinship
 from everlearn.sdm.banks import Bank
 from everlearn.sdm.counters import CONFIDENCE
 from everlearn.sdm.design import Design
 from everlearn.sdm.layout import Positions
 from everlearn.sdm.packed import Packed, byte_width, ones
 from everlearn.sdm.recall import Judge, Recall
+from everlearn.sdm.search import Integers
 from everlearn.sdm.store import CodeStore, Hits
 
 _HITS_AT_ONCE = 1 << 20
@@ -66,6 +68,10 @@ class AllocatedLocations:
         set_bits = ones(cues)
         known = judge.near(distances, set_bits, set_bits)
         unrelated = np.maximum(judge.unrelated(set_bits, set_bits), 1)
+        inexact = np.flatnonzero(distances > self._radius[0])
+        if self.count > 1 and len(inexact):
+            runner_up, is_copy = self._among_neighbours(cues[inexact], known[inexact])
+            known[inexact], unrelated[inexact] = is_copy, np.minimum(unrelated[inexact], runner_up)
         report[:, CONFIDENCE] *= np.maximum(1 - distances / unrelated, 0)
         return Recall.of(patterns, report, known, distances)
 
@@ -75,6 +81,20 @@ class AllocatedLocations:
     def _hits(self, cues: Packed) -> Hits:
         most = max(1, min(self._active, self.count))
         return self._addresses.nearest(cues, most, self._addresses.any_distance)
+
+    def _among_neighbours(
+        self, cues: Packed, near: NDArray[np.bool_]
+    ) -> tuple[Integers, NDArray[np.bool_]]:
+        """Each cue's distance to its second nearest address, and whether it copies the nearest."""
+        store, most = self._addresses, min(1 + kinship.NEIGHBOURS, self.count)
+        distances, positions = kinship.in_order(*store.nearest(cues, most, store.any_distance))
+        is_copy = near & (distances[:, 0] <= kinship.CLEAR_LEAD * distances[:, 1])
+        # Of two addresses at one distance, neither is the answer.
+        doubtful = np.flatnonzero(near & ~is_copy & (distances[:, 0] < distances[:, 1]))
+        if len(doubtful):
+            codes = store.take(positions[doubtful].ravel()).reshape(len(doubtful), most, -1)
+            is_copy[doubtful] = kinship.differ_by_noise(cues[doubtful], codes[:, 0], codes[:, 1:])
+        return distances[:, 1], is_copy
 
     def _owners(self, addresses: Packed, threads: int) -> tuple[Positions, Positions]:
         """The location of each address, as if they came one by one, and which of them found one."""

@@ -15,6 +15,7 @@ from everlearn.sdm.counters import CONFIDENCE, PASSES
 from everlearn.sdm.design import Design
 from everlearn.sdm.packed import Packed, byte_width, ones
 from everlearn.sdm.recall import Judge, Recall
+from everlearn.sdm.receipts import Receipts
 from everlearn.sdm.store import Hits
 
 _HITS_AT_ONCE = 1 << 20
@@ -35,7 +36,10 @@ class FixedLocations:
         self._data = self._echo
         if snapshot.settings["separate_data"] if snapshot else design.data_bits != design.bits:
             self._data = Bank(design.data_bits, count, design)
+        self._receipts = None if snapshot else Receipts(count)
         if snapshot:
+            if snapshot.settings.get("receipts"):  # Version 0.1.0 kept none.
+                self._receipts = Receipts(count, snapshot.array("receipts", np.uint64, None, 2))
             width = byte_width(design.bits) * (1 + (design.activation == "selected"))
             addresses = snapshot.array("addresses", np.uint8, count, width)
             for name, bank in self._banks().items():
@@ -59,6 +63,8 @@ class FixedLocations:
         self._echo.write(hits, addresses)
         if self._data is not self._echo:
             self._data.write(hits, data)
+        if self._receipts:
+            self._receipts.note(addresses, data)
 
     def forget(self, addresses: Packed) -> int:
         raise EverlearnError(
@@ -82,21 +88,27 @@ class FixedLocations:
         firmness = self._echo.read(hits)[1][:, CONFIDENCE] * (report[:, CONFIDENCE] > 0)
         known = judge.near(distances, ones(cues), ones(patterns)) & (firmness >= _LEAST_FIRMNESS)
         report[:, CONFIDENCE] = firmness
+        written = self._receipts.cover(cues) if self._receipts else np.zeros(len(cues), bool)
+        addresses = np.where(written[:, None], cues, patterns)
         if self._data is not self._echo:
-            # A cue that is not known has drifted, and tells more where it began.
-            unmoved = np.flatnonzero(~known | (iterations == 1))
+            # A cue that is not known, or is itself an address, can only have drifted away.
+            unmoved = np.flatnonzero(~known | written | (iterations == 1))
             if len(unmoved):
                 hits[0][unmoved], hits[1][unmoved] = activate(cues[unmoved])
             passes = report[:, PASSES]
             patterns, report = self._data.read(hits)
             report[:, PASSES] = passes
-        return Recall.of(patterns, report, known, distances)
+        verified = self._receipts.confirm(addresses, patterns) if self._receipts else None
+        return Recall.of(patterns, report, known | written, ones(cues ^ addresses), verified)
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         arrays: dict[str, NDArray[Any]] = {"addresses": self.activation.addresses.take()}
         for name, bank in self._banks().items():
             arrays |= bank.arrays(name, self.count)
-        return {"separate_data": self._data is not self._echo}, arrays
+        if self._receipts:
+            arrays["receipts"] = self._receipts.pairs()
+        separate = self._data is not self._echo
+        return {"separate_data": separate, "receipts": bool(self._receipts)}, arrays
 
     def _banks(self) -> dict[str, Bank]:
         return {"echo": self._echo} | ({} if self._data is self._echo else {"data": self._data})

@@ -272,6 +272,7 @@ class HammingIndex(Learner, Threaded):
         settings, ids = {"bits": self.bits, "next_id": self._next_id}, self._ids.ids[: len(self)]
         snapshot = Snapshot(settings, {"codes": self._codes.take(), "ids": ids})
         if self._vectors is not None:
+            snapshot.settings["vectors"] = True
             snapshot.arrays["vectors"] = self._vectors[: len(self)]
         return snapshot
 
@@ -282,7 +283,7 @@ class HammingIndex(Learner, Threaded):
         ids = snapshot.array("ids", np.int64, len(codes))
         if len(codes):
             index.add(codes, ids)
-        if "vectors" in snapshot.arrays:
+        if snapshot.settings.get("vectors"):
             kept = stored_type(snapshot.arrays["vectors"])
             index._vectors = snapshot.array("vectors", kept, len(codes), None)
         index._next_id = whole_number("next_id", snapshot.settings["next_id"], index._next_id)

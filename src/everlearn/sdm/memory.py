@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 ITERATIONS = 10
 MAX_NOISE = 0.25
+_FIXED_LOCATIONS = 8000  # The most that the CALM paper uses.
 _MOST_ITERATIONS = 1000
 _MOST_WRITTEN = 1 << 62
 
@@ -31,14 +32,14 @@ class SDM(Learner, Threaded):
     """Kanerva's sparse distributed memory: write patterns once, and recall them from noisy cues.
 
     Patterns are rows of packed bits. A write adds to the counters of the few locations that its
-    address activates, and a read sums them. Fixed locations keep the size constant, and hold about
+    address activates, and a read sums them. By default each new address gets a location, so every
+    pattern is kept and the memory grows. Fixed locations keep the size constant, and hold about
     0.1 random patterns each, but far fewer that resemble one another; past that, the oldest fade.
-    Allocated locations keep every pattern, and grow.
 
     Any number of threads may read at once. Writing waits for them, and they for it.
 
     >>> patterns = np.random.default_rng(0).integers(0, 256, (50, 32), np.uint8)
-    >>> memory = SDM(bits=256, locations=2000)
+    >>> memory = SDM(bits=256)
     >>> memory.write(patterns)
     >>> cue = patterns[7].copy()
     >>> cue[:4] = 0
@@ -47,7 +48,8 @@ class SDM(Learner, Threaded):
 
     Args:
         bits: the length of an address.
-        locations: how many fixed locations. None allocates one for each new address.
+        locations: how many fixed locations. None allocates one for each new address, as does
+            "auto" unless `activation` or `active` is set: then it means 8,000.
         data_bits: the length of the data, if it differs from an address's.
         activation: "top-k" takes the `active` nearest locations, and "radius" those within
             `radius`. "adaptive" shrinks a radius as patterns arrive. In Jaeckel's designs each
@@ -72,7 +74,7 @@ class SDM(Learner, Threaded):
     def __init__(
         self,
         bits: int = 1024,
-        locations: int | None = 8000,
+        locations: int | Literal["auto"] | None = "auto",
         *,
         data_bits: int | None = None,
         activation: str = "top-k",
@@ -87,6 +89,8 @@ class SDM(Learner, Threaded):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        if isinstance(locations, str) and locations == "auto":
+            locations = None if activation == "top-k" and active is None else _FIXED_LOCATIONS
         chosen = design(
             bits=bits,
             locations=locations,
@@ -173,6 +177,8 @@ class SDM(Learner, Threaded):
 
         A cue counts as stored if it leads to an address that differs in at most the share
         `max_noise` of its bits, or for sparse patterns, in twice that share of their ones.
+        Allocated locations also refuse a cue that differs from the address as other addresses do,
+        and fixed ones check the result against a checksum of what was written.
         """
         max_noise = real_number("max_noise", max_noise, 0, 0.5)
         result = Recall.joined(self._ask(self._locations.recall, cues, iterations, max_noise))

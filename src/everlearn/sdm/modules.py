@@ -63,17 +63,22 @@ class Committee(Learner):
         return self.recall(inputs).patterns
 
     def recall(self, inputs: Inputs) -> Recall:
-        """The vote. It is known if any module knows its cue, and confident as far as all agree."""
+        """The vote. It is known if a module recalls just that, and confident as all agree."""
         rows, bits = _checked(self._modules, inputs), self._modules[0].design.data_bits
         with self._lock.reading():
             votes = [self._modules[number].recall(each) for number, each in rows.items()]
         tally = np.zeros((len(votes[0].patterns), bits), np.float32)
         for vote in votes:
-            weight = (vote.confidence * np.where(vote.known, 1, _DOUBTFUL_VOTE))[:, None]
+            # A blend has no confidence, but most of its bits are right.
+            firmness = np.where(vote.blended, 1, vote.confidence)
+            weight = (firmness * np.where(vote.known, 1, _DOUBTFUL_VOTE))[:, None]
             tally += np.where(np.unpackbits(vote.patterns, axis=1, count=bits), weight, -weight)
+        patterns = np.packbits(tally > 0, axis=1)
+        known = np.any([vote.known & (vote.patterns == patterns).all(axis=1) for vote in votes], 0)
         result = Recall(
-            patterns=np.packbits(tally > 0, axis=1),
-            known=np.any([vote.known for vote in votes], axis=0),
+            patterns=patterns,
+            known=known,
+            blended=np.any([vote.known | vote.blended for vote in votes], axis=0) & ~known,
             confidence=np.abs(tally).mean(axis=1) / len(votes),
             activated=np.sum([vote.activated for vote in votes], axis=0),
             distance=np.sum([vote.distance for vote in votes], axis=0),
@@ -150,7 +155,9 @@ class Hierarchy(Learner):
         with self._lock.reading():
             for number, cues in rows.items():
                 lower = self._modules[number].recall(cues)
-                parts[number] = np.where(lower.known[:, None], lower.patterns, cues)
+                parts[number] = np.where(
+                    (lower.known | lower.blended)[:, None], lower.patterns, cues
+                )
             # The first read fills in what is missing, and the second judges the whole.
             top = self._top.recall(self._top.read(np.hstack(parts)))
             written = self._top.written

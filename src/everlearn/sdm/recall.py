@@ -22,7 +22,7 @@ class Recall:
     patterns: Packed
     """What `read` returns: the best guess, even for a cue that is not known."""
     known: NDArray[np.bool_]
-    """Whether the cue looks like a noisy copy of an address that was written."""
+    """Whether the cue is an address or a noisy copy of one, and `patterns` is the data there."""
     confidence: Reals
     """From 0, for no evidence, to 1, where every bit is as firm as a fresh write leaves it."""
     activated: Integers
@@ -31,28 +31,40 @@ class Recall:
     """The bits between the cue and the address that it led to."""
     iterations: Integers
     """How many passes were made."""
+    blended: NDArray[np.bool_]
+    """Whether fixed locations found something for the cue that is not what was written there."""
 
     @classmethod
     def of(
-        cls, patterns: Packed, report: Reals, known: NDArray[np.bool_], distance: Integers
+        cls,
+        patterns: Packed,
+        report: Reals,
+        found: NDArray[np.bool_],
+        distance: Integers,
+        verified: NDArray[np.bool_] | None = None,
     ) -> Self:
+        """From a kernel's report. What was found but is not `verified` is a blend."""
         activated, passes = (
             report[:, ACTIVATED].astype(np.int64),
             report[:, PASSES].astype(np.int64),
         )
-        confidence = np.minimum(report[:, CONFIDENCE], 1)
-        return cls(patterns, known & (activated > 0), confidence, activated, distance, passes)
+        found = found & (activated > 0)
+        known = found if verified is None else found & verified
+        confidence, blended = np.minimum(report[:, CONFIDENCE], 1), found & ~known
+        confidence[blended] = 0
+        return cls(patterns, known, confidence, activated, distance, passes, blended)
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
+        """The results of several batches as one."""
         if len(pieces) == 1:
             return pieces[0]
         return cls(*map(np.concatenate, zip(*(piece._values() for piece in pieces), strict=True)))
 
     @property
     def status(self) -> Any:
-        """ "recalled", "never stored" or "nothing activated"."""
-        found = np.where(self.known, "recalled", "never stored")
+        """One of "recalled", "blended", "never stored" and "nothing activated"."""
+        found = np.select([self.known, self.blended], ["recalled", "blended"], "never stored")
         return np.where(self.activated, found, "nothing activated").tolist()
 
     def __getitem__(self, cues: Any) -> Self:
@@ -75,6 +87,7 @@ class Judge(NamedTuple):
         return left_ones + right_ones - 2 * left_ones * right_ones / self.bits
 
     def near(self, distance: Integers, left_ones: Integers, right_ones: Integers) -> Any:
+        """Whether each distance is within the noise allowed, and too small to be luck."""
         # Among many short patterns, one is near any cue by luck (Hoeffding's bound).
         luck = math.sqrt(2 * math.log((self.written + 1) / _FALSE_ALARMS) / self.bits)
         share = max(0, min(2 * self.max_noise, 1 - luck))

@@ -96,7 +96,7 @@ class SequenceMemory(Learner):
 
     def _longest_known(self, items: Packed) -> Recall | None:
         found = self._memory.recall(np.array([each[-1] for each in self._contexts(items)]))
-        known = np.flatnonzero(found.known)
+        known = np.flatnonzero(found.known | found.blended)
         return found[known[-1]] if len(known) else None
 
     def describe(self) -> list[Fact]:

@@ -60,7 +60,7 @@ def _variants(bits: int, locations: int) -> dict[str, dict[str, Any]]:
     radii = theory.radius_for(bits, usual / locations * np.array([0.25, 0.5, 1, 2])).tolist()
     return {f"classic, radius {radius}": CLASSIC | {"radius": radius} for radius in radii} | {
         "classic, adaptive radius": CLASSIC | {"activation": "adaptive"},
-        "default": {},
+        "fixed": {},
         **{f"active={active}": {"active": active} for active in (-(-usual // 2), 2 * usual)},
         **{f"rule={rule}": {"rule": rule} for rule in ("kanerva", "error-correcting")},
         **{f"weights={weights}": {"weights": weights} for weights in ("plain", "exponential")},

@@ -20,7 +20,7 @@ NOISES = 0.0, 0.05, 0.1, 0.2, 0.3
 DENSITIES = DENSE, 0.05, 0.02
 DESIGNS: dict[str, dict[str, Any]] = {
     "classic": CLASSIC | {"locations": LOCATIONS},
-    "default": {"locations": LOCATIONS},
+    "fixed": {"locations": LOCATIONS},
     "allocated": {"locations": None},
 }
 
@@ -94,15 +94,15 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
     )
     yield Table(
         f"Exact recall by age, at {_OVERLOAD} patterns for each location",
-        chosen(["patterns", *_AGES], design="default", load=_OVERLOAD, noise=_SHOWN_NOISE),
+        chosen(["patterns", *_AGES], design="fixed", load=_OVERLOAD, noise=_SHOWN_NOISE),
     )
     for run in finished:
         curves = chosen(["design", "load", "exact"], patterns=run.name, noise=_SHOWN_NOISE)
         title = f"{run.name}: exact recall at 10% noise"
         yield Chart("lines", title, curves, "load", "exact", "design", log_x=True)
-        cells = chosen(["exact"], patterns=run.name, design="default")
+        cells = chosen(["exact"], patterns=run.name, design="fixed")
         yield HeatMap(
-            f"{run.name}: the default",
+            f"{run.name}: fixed locations",
             np.reshape([cell["exact"] for cell in cells], (len(LOADS), len(NOISES))).T.tolist(),
             x_names=list(map(str, LOADS)),
             y_names=list(map(str, NOISES)),

@@ -40,7 +40,7 @@ def capacity_suite(bits: int, locations: int, noise: float, seeds: range) -> Sui
     def summarise(finished: list[Finished]) -> Iterator[View]:
         rows = mean_rows(finished, "variant")
         title = f"Patterns for each location, with 95% recalled exactly from {noise:.0%} noise"
-        yield Table(title, rows, "Each variant is the default but for what it names.")
+        yield Table(title, rows, "Each variant is fixed locations but for what it names.")
         yield Chart("bars", "Random patterns in fixed locations", rows[:-1], "variant", "random")
 
     return Suite("capacity", capacity.runs(bits, locations, noise, seeds), summarise)
