@@ -72,7 +72,7 @@ def _python(folder: str, model: str) -> Opened:
 @contextmanager
 def _http(folder: str, model: str) -> Opened:
     with (
-        running_server(folder, "--model", model) as (server, url),
+        running_server(folder, "--model", model, "--user", "default") as (server, url),
         httpx2.Client(base_url=url, timeout=120, trust_env=False) as http,
     ):
 

@@ -18,6 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 from everlearn import EverlearnError
 from everlearn.serve.access import Access, read_keys
 from everlearn.serve.app import create_app
+from everlearn.serve.door import Limits
 from everlearn.serve.mcp import create_server
 from everlearn.serve.upstream import Upstream
 
@@ -49,7 +50,7 @@ def serve():
 
 
 def test_the_official_client_chats_streams_and_is_remembered(serve, assistant):
-    client, http = serve(create_app(assistant))
+    client, http = serve(create_app(assistant, limits=Limits(body=4 << 20), user="default"))
     create = client.chat.completions.create
     assert [each.id for each in client.models.list()] == [assistant.model]
     create(**saying("Remember that I live in Lima."), user="ana")
@@ -76,15 +77,26 @@ def test_the_official_client_chats_streams_and_is_remembered(serve, assistant):
     assert http.get("../health").json() == {"status": "ok"}
 
 
+def test_a_request_that_names_nobody_has_no_memory(serve, assistant):
+    _, http = serve(create_app(assistant))
+    answer = http.post("chat/completions", json=saying("My card is 4111."))
+    assert "ENABLE_FORWARD_USER_INFO_HEADERS" in answer.headers["x-everlearn-notice"]
+    assert (http.get("memories").status_code, assistant.users()) == (400, [])
+    header = {"X-OpenWebUI-User-Id": "ana"}
+    http.post("chat/completions", json=saying("Hi"), headers=header)
+    clash = http.post("chat/completions", json=saying("Hi") | {"user": "ben"}, headers=header)
+    assert (clash.status_code, assistant.users()) == (403, ["ana"])
+
+
 def test_a_quick_repeat_of_a_body_counts_once(serve, assistant):
-    client, _ = serve(create_app(assistant))
+    client, _ = serve(create_app(assistant, limits=Limits(body=4 << 20), user="default"))
     for _ in range(3):
         client.chat.completions.create(**saying("I like tea."))
     assert (assistant.facts(), [each.count for each in assistant.episodes()]) == ([], [1, 1])
 
 
 def test_memories_are_added_searched_and_deleted(serve, assistant):
-    _, http = serve(create_app(assistant))
+    _, http = serve(create_app(assistant, limits=Limits(body=4 << 20), user="default"))
     fact = http.post("facts", json={"text": "I live in Lima.", "user": "a/b"}).json()
     http.post("memories", json={"text": "<b>We went hiking</b>", "user": "a/b"})
     found = http.get("memories", params={"user": "a/b", "query": "Where do I live?"}).json()
@@ -103,7 +115,7 @@ def test_memories_are_added_searched_and_deleted(serve, assistant):
 
 
 def test_each_refusal_has_openais_shape(serve, assistant):
-    _, http = serve(create_app(assistant))
+    _, http = serve(create_app(assistant, limits=Limits(body=4 << 20), user="default"))
     cases = [
         (400, {"content": b"{"}),
         (400, {"json": saying("Hi") | {"messages": []}}),
@@ -169,7 +181,7 @@ def test_a_full_queue_is_refused_and_recovers(serve, assistant, monkeypatch):
         return reply(*arguments, **options)
 
     monkeypatch.setattr(assistant, "reply", slow)
-    client, http = serve(create_app(assistant, queue=1))
+    client, http = serve(create_app(assistant, limits=Limits(queue=1), user="default"))
     with ThreadPoolExecutor() as pool:
         first = pool.submit(client.chat.completions.create, **saying("Hi"))
         entered.wait()
@@ -205,7 +217,9 @@ def test_an_upstream_gets_the_memories_and_everything_else_as_sent(serve, assist
         }
 
     upstream = Upstream(assistant, str(serve(mock)[1].base_url), "theirs")
-    create = serve(create_app(assistant, upstream=upstream))[0].chat.completions.create
+    create = serve(create_app(assistant, upstream=upstream, user="default"))[
+        0
+    ].chat.completions.create
     asked = saying("We went hiking with Priya.") | {
         "tools": [{"type": "function", "function": {"name": "look"}}]
     }
@@ -270,7 +284,7 @@ def test_mcp_tools_serve_one_user(assistant):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_chats_shows_text_as_text_and_forgets(serve, assistant):
-    _, http = serve(create_app(assistant))
+    _, http = serve(create_app(assistant, limits=Limits(body=4 << 20), user="default"))
     assistant.teach("I live in", "<b>Lima</b>")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

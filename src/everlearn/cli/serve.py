@@ -1,15 +1,14 @@
 """The commands that put an assistant behind a protocol."""
 
-import logging
 import os
-import socket
 from pathlib import Path
 from typing import Any
 
 import click
 
 from everlearn.cli.llm import folder_argument, model_options, open_assistant, user_option
-from everlearn.core.errors import explaining, needing_extra
+from everlearn.cli.terminal import parse_size
+from everlearn.core.errors import needing_extra
 
 
 @click.command()
@@ -27,7 +26,15 @@ from everlearn.core.errors import explaining, needing_extra
     help="Have this OpenAI-compatible server write the replies. "
     "Its key, if any, is read from EVERLEARN_UPSTREAM_KEY.",
 )
-@click.option("--queue", type=click.IntRange(min=1), default=32, help="The most requests at once.")
+@click.option(
+    "--user",
+    metavar="NAME",
+    help="Whose memory a request gets when it names nobody.  [default: it gets none]",
+)
+@click.option("--queue", type=click.IntRange(min=1), default=128, help="The most requests at once.")
+@click.option(
+    "--max-body", type=parse_size, default="32MiB", metavar="SIZE", help="The largest request."
+)
 @click.option(
     "--consolidate-every",
     type=click.IntRange(min=0),
@@ -47,31 +54,28 @@ def serve(
     port: int,
     keys: Path | None,
     upstream: str | None,
+    user: str | None,
     queue: int,
+    max_body: int,
     consolidate_every: int,
     heuristics: str,
     **model: Any,
 ) -> None:
     """Serve an assistant that remembers, in the OpenAI protocol and on a page."""
     with needing_extra("llm", "the server"):
-        import uvicorn
-
         from everlearn.llm import Settings
         from everlearn.serve.access import Access, read_keys
         from everlearn.serve.app import create_app
+        from everlearn.serve.base import listening, run
+        from everlearn.serve.door import Limits
         from everlearn.serve.upstream import Upstream
 
-    access = Access(host, read_keys(keys) if keys else {})
+    access, limits = Access(host, read_keys(keys) if keys else {}), Limits(queue, max_body)
     settings = Settings(
         consolidate_every=consolidate_every or None, heuristics=heuristics.replace(",", " ").split()
     )
-    with explaining(f"listen on {host}, port {port}"):
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with (
-        listener,
+        listening(host, port) as listener,
         open_assistant(folder, True, settings=settings, lazy=bool(upstream), **model) as assistant,
     ):
         other = (
@@ -80,18 +84,7 @@ def serve(
             else None
         )
         assistant.recall("Load what recall needs, before the first request.")
-        # No access log: a query in a URL is a user's text, which could not be forgotten there.
-        config = uvicorn.Config(
-            create_app(assistant, access, other, queue),
-            log_level="warning",
-            access_log=False,
-            ws="none",
-        )
-        address = f"[{host}]" if ":" in host else host
-        logging.getLogger(__name__).info(
-            "Serving on http://%s:%d/v1", address, listener.getsockname()[1]
-        )
-        uvicorn.Server(config).run([listener])
+        run(create_app(assistant, access, other, limits, user), listener)
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""An assistant over HTTP, in the OpenAI protocol, and over MCP."""
+"""Models and memories over HTTP, in the OpenAI protocol, and over MCP."""

@@ -10,13 +10,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from everlearn.core.errors import EverlearnError, explaining
-from everlearn.llm.checks import as_user
 from everlearn.serve.errors import RefusalError
 
 _SHORTEST_KEY = 16
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether only this machine can reach an address."""
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host or "").is_loopback
     return host == "localhost"
@@ -24,20 +24,28 @@ def is_loopback(host: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Caller:
+    """What a request's key allows."""
+
     user: str | None = None
     """The user that its key is bound to."""
     is_proxy: bool = False
 
-    def acting_as(self, named: str | None) -> str:
-        if self.user is not None and named not in (None, self.user):
-            raise RefusalError(403, "this key is bound to another user", "wrong_user", "user")
-        if self.is_proxy and named is None:
-            raise RefusalError(400, "a proxy's key must name a user", "missing_user", "user")
-        return as_user(self.user or ("default" if named is None else named))
+    def acting_as(self, *named: str | None) -> str | None:
+        """The user that the key and every place in the request agree on, if any names one."""
+        names = {name for name in named if name is not None}
+        if self.user is not None:
+            if names - {self.user}:
+                raise RefusalError(403, "this key is bound to another user", "wrong_user", "user")
+            return self.user
+        if len(names) > 1:
+            raise RefusalError(403, "the request names two different users", "wrong_user", "user")
+        return next(iter(names), None)
 
 
 @dataclass(frozen=True)
 class Access:
+    """The address that is served, and the keys that open it. Without keys it must be loopback."""
+
     host: str = "127.0.0.1"
     keys: Mapping[bytes, Caller] = field(default_factory=dict, repr=False)
     """By the hash of each key, so that the time of a look-up tells nothing of it."""
@@ -50,17 +58,19 @@ class Access:
 
     def check_site(self, headers: Mapping[str, str]) -> None:
         """Keep out web pages, which a browser would let reach a loopback address."""
-        if not is_loopback(self.host):
+        if self.keys:  # Another site's page has no key, and a TLS proxy sends its own Host.
             return
         host, name = headers.get("host", ""), None
         with contextlib.suppress(ValueError):
             name = urlsplit(f"//{host}").hostname
         if not is_loopback(name) or "@" in host:
-            raise RefusalError(403, "this server answers only to a loopback Host", "foreign_host")
+            message = "without --keys, this server answers only to a loopback Host"
+            raise RefusalError(403, message, "foreign_host")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             raise RefusalError(403, "this server answers no other site's pages", "foreign_origin")
 
     def caller(self, headers: Mapping[str, str]) -> Caller:
+        """Whose key the request carries. Refuses a wrong one."""
         if not self.keys:
             return Caller()
         scheme, _, key = headers.get("authorization", "").partition(" ")
@@ -86,7 +96,9 @@ def read_keys(path: Path) -> dict[bytes, Caller]:
         raise EverlearnError(
             f"{path} must hold only a list `proxies` and then a table [users], with a key in one"
         )
-    pairs = [(key, Caller(as_user(user))) for user, key in users.items()]
+    if not all(user.strip() for user in users):
+        raise EverlearnError(f"{path}: a user's name is empty")
+    pairs = [(key, Caller(user)) for user, key in users.items()]
     pairs += [(key, Caller(is_proxy=True)) for key in proxies]
     if not all(
         isinstance(key, str) and key.isascii() and len(key.strip()) >= _SHORTEST_KEY

@@ -1,39 +1,69 @@
 """Failures in the shape that OpenAI's clients read."""
 
-from typing import Any
+import logging
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import orjson
+from fastapi import Response
+from pydantic import BaseModel, ValidationError
 
 from everlearn.core.errors import EverlearnError, ModelFileError
-from everlearn.llm.errors import ContextLengthError, NoSuchMemoryError
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
+Model = TypeVar("Model", bound=BaseModel)
+
 
 class RefusalError(Exception):
+    """Ends a request with this status. `param` is the field at fault."""
+
     def __init__(
         self, status: int, message: str, code: str | None = None, param: str | None = None
     ) -> None:
         super().__init__(message)
         self.status, self.code, self.param = status, code, param
+        self.headers = {"retry-after": "1"} if status == 429 else {}
 
     @property
     def body(self) -> dict[str, Any]:
-        kind = (
-            "server_error"
-            if self.status >= 500
-            else _TYPES.get(self.status, "invalid_request_error")
-        )
+        """The error object, which a stream sends as an event."""
+        kind = _TYPES.get(self.status, "invalid_request_error")
+        if self.status >= 500:
+            kind = "server_error"
         return {
             "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         }
 
+    def response(self) -> Response:
+        """The whole answer, for a request that has had none yet."""
+        return Response(orjson.dumps(self.body), self.status, self.headers, "application/json")
+
 
 def as_refusal(error: BaseException) -> RefusalError:
+    """A caller's mistake is explained to it. A failure of ours goes only to the log."""
     if isinstance(error, RefusalError):
         return error
-    if isinstance(error, ContextLengthError):
-        return RefusalError(400, str(error), "context_length_exceeded", "messages")
-    if isinstance(error, NoSuchMemoryError):
-        return RefusalError(404, str(error), "not_found")
     if isinstance(error, EverlearnError) and not isinstance(error, ModelFileError):
         return RefusalError(400, str(error))
+    logging.getLogger(__name__).error("A request failed: %s: %s", type(error).__name__, error)
     return RefusalError(500, "the server failed; its log says why")
+
+
+def parse(kind: type[Model], body: bytes | Mapping[str, Any]) -> Model:
+    """Check JSON, as sent or already decoded, and refuse it by its first faulty field."""
+    try:
+        if isinstance(body, bytes):
+            return kind.model_validate_json(body)
+        return kind.model_validate(body)
+    except ValidationError as error:
+        raise invalid(error.errors()[0]) from error
+
+
+def invalid(problem: Mapping[str, Any]) -> RefusalError:
+    """The refusal for one of pydantic's errors."""
+    param = ".".join(map(str, problem["loc"])) or None
+    reason = problem["msg"]
+    if problem["type"] == "extra_forbidden":
+        reason = "this endpoint has no such field"
+    return RefusalError(400, f"{param or 'the body'}: {reason}", "invalid_value", param)

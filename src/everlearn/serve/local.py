@@ -1,7 +1,6 @@
 """Replies from the assistant's own model, one at a time."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -12,9 +11,10 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from everlearn.llm import Assistant
+from everlearn.llm.conversation import Heard, as_messages
 from everlearn.llm.reply import Reply
 from everlearn.serve import protocol
-from everlearn.serve.errors import as_refusal
+from everlearn.serve.errors import as_refusal, parse
 from everlearn.serve.protocol import Completion, LocalChat
 
 
@@ -36,11 +36,14 @@ class LocalModel:
             return JSONResponse({"object": "list", "data": [model]})
         return JSONResponse(model) if name == f"models/{model['id']}" else None
 
-    async def chat(self, request: Request, body: bytes, user: str) -> Response:
-        chat, arrived = protocol.parse(LocalChat, body), time.monotonic()
+    async def chat(self, request: Request, body: bytes, user: str | None) -> Response:
+        chat, arrived = parse(LocalChat, body), time.monotonic()
         sampling, retry = chat.sampling(), protocol.is_retry(request)
 
         def begin() -> Reply:
+            if user is None:  # No user has the empty name, so it has no facts and no adapter.
+                nobody = Heard("", as_messages(chat.messages))
+                return Reply(nobody, (), self._assistant._engine().reply(nobody, sampling)[0])
             # Time in the queue must not make a quick retry look like a new request.
             seconds = protocol.RETRY_SECONDS + time.monotonic() - arrived
             return self._assistant.reply(
@@ -85,5 +88,4 @@ async def _ending_in_error(events: AsyncIterator[bytes]) -> AsyncIterator[bytes]
         async for each in events:
             yield each
     except Exception as error:
-        logging.getLogger(__name__).exception("A reply failed: %s", error)
         yield protocol.event(as_refusal(error).body)

@@ -2,24 +2,22 @@
 
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from fastapi import Request
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from everlearn.llm import Sampling
 from everlearn.llm.reply import Reply
 from everlearn.serve.errors import RefusalError
 
-LARGEST_BODY = 4 << 20
 RETRY_SECONDS = 5.0
 DONE = b"data: [DONE]\n\n"
 
 _DEFAULT_TOKENS = 512
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Addressed(BaseModel):
@@ -85,30 +83,6 @@ class LocalChat(Chat):
         most = self.max_completion_tokens or self.max_tokens or _DEFAULT_TOKENS
         top_p = 1.0 if self.top_p is None else self.top_p
         return Sampling(most, self.temperature or 0.0, top_p, self.seed, self.stop or ())
-
-
-async def read_body(request: Request) -> bytes:
-    body, declared = bytearray(), request.headers.get("content-length", "0")
-    too_large = RefusalError(413, f"a request may hold {LARGEST_BODY:,} bytes", "request_too_large")
-    if int(declared) > LARGEST_BODY:
-        raise too_large
-    async for piece in request.stream():
-        body += piece
-        if len(body) > LARGEST_BODY:
-            raise too_large
-    return bytes(body)
-
-
-def parse(kind: type[Model], body: bytes) -> Model:
-    try:
-        return kind.model_validate_json(body)
-    except ValidationError as error:
-        raise invalid(error.errors()[0]) from error
-
-
-def invalid(problem: Mapping[str, Any]) -> RefusalError:
-    param = ".".join(map(str, problem["loc"])) or None
-    return RefusalError(400, f"{param or 'the body'}: {problem['msg']}", "invalid_value", param)
 
 
 def is_retry(request: Request) -> bool:

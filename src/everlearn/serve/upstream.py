@@ -17,7 +17,7 @@ from everlearn.llm.conversation import with_briefing
 from everlearn.llm.reply import Reply
 from everlearn.serve import protocol
 from everlearn.serve.access import is_loopback
-from everlearn.serve.errors import RefusalError
+from everlearn.serve.errors import RefusalError, parse
 
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _PASSED = ("models", "embeddings", "completions")
@@ -51,11 +51,13 @@ class Upstream:
     async def other(self, request: Request, name: str) -> Response | None:
         if name not in _PASSED:
             return None
-        return await self._relay(request.method, name, await protocol.read_body(request), None)
+        return await self._relay(request.method, name, await request.body(), None)
 
-    async def chat(self, request: Request, body: bytes, user: str) -> Response:
+    async def chat(self, request: Request, body: bytes, user: str | None) -> Response:
+        if user is None:
+            return await self._relay("POST", "chat/completions", body, None)
         chat, sent, assistant = (
-            protocol.parse(protocol.Chat, body),
+            parse(protocol.Chat, body),
             orjson.loads(body),
             self._assistant,
         )
