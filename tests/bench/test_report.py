@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib.colors import to_hex
 
+from everlearn.bench.report import render
 from everlearn.bench.report.charts import pictures
-from everlearn.jobs.experiments.results import Chart, HeatMap, Table, estimate, to_json
+from everlearn.jobs.experiments.results import Chart, HeatMap, Results, Table, estimate, to_json
 from everlearn.jobs.experiments.runner import Run, Suite, run
 
 HOSTILE = '_</td><script>alert("$\\x$")</script>\x07 हिन्दी'
@@ -55,6 +56,19 @@ def test_appended_and_indented_files_are_read(command, results, monkeypatch):
         assert command("report", "two.jsonl", "one.json", "-o", "page.html").status == 0
     headings = re.findall("<h2>(.*)</h2>", Path("page.html").read_text(encoding="utf-8"))
     assert headings == ["toy, 1 of 3", "toy, 2 of 3", "toy, 3 of 3"]
+
+
+def test_measures_are_named_in_words_and_learners_are_ranked():
+    finals = {"slow": estimate([3, 4]), "lost": None, "best": 2.0, "tied": 2.0}
+    rows = [{"learner": name, "final": bits, "bwt": 0.1, "fwt": 1} for name, bits in finals.items()]
+    chart = Chart("scatter", "", rows, "bwt", "final", "learner")
+    page = render([Results("toy", "", {}, {}, {}, [Table("t", rows)], [chart], [])])
+    ranks = re.findall(r"<tr><td>(\d?)</td><td[^>]*>(\w+)", page)
+    assert ranks == [("1", "best"), ("1", "tied"), ("3", "slow"), ("", "lost")]
+    headings = re.findall("<th[^>]*>(.*?)</th>", page)[2:]
+    assert [each.endswith("(lower is better)") for each in headings] == [True] * 3
+    assert "opposite sign" in page
+    assert b"forgetting (lower" in base64.b64decode(re.findall('64,(.*?)"', page)[0])
 
 
 def test_a_series_keeps_its_colour_when_another_has_no_points():

@@ -13,7 +13,7 @@ EVERY_ORDER = "stream, every order"
 
 _NOTE = (
     "Bits per byte; ± is a 95% interval over seeds. The margin is the narrowest lead over the "
-    "bigram floor. A learner that fails that audit in any run has no BWT."
+    "bigram floor. A learner that fails that audit in any run has no figure for forgetting."
 )
 
 Groups = dict[str, list[Trial]]

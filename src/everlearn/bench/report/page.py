@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from everlearn.bench.report.charts import legible, pictures
+from everlearn.bench.report.measures import in_words
 from everlearn.jobs.experiments.results import Results, Table, cell_text
 
 SIGNATURE = "<!doctype html><!-- everlearn report -->"
@@ -21,7 +22,7 @@ def render(suites: Sequence[Results]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell_text, "pictures": pictures, "wordy": _wordy}
-    sections = list(zip(_headings(suites), suites, strict=True))
+    sections = list(zip(_headings(suites), map(in_words, suites), strict=True))
     return SIGNATURE + environment.get_template("page.html").render(sections=sections)
 
 
