@@ -1,4 +1,5 @@
 from random import Random
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ def test_the_shortest_repeat_is_counted_in_characters(first_letter):
     letters = [chr(ord(first_letter) + number) for number in range(60)]
     for length, is_counted in ((SHORTEST_REPEAT - 1, False), (SHORTEST_REPEAT, True)):
         phrase = "".join(Random(0).sample(letters, length))
-        shares = repeated_shares([f"{phrase}{'~' * gap}{phrase}".encode() for gap in range(20)])
+        gaps = (ascii_lowercase[:size] for size in range(20))
+        shares = repeated_shares([f"{phrase}{gap}{phrase}".encode() for gap in gaps])
         assert (np.count_nonzero(shares) > 10) if is_counted else not shares.any()
 
 
@@ -48,3 +50,11 @@ def test_perplexity_counts_words_and_line_ends(texts):
 
 def test_perplexity_is_finite_for_a_text_with_no_space():
     assert np.isfinite(word_perplexities([b"x" * 100_000], np.array([8.0]))).all()
+
+
+@pytest.mark.parametrize("filler", ["-", " ", "=-", "═", "😀"])
+def test_padding_and_rules_are_repetition(filler):
+    padded = (filler * 24).join(["cheap", "pills", "casino", "bonus"]).encode()
+    rule, indented = (filler * 40).encode(), b"        return total + 1"
+    assert (repeated_shares([padded, rule]) > 0.6).all()
+    assert repeated_shares([indented]) == 0

@@ -111,13 +111,44 @@ def test_another_file_that_starts_alike_is_a_source_of_its_own(tmp_path):
     assert [source.size for source in model.sources] == [10]
 
 
-def test_a_duplicate_is_skipped_and_either_name_unlearns_it(sources, tmp_path):
-    model, files = WordModel(), [written(tmp_path / name, sources[2]) for name in "ab"]
-    for chosen in (files[1:], files):
-        model.learn_files(files)
-        assert model.bytes_learned == len(sources[2])
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_skipped_duplicate_keeps_its_text_until_it_is_unlearned_too(order, tmp_path, caplog):
+    for name in "ab":
+        written(tmp_path / name / "LICENSE", b"the same licence\n")
+        written(tmp_path / name / "own", name.encode() * 5)
+    model, alone = WordModel(), WordModel()
+    model.learn_files([tmp_path / "a", tmp_path / "b", tmp_path / "b"])
+    assert len(model.sources) == 3
+    model.unlearn_files(tmp_path / order[0])
+    assert f"stays: it is also {tmp_path / order[1] / 'LICENSE'}" in caplog.text
+    alone.learn_files(tmp_path / order[1])
+    assert tables(model, tmp_path) == tables(alone, tmp_path)
+    model.unlearn_files(tmp_path / order[1])
+    assert (model.sources, model.ngrams) == ([], [0, 0, 0])
+
+
+def test_duplicates_go_together_by_their_text_or_by_all_their_names(tmp_path):
+    model, files = WordModel(), [written(tmp_path / name, b"one text") for name in "abc"]
+    for chosen in (files[:2], files[2:]):
+        model.learn_files(files[:2])
         model.unlearn_files(chosen)
-        assert (model.sources, model.ngrams) == ([], [0, 0, 0])
+        assert (model.size, model.ngrams) == (WordModel().size, [0, 0, 0])
+
+
+@pytest.mark.parametrize("growing", "ab")
+def test_one_of_two_duplicates_can_grow(growing, tmp_path):
+    model = WordModel()
+    model.learn_files([written(tmp_path / name, b"one text") for name in "ab"])
+    model.learn_files(written(tmp_path / growing, b"one texture more"))
+    expected = taught([b"one text", b"one texture more"])
+    assert tables(model, tmp_path) == tables(expected, tmp_path)
+
+
+def test_a_changed_file_is_named_as_such(tmp_path):
+    model = WordModel()
+    model.learn_files(written(tmp_path / "a", b"one text"))
+    with pytest.raises(EverlearnError, match="has changed"):
+        model.unlearn_files(written(tmp_path / "a", b"another"))
 
 
 def test_a_source_that_merged_models_share_counts_twice_and_goes_at_once(sources, tmp_path, caplog):

@@ -115,13 +115,15 @@ def learn(
             return
         assert isinstance(model, LearnsSources)
         job, before = Learning(model, origin, target, inputs, again, bad), model.bytes_learned
+        size = model.size
         if sharded:
             model = job.in_shards(given.engine(workers, cluster), shards, threads or 1)
         else:
             with given.reading_bar("Learning", inputs) as advance:
                 model = job.in_turn(checkpoint, advance)
         learned = model.bytes_learned - before
-        if learned or max_size or not target.exists():
+        # A word model also notes the duplicates that it skips.
+        if learned or model.size != size or max_size or not target.exists():
             model.save(target)
         job.clear()
     _log.info("Learned %s. %s takes %s.", human_size(learned), target, human_size(model.size))

@@ -1,6 +1,5 @@
 """Finding the files that learning in turn would skip, which no one worker could tell."""
 
-import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,6 @@ from everlearn.jobs.shards import Engine, Shard, key_of, name_of
 
 _HEAD_BYTES = 256
 """Two files of one name that agree this far are taken for versions of one file."""
-
-_log = logging.getLogger(__name__)
 
 
 class _Survey(NamedTuple):
@@ -39,9 +36,9 @@ def sort_out(
     folder: Path,
     bad: BadRecords,
 ) -> tuple[list[Documents], list[Documents]]:
-    """The inputs that are new, and those that may continue a source or an earlier input.
+    """The inputs that are new, and those that may repeat or continue a source or an earlier input.
 
-    The rest are empty or duplicates, and are logged as skipped. Each group is read by one worker.
+    Each group is read by one worker.
     """
     shards = []
     for group in groups:
@@ -55,8 +52,7 @@ def sort_out(
     new, continuations = [], []
     for documents, survey in zip(chain.from_iterable(groups), surveys, strict=True):
         if not survey.size or survey.digest in digests:
-            reason = "already learned" if survey.size else "empty"
-            _log.warning("Skipped %s: %s", documents.source.name, reason)
+            continuations.append(documents)
             continue
         earlier = heads.setdefault(_file_name(documents), set())
         starts = (survey.head[: length + 1] for length in range(len(survey.head)))

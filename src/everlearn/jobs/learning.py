@@ -86,7 +86,7 @@ class Learning:
         merged = self.model if self.model.bytes_learned else next(learned, self.model)
         for model in learned:
             merged.absorb(model)
-        # Only the model that holds the start of a file can tell which part of it is new.
+        # Only the model that holds all of the rest can tell which part of these is new.
         _learn_all(merged, continuations, False, self.bad)
         return merged
 

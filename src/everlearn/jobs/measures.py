@@ -49,14 +49,14 @@ class Measures:
         return [self.score_field, *(name for name, wanted in optional.items() if wanted)]
 
     def scores(self, texts: Sequence[bytes]) -> Scores:
-        """Bits per byte, or the difference from a general model. Empty text has NaN."""
+        """Bits per byte, or the difference from a general model. Blank text has NaN."""
         assert self.model
         model = self.model.loaded
         if self.minus:
             scores = cast(Compares, model).difference(texts, cast(Compares, self.minus.loaded))
         else:
             scores = model.score_many(texts)
-        scores[~np.fromiter(map(bool, texts), bool, len(texts))] = math.nan
+        scores[np.fromiter(map(is_blank, texts), bool, len(texts))] = math.nan
         return scores
 
     def columns(self, texts: Sequence[bytes], scores: Scores) -> dict[str, Scores]:
@@ -68,3 +68,8 @@ class Measures:
         if self.repetition:
             columns[REPETITION] = repeated_shares(texts)
         return columns
+
+
+def is_blank(text: bytes) -> bool:
+    """Whether a text is only white space, which a model finds cheap and nobody wants."""
+    return not text or text.isspace()

@@ -9,10 +9,13 @@ from everlearn.core.contracts import Scores
 from everlearn.kernels.hashing import scramble
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import u64
+from everlearn.kernels.simd import load
 
 SHORTEST_REPEAT = 48
 """In characters, so that a script of three-byte letters does not look more repetitive."""
 
+_SHORTEST_RUN = 8
+"""In bytes, of a copy of the one to four just before it: padding, or a rule of dashes."""
 _WINDOW, _STRIDE = 32, 16
 """Bytes hashed, and bytes between look-ups. The shortest repeat must hold both."""
 _MOST_TABLE_BITS = 22
@@ -73,7 +76,7 @@ def _count_tokens(data: Bytes, ends: Offsets, tokens: Offsets) -> None:
 def _measure_repeats(data: Bytes, ends: Offsets, table: NDArray[np.uint32], shares: Scores) -> None:
     start = 0
     for number, end in enumerate(ends):
-        if end - start > SHORTEST_REPEAT:
+        if end - start > _SHORTEST_RUN:
             shares[number] = _repeated_bytes(data[start:end], table) / (end - start)
         start = end
 
@@ -92,8 +95,16 @@ def _repeated_bytes(text: Bytes, table: NDArray[np.uint32]) -> int:
         # Each byte moves the others up, and is itself gone after `_WINDOW` more.
         window = (window << u64(64 // _WINDOW)) + u64(text[u64(at)])
         place = scramble(window) >> shift
-        if at % _STRIDE == 0 and at >= covered and table[place]:
-            first, stop = _copy_around(text, at, at - table[place], covered)
+        if at % 4 == 0 and at >= max(covered, 4):
+            first = stop = at
+            if at % _STRIDE == 0 and table[place]:
+                first, stop = _copy_around(text, at, at - table[place], covered)
+                stop = stop if _is_long(text[first:stop]) else first
+            if stop == first and at + _SHORTEST_RUN <= len(text):
+                for distance in range(1, 5):
+                    if load(np.uint64, text, at) == load(np.uint64, text, at - distance):
+                        first, stop = _copy_around(text, at, distance, covered)
+                        break
             repeated += stop - first
             covered = stop if stop > first else covered
         table[place] = at
@@ -102,7 +113,7 @@ def _repeated_bytes(text: Bytes, table: NDArray[np.uint32]) -> int:
 
 @part
 def _copy_around(text: Bytes, at: int, distance: int, covered: int) -> tuple[int, int]:
-    """The span about `at`, after `covered`, that is also `distance` back. Empty if it is short."""
+    """The span about `at`, after `covered`, that is also `distance` back."""
     first = stop = at
     while (
         first > max(covered, distance) and text[u64(first - 1)] == text[u64(first - 1 - distance)]
@@ -110,13 +121,14 @@ def _copy_around(text: Bytes, at: int, distance: int, covered: int) -> tuple[int
         first -= 1
     while stop < len(text) and text[u64(stop)] == text[u64(stop - distance)]:
         stop += 1
-    if stop - first < SHORTEST_REPEAT:
-        return at, at
+    return first, stop
+
+
+@part
+def _is_long(copy: Bytes) -> bool:
     characters = 0
-    for byte in text[first:stop]:
+    for byte in copy:
         characters += byte & 0xC0 != 0x80
     # No character has more than four bytes. Without this, bytes that are not UTF-8 could be
     # compared again at every look-up.
-    if max(characters, (stop - first) // 4) < SHORTEST_REPEAT:
-        return at, at
-    return first, stop
+    return max(characters, len(copy) // 4) >= SHORTEST_REPEAT

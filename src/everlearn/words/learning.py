@@ -107,7 +107,11 @@ class Corpus:
 
     def unlearn(self, texts: Mapping[int, Iterable[bytes]], threads: int) -> None:
         """Take out entries. `texts` has, for each one's number, a text that starts with it."""
-        for number, blocks in texts.items():
+        entries = self.ledger.entries
+        # Duplicates go first, so that none takes over a text that is to go altogether.
+        for number, blocks in sorted(texts.items(), key=lambda pair: entries[pair[0]].counted):
+            if self.ledger.release(number):
+                continue
             size = self.ledger.entries[number].size
             with Team(threads if size >= _THREADED_FROM else 1) as team:
                 writer = Writer(self.counts, team)
@@ -116,12 +120,24 @@ class Corpus:
             self.ledger.remove(number)
             self.bytes_learned -= size
 
+    def note_duplicate(self, entry: Entry) -> None:
+        """List a file whose text is counted already, unless it is listed with that text."""
+        listed = self.ledger.of_file(entry.name, entry.place)
+        if all(self.ledger.entries[number].digest != entry.digest for number in listed):
+            self.ledger.add(entry._replace(counted=False))
+            self.fit(Team())
+
     def absorb(self, other: "Corpus", threads: int) -> None:
         """Add another model's counts and sources."""
         entries = list(other.ledger.entries.values())
-        if twice := [entry.name for entry in entries if self.ledger.holds(entry.digest)]:
+        twice = [
+            entry.name
+            for entry in entries
+            if self.ledger.holds(entry.digest) or self.ledger.of_file("", entry.place)
+        ]
+        if twice:
             logging.getLogger(__name__).warning(
-                "%s will count twice: more than one model learned it", twice[0]
+                "%s will count twice: more than one model learned it, or a version of it", twice[0]
             )
         with Team(threads) as team:
             self.counts.absorb(other.counts, team)

@@ -118,11 +118,13 @@ class WordModel(Learner, Threaded):
     def sources(self) -> list[Source]:
         """The files and calls that it has learned, oldest first."""
         with self._lock.reading():
-            return [entry.source for entry in self._corpus.ledger.entries.values()]
+            return [entry.source for entry in self._corpus.ledger.entries.values() if entry.counted]
 
     def describe(self) -> list[Fact]:
         """What `everlearn info` shows."""
         lengths = [(f"{n}-grams", f"{count:,}") for n, count in enumerate(self.ngrams, 1)]
+        entries = self._corpus.ledger.entries.values()
+        duplicates = [entry.name for entry in entries if not entry.counted]
         return [
             Fact("preset", self.preset),
             Fact("order", self.order),
@@ -132,6 +134,7 @@ class WordModel(Learner, Threaded):
             Fact("read_only", self.read_only, "yes" if self.read_only else "no"),
             Fact("ngrams", self.ngrams, f"{sum(self.ngrams):,}", lengths),
             Fact.of_sources(self.sources),
+            Fact("duplicates", duplicates or None, rows=[[name] for name in duplicates]),
         ]
 
     def learn(self, data: Text) -> None:
@@ -186,22 +189,25 @@ class WordModel(Learner, Threaded):
             blocks = documents.blocks(replace(bad, file=None, quiet=True))
             with self._lock.reading():
                 found, size = self._corpus.ledger.find(start.name, start.place, blocks)
-                known = {number: self._corpus.ledger.entries[number].size for number in found}
-            if resume_at:
-                extends = next((n for n, length in known.items() if length == resume_at), None)
-            elif not again:
-                extends = next(iter(known), None)
-            done = 0 if extends is None else known[extends]
-            if done == size:
-                if not resume_at:
-                    _log.warning(
-                        "Skipped %s: %s", start.name, "already learned" if size else "empty"
+            with self._lock.writing():
+                entries = self._corpus.ledger.entries
+                if resume_at or again:
+                    found = [number for number in found if entries[number].size == resume_at]
+                extends = next(iter(found), None)
+                done = 0 if extends is None else entries[extends].size
+                if extends is not None and done == size:
+                    self._corpus.note_duplicate(
+                        start._replace(size=size, digest=entries[extends].digest)
                     )
+                elif extends is not None and self._corpus.ledger.release(extends):
+                    extends, done = None, 0  # Its start is counted for a duplicate.
+            if not resume_at and (done or not size):
+                skipped = start.name if done == size else f"the first {done} bytes of {start.name}"
+                _log.warning("Skipped %s: %s", skipped, "already learned" if size else "empty")
+            if done == size:
                 if progress:
                     progress(source.size)
                 return
-            if done and not resume_at:
-                _log.warning("Skipped the first %d bytes of %s: already learned", done, start.name)
         blocks = documents.blocks(bad, progress)
         yield from self._corpus.learn(
             start, blocks, size, self.threads, self._lock.writing, extends
@@ -221,8 +227,9 @@ class WordModel(Learner, Threaded):
     ) -> None:
         """Take out the sources in files or folders: all of them, or none if one was not learned.
 
-        A source is known by its text, under any name. Of a file that has grown, the start that was
-        learned is taken out. `field` and `format` must be those that it was learned with.
+        A source is known by its text, under any name. Text that another file also brought stays
+        until that one goes too. Of a file that has grown, the start that was learned is taken out.
+        `field` and `format` must be those that it was learned with.
         """
         self.unlearn_documents(find_documents(paths, field, format))
 
@@ -245,6 +252,10 @@ class WordModel(Learner, Threaded):
             gone = [self._corpus.ledger.entries[number].source for number in offsets]
             texts = {number: _read_from(spool, offset) for number, offset in offsets.items()}
             uninterrupted(partial(self._corpus.unlearn, texts, self.threads))
+        holders = {source.digest: source.name for source in self.sources} if gone else {}
+        for each in gone:
+            if each.digest in holders:
+                _log.warning("The text of %s stays: it is also %s", each.name, holders[each.digest])
         self._warn_if_pruned()
         return gone
 
@@ -342,13 +353,18 @@ class WordModel(Learner, Threaded):
             return scorer.totals(scorer.tasks_of(texts))
 
     def _found(self, name: str, place: str, blocks: Iterable[bytes]) -> list[int]:
-        found, size = self._corpus.ledger.find(name, place, blocks)
+        """The entries to unlearn for a text: this file's own, or else all that have the text."""
+        ledger = self._corpus.ledger
+        found, size = ledger.find(name, place, blocks)
+        own = ledger.of_file(name, place)
         if size and not found:
-            raise EverlearnError(
-                f"cannot unlearn {name}: it is not a whole source of this model, exactly as it was "
-                "learned; nothing was changed"
+            reason = (
+                "its text has changed, or it was learned with another field or format"
+                if own
+                else "it is not a whole source of this model"
             )
-        return found
+            raise EverlearnError(f"cannot unlearn {name}: {reason}; nothing was changed")
+        return [number for number in found if number in own] or found
 
     @contextmanager
     def _changing(self, action: str) -> Iterator[None]:

@@ -14,13 +14,15 @@ from everlearn.core.sources import Fingerprint, Source
 
 
 class Entry(NamedTuple):
-    """One text that was counted once."""
+    """One file or call, and the text that it brought."""
 
     name: str
     size: int
     digest: str
     place: str
     """A digest of where its file is, to know the file again when it has grown. Empty if none."""
+    counted: bool = True
+    """False for a skipped duplicate. It keeps the text in if the original is unlearned."""
 
     @property
     def source(self) -> Source:
@@ -52,7 +54,7 @@ class Ledger:
         if lines := self._unparsed:
             try:
                 parsed = [Entry(*json.loads(line)) for line in lines.splitlines()]
-                if any(list(map(type, entry)) != [str, int, str, str] for entry in parsed):
+                if any(list(map(type, entry)) != [str, int, str, str, bool] for entry in parsed):
                     raise TypeError
             except (ValueError, TypeError, RecursionError) as error:
                 raise ModelFileError("the model's list of sources is damaged") from error
@@ -70,6 +72,16 @@ class Ledger:
         """Whether this text was learned, under any name."""
         return bool(self.entries) and digest in self._by_digest
 
+    def copies(self, number: int) -> set[int]:
+        """The other entries with the same text."""
+        return self._by_digest[self.entries[number].digest] - {number}
+
+    def of_file(self, name: str, place: str) -> set[int]:
+        """The entries that came from one file, by this path or another."""
+        if not (self.entries and place):
+            return set()
+        return self._by_file.get(place) or self._by_file.get(name, set())
+
     def add(self, entry: Entry) -> int:
         """Add an entry, and return its number."""
         number = max(self._next, len(self.entries))
@@ -86,12 +98,25 @@ class Ledger:
                 if not index[key]:
                     del index[key]
 
+    def release(self, number: int) -> bool:
+        """Remove an entry if the counts need no change for that, and say whether it went."""
+        if self.entries[number].counted:
+            copies = sorted(self.copies(number))
+            if not copies or any(self.entries[other].counted for other in copies):
+                return False
+            heir = self.entries[copies[0]]
+            self.remove(copies[0])
+            self.add(heir._replace(counted=True))
+        self.remove(number)
+        return True
+
     def trim(self, size: int) -> None:
         """Drop the oldest entries, down to `size` bytes."""
         for number in list(self.entries):
             if self.nbytes <= size:
                 break
-            self.remove(number)
+            for each in (*self.copies(number), number) if number in self.entries else ():
+                self.remove(each)
 
     def find(self, name: str, place: str, blocks: Iterable[bytes]) -> tuple[list[int], int]:
         """The numbers of the entries within a text, longest first, and the text's size.
@@ -100,8 +125,7 @@ class Ledger:
         from the same file, which has since grown.
         """
         entries, fingerprint, found = self.entries, Fingerprint(), set[int]()
-        same_file = self._by_file.get(name, set()) | self._by_file.get(place, set())
-        stops = sorted(same_file if place else (), key=lambda number: -entries[number].size)
+        stops = sorted(self.of_file(name, place), key=lambda number: -entries[number].size)
         for block in blocks:
             while stops and (wanted := entries[stops[-1]].size - fingerprint.size) <= len(block):
                 fingerprint.add(block[:wanted])
