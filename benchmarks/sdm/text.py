@@ -7,7 +7,7 @@ import numpy as np
 
 from everlearn.bench.sdm.patterns import embeddings, exact, noisy, text_sets
 from everlearn.core.errors import EverlearnError
-from everlearn.jobs.experiments.results import Finished, Row, Table, View
+from everlearn.jobs.experiments.results import Cell, Finished, Row, Table, View
 from everlearn.jobs.experiments.runner import Run
 from everlearn.sdm import SDM, Encoder, HammingIndex
 from everlearn.sdm.cosines import as_int8
@@ -69,7 +69,7 @@ def _memory_row(design: str, keys: Packed, unseen: Packed, rng: np.random.Genera
 
     patterns, known = ask(keys)
     right, strangers = known & exact(patterns, data), ask(unseen)[1]
-    row: Row = {"keys": len(keys), "design": design, "exact": right.mean()}
+    row: dict[str, Cell] = {"keys": len(keys), "design": design, "exact": right.mean()}
     row["unseen known"] = strangers.mean()
     row["right of recalled"] = right.sum() / max(known.sum() + strangers.sum(), 1)
     for noise in _NOISES:
