@@ -6,6 +6,7 @@ This is the only use of PyTorch's private operators, and why pyproject.toml boun
 import torch
 from torch import nn
 
+# The batch size that the layout is chosen for: about one short sentence's tokens.
 _USUAL_ROWS = 16
 
 
@@ -19,10 +20,12 @@ class PackedLinear(nn.Module):
         self._bias = None if bias is None else bias.detach()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Multiply rows of any batch shape by the packed weight."""
         return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
 
 
 def can_pack(weight: torch.Tensor) -> bool:
+    """Whether oneDNN has a packed kernel for this weight on this processor."""
     vectorised = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     suitable = weight.is_cpu and weight.dtype == torch.float32
     return suitable and vectorised and bool(torch.backends.mkldnn.is_available())

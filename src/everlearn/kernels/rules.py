@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from everlearn.kernels.jit import part
 from everlearn.kernels.simd import F32x4, Vector, load, minimum, square_root, store
 
-PROTECTION_GAIN = 0.02
+PROTECTION_GAIN = 0.02  # Chosen on the validation split of the fifteen domains.
 # Protection stops growing here, so that a weight can still move after any amount of data.
 MOST_PROTECTION = 1e4
 
