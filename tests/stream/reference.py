@@ -93,7 +93,7 @@ class Line:
         else:
             in_turn = [(chance + step) % 16 for step in range(16)]
             weak = [cell for cell in in_turn if self.counts[cell] == 1]
-            if len(weak) < lines.ON_PROBATION and chance >> 12 < lines.AGING_ODDS:
+            if len(weak) < lines.LEAST_SINGLETONS and chance >> 12 < lines.AGING_ODDS:
                 self.counts[chance >> 4 & 15] -= self.counts[chance >> 4 & 15] // 2
             if chance >> 8 & 15 < len(weak) * lines.ADMISSION_ODDS:
                 self.tags[weak[0]], self.symbols[weak[0]] = self.tag, symbol
@@ -138,9 +138,9 @@ class Reference:
         """For each byte, the regimes that predict it and the share of each, the likeliest last."""
         totals = self.arrays["router.totals"]
         scales = (1 / np.maximum(totals, 1)).astype(np.float32)
-        smallness = np.maximum(scales * np.float32(router.MATURE_BYTES), 1)
+        smallness = np.maximum(scales * np.float32(router.FULL_PRIOR_BYTES), 1)
         belief = (
-            rough_log2(smallness.astype(float)) * -router.HANDICAP * router.BELIEF_UNIT
+            rough_log2(smallness.astype(float)) * -router.SMALL_REGIME_PENALTY * router.BELIEF_UNIT
         ).astype(int)
         unseen = float(np.float32(router.UNSEEN))
         for at in range(len(text)):
@@ -215,8 +215,8 @@ class Reference:
         )
         weights[synapses] += readout.RATES[:3] * delta / np.sqrt(1 + protection[synapses])
 
-    def surprise(self, text, pupil=None):
-        """Bits for each byte. The weights of regime `pupil` are corrected after each tile."""
+    def surprise(self, text, training_regime=None):
+        """Bits for each byte. The weights of `training_regime` are corrected after each tile."""
         buffer, bits, corrections, slots = {}, [], [], 0
         for at, (byte, guesses) in enumerate(zip(text, self.routes(text), strict=True)):
             buffered = {
@@ -236,7 +236,10 @@ class Reference:
                         np.tensordot(self.arrays["readout.weights"][regime][synapses], inputs)
                     )
                     share *= odds[nibble] / odds.sum()
-                    if regime == pupil and odds[nibble] / odds.sum() <= readout.WELL_PREDICTED:
+                    if (
+                        regime == training_regime
+                        and odds[nibble] / odds.sum() <= readout.WELL_PREDICTED
+                    ):
                         corrections.append(
                             (synapses, inputs, np.eye(16)[nibble] - odds / odds.sum())
                         )
@@ -244,7 +247,7 @@ class Reference:
                 while corrections and (
                     slots % state.TILE == 0 or (at, regime) == (len(text) - 1, guesses[-1][0])
                 ):
-                    self.correct(pupil, *corrections.pop(0))
-            hedge = kernels.HEDGES[min(at, state.MAX_AGE)]
-            bits.append(-np.log2((1 - hedge) * blend + hedge / 256))
+                    self.correct(training_regime, *corrections.pop(0))
+            uniform_share = kernels.UNIFORM_SHARES[min(at, state.MAX_AGE)]
+            bits.append(-np.log2((1 - uniform_share) * blend + uniform_share / 256))
         return np.array(bits)

@@ -46,14 +46,20 @@ def test_scoring(model, passages, adapt, monkeypatch):
 def test_practice(model, passages, monkeypatch):
     monkeypatch.setattr(model, "adapt", True)
     model, reference, text = copy.copy(model), Reference(model), passages[0]
-    pupil = int(list(reference.routes(text))[-1][-1][0])
+    training_regime = int(list(reference.routes(text))[-1][-1][0])
     before = reference.arrays["readout.weights"].copy()
     with workspace() as work:
         whole, array = np.array([[0, 0, len(text)]]), np.frombuffer(text, np.uint8)
         kernels.predict_passages(
-            model._parts.network, work, array, whole, np.empty(1), kernels.NO_PROBABILITIES, pupil
+            model._parts.network,
+            work,
+            array,
+            whole,
+            np.empty(1),
+            kernels.NO_PROBABILITIES,
+            training_regime,
         )
-    reference.surprise(text, pupil)
+    reference.surprise(text, training_regime)
     assert np.abs(reference.arrays["readout.weights"] - before).max() > 1e-3
     for name in ("readout.weights", "readout.protection"):
         np.testing.assert_allclose(
@@ -94,7 +100,7 @@ def test_cells_are_summed_into_their_bins(bins_below, counts_below):
 def poured(bits, *sources):
     target = aligned_zeros((1 << bits, lines.LINE_BYTES), np.uint8)
     for source in sources:
-        lines.pour(source, len(source).bit_length() - 1, target, bits)
+        lines.rehash(source, len(source).bit_length() - 1, target, bits)
     return target
 
 

@@ -31,13 +31,19 @@ _log = logging.getLogger(__name__)
 
 
 class TextLearner(Protocol):
-    def learn(self, data: bytes) -> None: ...
+    """All that a model needs in order to be benchmarked."""
 
-    def score_many(self, items: Iterable[bytes]) -> NDArray[np.float64]: ...
+    def learn(self, data: bytes) -> None:
+        """Learn one domain, or a piece of one."""
+
+    def score_many(self, items: Iterable[bytes]) -> NDArray[np.float64]:
+        """The bits per byte of each item. It must not change the model."""
 
 
 @dataclass(frozen=True)
 class Domain:
+    """One source of text, split for training and testing."""
+
     name: str
     training: bytes
     passages: list[bytes]
@@ -61,6 +67,8 @@ class Domain:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of learning every domain in turn."""
+
     matrix: NDArray[np.float64]
     """[i, j] is the bits per byte on domain i after learning domain j."""
     learning_seconds: float
@@ -87,6 +95,7 @@ def load(folder: PathLike, validation: bool = False) -> list[Domain]:
 
 
 def timed(action: Callable[[], object]) -> float:
+    """How many seconds a call takes."""
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
@@ -191,6 +200,7 @@ def forgetting_map(title: str, names: list[str], matrix: ArrayLike) -> HeatMap:
 
 
 def summarise(finished: list[Finished]) -> Iterator[View]:
+    """Tables of each domain and of the means, and the map of forgetting if it was measured."""
     result = finished[0].value
     yield Table("Domains", result["domains"])
     yield Table("In all", [averaged([result])])

@@ -23,6 +23,8 @@ _VALIDATION_SHARE = 5
 
 @dataclass(frozen=True)
 class Examples:
+    """Texts or vectors, each with one label."""
+
     inputs: NDArray[Any]
     labels: NDArray[Any]
 
@@ -30,14 +32,18 @@ class Examples:
         return Examples(self.inputs[chosen], self.labels[chosen])
 
     def shuffled(self, seed: int) -> "Examples":
+        """The same examples in an order that the seed fixes."""
         return self[np.random.default_rng(seed).permutation(len(self.labels))]
 
     def of(self, labels: NDArray[Any]) -> "Examples":
+        """The examples that have one of these labels."""
         return self[np.isin(self.labels, labels)]
 
 
 @dataclass(frozen=True)
 class DataSet:
+    """Examples to learn, and others to be tested on."""
+
     train: Examples
     test: Examples
     strangers: NDArray[Any] | None = None
@@ -55,6 +61,7 @@ def find(folder: Path) -> dict[str, Path]:
 
 
 def holds_texts(path: Path) -> bool:
+    """Whether a data set that `find` named has texts, and not vectors."""
     return path.suffix != ".npz"
 
 

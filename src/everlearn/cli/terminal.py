@@ -19,6 +19,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 
 def print_json(record: dict[str, Any]) -> None:
+    """Print one line of strict JSON, which has no NaN."""
     click.echo(json.dumps(record, allow_nan=False))
 
 

@@ -50,35 +50,42 @@ class Model(Protocol):
 
     kind: ClassVar[str]
 
-    def describe(self) -> list[Fact]: ...
+    def describe(self) -> list[Fact]:
+        """Its settings and what it has learned."""
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None: ...
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write it to one file, in one step."""
 
     @classmethod
-    def load(cls, path: PathLike) -> Self: ...
+    def load(cls, path: PathLike) -> Self:
+        """Open a file that `save` wrote."""
 
 
 @runtime_checkable
 class ScoresText(Protocol):
     """Gives each text a number, which is low for familiar text."""
 
-    def score_many(self, items: Iterable[Text], /) -> Scores: ...
+    def score_many(self, items: Iterable[Text], /) -> Scores:
+        """One score for each item, whatever items are beside it."""
 
 
 @runtime_checkable
 class ScoresBytes(ScoresText, Protocol):
     """Gives each byte a cost, so that its scores are bits per byte, for text of any length."""
 
-    def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]: ...
+    def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
+        """Bits per byte and length of one text that arrives in pieces."""
 
-    def surprise(self, data: Text) -> Scores: ...
+    def surprise(self, data: Text) -> Scores:
+        """The bits of each byte."""
 
 
 @runtime_checkable
 class Compares(Protocol):
     """Says how much more typical a text is of itself than of a general model of its own kind."""
 
-    def difference(self, items: Iterable[Text], general: Self) -> Scores: ...
+    def difference(self, items: Iterable[Text], general: Self) -> Scores:
+        """Each item's bits here less those under `general`, as a share of the latter."""
 
 
 @runtime_checkable
@@ -92,7 +99,8 @@ class Completes(Protocol):
         *,
         temperature: float = ...,
         seed: int | None = ...,
-    ) -> AnyStr: ...
+    ) -> AnyStr:
+        """The text that follows `prefix`, without the prefix."""
 
 
 @runtime_checkable
@@ -121,7 +129,8 @@ class CountsNgrams(Protocol):
     """Counts runs of up to `order` words."""
 
     @property
-    def order(self) -> int: ...
+    def order(self) -> int:
+        """The most words in an n-gram."""
 
 
 @runtime_checkable
@@ -129,7 +138,8 @@ class TextModel(Model, ScoresText, Protocol):
     """What one of `everlearn learn`'s presets makes."""
 
     @property
-    def preset(self) -> str: ...
+    def preset(self) -> str:
+        """The name that `learn --preset` knows it by."""
 
 
 @runtime_checkable
@@ -137,14 +147,16 @@ class Merges(Protocol):
     """Combines models that were learned apart into a new one."""
 
     @classmethod
-    def merge(cls, models: Iterable[Self], /) -> Self: ...
+    def merge(cls, models: Iterable[Self], /) -> Self:
+        """A model that knows what all of `models` know. They are left unchanged."""
 
 
 @runtime_checkable
 class Absorbs(Protocol):
     """Merges another model into itself, which spares a copy."""
 
-    def absorb(self, other: Self) -> None: ...
+    def absorb(self, other: Self) -> None:
+        """Add what `other` knows, and leave it unchanged."""
 
 
 @runtime_checkable
@@ -153,7 +165,8 @@ class LearnsLines(TextModel, Protocol):
 
     lines_learned: int
 
-    def learn(self, lines: Iterable[Text]) -> None: ...
+    def learn(self, lines: Iterable[Text]) -> None:
+        """Learn lines, in order."""
 
 
 @runtime_checkable
@@ -161,29 +174,36 @@ class LearnsDomains(TextModel, Protocol):
     """Trains on each whole text for a number of steps, on a device."""
 
     @property
-    def steps(self) -> int: ...
+    def steps(self) -> int:
+        """How many steps it has trained for."""
 
     @property
-    def domains(self) -> list[int]: ...
+    def domains(self) -> list[int]:
+        """The length of each text that it has learned."""
 
-    def to(self, device: str) -> Self: ...
+    def to(self, device: str) -> Self:
+        """Move it to a PyTorch device."""
 
     def learn(
         self, data: Text, *, steps: int | None = ..., progress: Progress | None = ...
-    ) -> None: ...
+    ) -> None:
+        """Train on one text as a new domain."""
 
 
 @runtime_checkable
 class LearnsExamples(Protocol):
     """Learns and unlearns labelled examples, which only `everlearn classify` reads."""
 
-    def partial_fit(self, inputs: object, labels: object, /) -> Self: ...
+    def partial_fit(self, inputs: object, labels: object, /) -> Self:
+        """Learn more examples, whose labels may be new."""
 
-    def unlearn(self, inputs: object, labels: object, /) -> Self: ...
+    def unlearn(self, inputs: object, labels: object, /) -> Self:
+        """Take out examples that it has learned."""
 
 
 @runtime_checkable
 class Compacts(Protocol):
     """Makes a small read-only copy of itself."""
 
-    def compact(self) -> Model: ...
+    def compact(self) -> Model:
+        """A copy that scores much the same and cannot learn."""

@@ -58,10 +58,10 @@ def locate(network: Network, work: Workspace, slots: int, with_buffer: bool) -> 
     """Find the line or row of every context for every slot of the block."""
     regimes = work.regimes
     # Addresses are found by vector as if every slot had the last one's regime, and then put right.
-    usual, strays = regimes[slots - 1], 0
+    usual, exceptions = regimes[slots - 1], 0
     for slot in range(slots):
-        work.queue[u64(strays)] = slot
-        strays += regimes[slot] != usual
+        work.queue[u64(exceptions)] = slot
+        exceptions += regimes[slot] != usual
     buffer = i64(work.buffer.ctypes.data)
     for index in range(len(network.contexts)):
         context = network.contexts[index]
@@ -77,7 +77,7 @@ def locate(network: Network, work: Workspace, slots: int, with_buffer: bool) -> 
             owner, size = usual * context.private, lines.LINE_BYTES
             for half in range(1 + (context.store == Store.WIDE)):
                 _place(work, index, half, slots, starts[owner], shifts[owner], size)
-                for turn in range(strays * context.private):
+                for turn in range(exceptions * context.private):
                     slot = work.queue[turn]
                     regime = regimes[slot]
                     _place_one(work, index, half, slot, starts[regime], shifts[regime], size)

@@ -22,7 +22,13 @@ class Cursor:
         self._age = len(window)
         passage = np.array([[0, 0, len(window)]])
         kernels.predict_passages(
-            network, work, window, passage, np.empty(1), kernels.NO_PROBABILITIES, kernels.NOBODY
+            network,
+            work,
+            window,
+            passage,
+            np.empty(1),
+            kernels.NO_PROBABILITIES,
+            kernels.NO_TRAINING,
         )
 
     def probabilities(self) -> NDArray[np.float64]:
@@ -36,13 +42,14 @@ class Cursor:
         return probabilities / probabilities.sum()
 
     def advance(self, byte: int) -> None:
+        """Move past one byte, whether or not it was the likeliest."""
         text = np.frombuffer(bytes([byte]), np.uint8)
-        kernels.predict_next(self._network, self._work, text, self._age, kernels.NOBODY)
+        kernels.predict_next(self._network, self._work, text, self._age, kernels.NO_TRAINING)
         self._age += 1
 
 
 def generate(
-    cursor: Cursor, prefix: bytes, max_bytes: int, temperature: float, chance: np.random.Generator
+    cursor: Cursor, prefix: bytes, max_bytes: int, temperature: float, rng: np.random.Generator
 ) -> bytes:
     """Continue a prefix with whole UTF-8 characters, finishing first any that it leaves open."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
@@ -51,7 +58,7 @@ def generate(
     while (allowed := _bytes_to_finish(decoder.getstate()[0]) <= max_bytes - len(generated)).any():
         scores = np.log(cursor.probabilities())
         if temperature:  # The largest score with Gumbel noise added is an exact sample.
-            scores += temperature * chance.gumbel(size=256)
+            scores += temperature * rng.gumbel(size=256)
         byte = int(np.argmax(np.where(allowed, scores, -np.inf)))
         generated.append(byte)
         decoder.decode(generated[-1:])

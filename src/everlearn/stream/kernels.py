@@ -19,18 +19,18 @@ from everlearn.stream.state import (
     Workspace,
 )
 
-NOBODY = -1
-"""The pupil when no regime is to learn."""
+NO_TRAINING = -1
+"""The `training_regime` that leaves every readout as it is."""
 NO_PROBABILITIES = np.zeros(0, np.float32)
 
 # The share of probability spread evenly over all bytes, by age. It is large while the router has
 # seen too little to choose, and it bounds what any one byte can cost.
-HEDGES = np.maximum(1e-4, 0.15 / np.arange(1, MAX_AGE + 2) ** 3).astype(np.float32)
+UNIFORM_SHARES = np.maximum(1e-4, 0.15 / np.arange(1, MAX_AGE + 2) ** 3).astype(np.float32)
 
 
 @kernel
-def _predict_slots(network: Network, work: Workspace, slots: int, pupil: int) -> None:
-    """Give each byte of a routed block its probability. Regime `pupil` learns from errors."""
+def _predict_slots(network: Network, work: Workspace, slots: int, training_regime: int) -> None:
+    """Give each byte of a routed block its probability, and train one regime on its errors."""
     follow(work, work.history, slots)
     locate(network, work, slots, True)
     memory.warm(network, work, slots)
@@ -46,18 +46,20 @@ def _predict_slots(network: Network, work: Workspace, slots: int, pupil: int) ->
             slot = u64(first + step)
             symbol, is_rival = i64(work.symbols[slot]), work.roles[slot] == RIVAL
             blend += work.trust[slot] * readout.probability(work, step, symbol)
-            hedge = HEDGES[work.ages[slot]]
-            work.probabilities[position] = blend + hedge * (f32(1 / 256) - blend)
+            uniform_share = UNIFORM_SHARES[work.ages[slot]]
+            work.probabilities[position] = blend + uniform_share * (f32(1 / 256) - blend)
             position += u64(not is_rival)
             blend *= f32(is_rival)
-            if work.regimes[slot] == pupil:
-                readout.correct(network, work, step, pupil, symbol)
+            if work.regimes[slot] == training_regime:
+                readout.correct(network, work, step, training_regime, symbol)
 
 
 @kernel
-def predict_next(network: Network, work: Workspace, text: Text, age: int, pupil: int) -> None:
+def predict_next(
+    network: Network, work: Workspace, text: Text, age: int, training_regime: int
+) -> None:
     """Continue a passage that is `age` bytes old by up to a block of text."""
-    _predict_slots(network, work, router.route(network, work, text, age), pupil)
+    _predict_slots(network, work, router.route(network, work, text, age), training_regime)
 
 
 @kernel
@@ -68,7 +70,7 @@ def predict_passages(
     passages: NDArray[np.int64],
     totals: NDArray[np.float64],
     each: NDArray[np.float32],
-    pupil: int,
+    training_regime: int,
 ) -> None:
     """Predict passages, each from a blank state. A row of `passages` is lead-in, start and stop.
 
@@ -81,7 +83,7 @@ def predict_passages(
         bits, product = 0.0, 1.0
         for first in range(lead_in, stop, BLOCK):
             last = min(first + BLOCK, stop)
-            predict_next(network, work, text[first:last], first - lead_in, pupil)
+            predict_next(network, work, text[first:last], first - lead_in, training_regime)
             for at in range(max(start, first), last):
                 probability = work.probabilities[u64(at - first)]
                 if len(each):
@@ -110,7 +112,7 @@ def predict_every_byte(network: Network, work: Workspace, any_byte: Text, age: i
         router.fill(
             work, u64(slot), slot // guesses, work.regimes[guess], work.trust[guess], role, age
         )
-    _predict_slots(network, work, 256 * guesses, NOBODY)
+    _predict_slots(network, work, 256 * guesses, NO_TRAINING)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""One pass over a source: cut it into runs of one kind, practise on a sample, and write it all."""
+"""One pass over a source: cut it into runs of one kind, train on a sample, and count it all."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,12 +15,15 @@ _LONGEST_RUN = 96 << 10
 """Short of the lookahead, so that a change of source near a run's end has text after it."""
 _HINTED_RUN = 32 << 10
 """A call's hint of a new source goes to its first run of this length, past any front matter."""
-_LENIENCY_IN_LONG_CALL, _LENIENCY_IN_SHORT_CALL = 0.55, 0.8
+# A new call is probably a new source, so its first run starts a regime at this share of the usual
+# distance. These and the shares below were tuned on `everlearn bench domains --validation`.
+_TOLERANCE_IN_LONG_CALL, _TOLERANCE_IN_SHORT_CALL = 0.55, 0.8
 
 _PIECE, _PASSAGE = 4096, 256
 _LONG_PASSAGE_EVERY = 16
-"""One piece in this many is practised whole, or the readout would never meet a full buffer."""
-_YOUTH, _LEAST_PRACTICE = 300000, 1 / 8
+"""One piece in this many is trained on whole, or the readout would never meet a full buffer."""
+_FULLY_TRAINED_BYTES, _LEAST_TRAINED_SHARE = 300_000, 1 / 8
+"""A regime's readout trains on all of its first bytes, then on a share that falls to the least."""
 
 
 def learn(parts: Parts, blocks: Iterable[bytes], continuing: bool = False) -> Iterator[int]:
@@ -33,8 +36,8 @@ def learn(parts: Parts, blocks: Iterable[bytes], continuing: bool = False) -> It
         for regime, run in _runs(parts, blocks, 1.0 if continuing else None):
             for start in range(0, len(run), _PIECE):
                 piece = run[start : start + _PIECE]
-                # Practice comes first: the readout must be judged on text not yet in memory.
-                _practise(parts, work, piece, regime)
+                # Training comes first: the readout must see text that is not yet counted.
+                _train_readout(parts, work, piece, regime)
                 _write(parts, work, piece, regime)
             yield len(run)
 
@@ -54,24 +57,24 @@ def _runs(parts: Parts, blocks: Iterable[bytes], hint: float | None) -> Iterator
             np.frombuffer(bytes(waiting[:_LOOKAHEAD]), np.uint8),
             len(waiting) <= _LOOKAHEAD,
         )
-        hint = hint or (_LENIENCY_IN_SHORT_CALL if ends_here else _LENIENCY_IN_LONG_CALL)
+        hint = hint or (_TOLERANCE_IN_SHORT_CALL if ends_here else _TOLERANCE_IN_LONG_CALL)
         if len(text) < SHORTEST_JUDGED:
-            regime = parts.regime_at_a_glance(text)
+            regime = parts.regime_for_short(text)
         else:
             sample = first_sample(text, _LOOKAHEAD if ends_here else _LONGEST_RUN)
-            leniency, hint = (hint, 1.0) if sample.length >= _HINTED_RUN else (1.0, hint)
-            regime, text = parts.regime_for(sample, leniency), text[: sample.length]
+            tolerance_scale, hint = (hint, 1.0) if sample.length >= _HINTED_RUN else (1.0, hint)
+            regime, text = parts.regime_for(sample, tolerance_scale), text[: sample.length]
         del waiting[: len(text)]
         yield regime, text
 
 
-def _practise(parts: Parts, work: Workspace, piece: Text, regime: int) -> None:
+def _train_readout(parts: Parts, work: Workspace, piece: Text, regime: int) -> None:
     """Train the readout on passages from the piece: on all at first, and later on a small share.
 
     The readout has few weights, so a sample teaches it nearly as much as the whole would.
     """
     credits, age = parts.regimes.credits, int(parts.regimes.sizes[regime])
-    share = min(1, max(_LEAST_PRACTICE, _YOUTH / (1 + age)))
+    share = min(1, max(_LEAST_TRAINED_SHARE, _FULLY_TRAINED_BYTES / (1 + age)))
     credit = credits[regime] = int(credits[regime]) + round(share * len(piece))
     if credit <= 0:
         return

@@ -42,12 +42,15 @@ SYMBOLS, COUNTS = 32, 48
 MAX_COUNT = 255
 HIGH_NIBBLE = 0xF0
 
-ON_PROBATION = 8
-"""With fewer one-offs than this, a full line ages a cell now and then, or it would never change."""
-AGING_ODDS, ADMISSION_ODDS = 2, 6  # in 16
+LEAST_SINGLETONS = 8
+"""A singleton is a cell with a count of 1, which alone may be evicted. With fewer than this, a full
+line halves a count now and then, or it would never change."""
+# In sixteenths. Set by trial; `python -m benchmarks endurance` shows their effect at the cap.
+AGING_ODDS, ADMISSION_ODDS = 2, 6
 
-# Counts above 16 rise by chance, ever more rarely, so one byte spans about 7,000 sightings. With
-# exact counts, a frequent context would be halved so often that it knew only the latest source.
+# Counts above 16 rise at random, ever more rarely (Morris), so one byte spans about 7,000
+# sightings. With exact counts, a frequent context would be halved so often that it knew only the
+# latest source.
 _SIGHTINGS_PER_STEP = (1 + np.maximum(np.arange(MAX_COUNT + 1) - 16, 0) / 64) ** 3
 STEP_ODDS = (0xFFFF / _SIGHTINGS_PER_STEP).astype(np.int32)
 _SIGHTINGS = _SIGHTINGS_PER_STEP.cumsum() - _SIGHTINGS_PER_STEP
@@ -111,10 +114,10 @@ def halved(counts: Vector) -> Vector:
 
 
 @part
-def _weakest(counts: Vector, chance: int) -> int:
-    """The cell with the lowest count. Ties go to the first at or after a cell picked by chance."""
+def _lowest_count(counts: Vector, random_bits: int) -> int:
+    """The cell with the lowest count. Ties go to the first at or after a random cell."""
     weakest = bitmask(counts == smallest(counts))
-    first = chance & (CELLS - 1)
+    first = random_bits & (CELLS - 1)
     return (first + lowest_bit((weakest | weakest << CELLS) >> first)) & (CELLS - 1)
 
 
@@ -126,8 +129,8 @@ def _put(line: int, cell: int, tag: int, symbol: int, count: int) -> None:
 
 
 @part
-def write(line: int, tag: int, symbol: int, chance: int) -> tuple[bool, bool]:
-    """Count a symbol, given 16 bits of chance.
+def write(line: int, tag: int, symbol: int, random_bits: int) -> tuple[bool, bool]:
+    """Count a symbol, given 16 random bits.
 
     Return whether the context has had other successors, and whether this one is new to it.
     """
@@ -138,29 +141,31 @@ def write(line: int, tag: int, symbol: int, chance: int) -> tuple[bool, bool]:
     if match | empty:
         cell = lowest_bit(match | empty << CELLS) & (CELLS - 1)
         count = i64(load(np.uint8, line, COUNTS + cell))
-        step = i64(chance <= STEP_ODDS[u64(count)])
+        step = i64(random_bits <= STEP_ODDS[u64(count)])
         if count + step > MAX_COUNT:
             store(line, COUNTS, where(owned, halved(counts), counts))
             count -= count >> 1
         _put(line, cell, tag, symbol, count + step)
     else:
-        _compete(line, counts, tag, symbol, chance)
+        _evict_or_drop(line, counts, tag, symbol, random_bits)
     return known != match, match == 0
 
 
 @part
-def _compete(line: int, counts: Vector, tag: int, symbol: int, chance: int) -> None:
-    """In a full line a newcomer can only displace a one-off, and more easily the more there are."""
-    one_offs = bit_count(bitmask(counts == 1))
-    if one_offs < ON_PROBATION and chance >> 12 < AGING_ODDS:
-        aging = lane_numbers(U8x16) == (chance >> 4) & (CELLS - 1)
+def _evict_or_drop(line: int, counts: Vector, tag: int, symbol: int, random_bits: int) -> None:
+    """Handle a full line. A cell seen once may be evicted; one seen more often may not."""
+    singletons = bit_count(bitmask(counts == 1))
+    if singletons < LEAST_SINGLETONS and random_bits >> 12 < AGING_ODDS:
+        aging = lane_numbers(U8x16) == (random_bits >> 4) & (CELLS - 1)
         store(line, COUNTS, where(aging, halved(counts), counts))
-    if (chance >> 8) & 15 < one_offs * ADMISSION_ODDS:
-        _put(line, _weakest(counts, chance), tag, symbol, 1)
+    if (random_bits >> 8) & 15 < singletons * ADMISSION_ODDS:
+        _put(line, _lowest_count(counts, random_bits), tag, symbol, 1)
 
 
 @kernel
-def pour(source: NDArray[np.uint8], bits: int, target: NDArray[np.uint8], target_bits: int) -> None:
+def rehash(
+    source: NDArray[np.uint8], bits: int, target: NDArray[np.uint8], target_bits: int
+) -> None:
     """Add a table of 2 ** bits lines to one of any size. Where cells compete, counts decide."""
     for number in range(len(source)):
         origin = i64(source.ctypes.data) + number * LINE_BYTES
@@ -178,15 +183,15 @@ def pour(source: NDArray[np.uint8], bits: int, target: NDArray[np.uint8], target
                 load(np.uint8, origin, SYMBOLS + cell),
                 load(np.uint8, origin, COUNTS + cell),
             )
-            _deposit(line, tag, symbol, count, number)
+            _add_cell(line, tag, symbol, count, number)
 
 
 @part
-def _deposit(line: int, tag: int, symbol: int, count: int, chance: int) -> None:
+def _add_cell(line: int, tag: int, symbol: int, count: int, random_bits: int) -> None:
     tags, symbols = load(U16x16, line, 0), load(U8x16, line, SYMBOLS)
     counts = load(U8x16, line, COUNTS)
     same = bitmask((tags == tag) & (symbols == symbol))
-    cell = lowest_bit(same) if same else _weakest(counts, chance)
+    cell = lowest_bit(same) if same else _lowest_count(counts, random_bits)
     present = load(np.uint8, line, COUNTS + cell)
     if same or present < count:
         # Whole vectors are stored, since the next cell's loads would wait for narrower stores.

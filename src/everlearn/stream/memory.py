@@ -176,10 +176,10 @@ def _write_lines(work: Workspace, index: int, half: int, mask: int, queued: int,
             prefetch(places[u64(queue[u64(turn + AHEAD)])], 0)
         if turn >= 0:
             slot = u64(queue[u64(turn)])
-            # Chance comes from the position in the stream, so a resumed model draws the same.
-            chance = i64(scramble(scramble(u64(clock) + slot)) >> u64(48))
+            # Seeded by the position in the stream, so that a resumed model draws the same bits.
+            random_bits = i64(scramble(scramble(u64(clock) + slot)) >> u64(48))
             tag, symbol = work.tags[index, half, slot], work.symbols[slot] & mask
-            contested, is_new = lines.write(places[slot], tag, symbol, chance)
+            contested, is_new = lines.write(places[slot], tag, symbol, random_bits)
             work.contested[index, slot] |= contested
             added += is_new
     return added

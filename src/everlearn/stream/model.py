@@ -18,7 +18,7 @@ from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 from everlearn.core.reading import Progress, as_bytes, as_texts
 from everlearn.core.sources import Fingerprint, Ledger, Source
-from everlearn.core.threads import thread_count
+from everlearn.core.threads import Threaded
 from everlearn.io.documents import Documents, find_documents
 from everlearn.io.finding import Paths
 from everlearn.io.records import BadRecords
@@ -39,7 +39,7 @@ _log = logging.getLogger(__name__)
 Text = str | bytes
 
 
-class StreamModel(Learner):
+class StreamModel(Learner, Threaded):
     """A byte-level language model that learns source after source, in one pass.
 
     It sorts text into regimes by itself, and keeps counts and readout weights for each, so a new
@@ -80,6 +80,7 @@ class StreamModel(Learner):
 
     @property
     def preset(self) -> str:
+        """The design that it was made with, which cannot change."""
         return self._preset
 
     @property
@@ -92,15 +93,6 @@ class StreamModel(Learner):
         self._max_size = whole_number("max_size", size, self._max_size)
         self._ledger.max_bytes = self._max_size // _BOOKKEEPING_SHARE
         self._parts.max_bytes = self._max_size - 2 * self._ledger.max_bytes
-
-    @property
-    def threads(self) -> int:
-        """How many threads score a large input. It changes no result, and is not saved."""
-        return self._threads
-
-    @threads.setter
-    def threads(self, count: int | None) -> None:
-        self._threads = thread_count(count)
 
     @property
     def adapt(self) -> bool:
@@ -124,6 +116,7 @@ class StreamModel(Learner):
 
     @property
     def bytes_learned(self) -> int:
+        """The size of all the text that it has learned."""
         return self._parts.clock
 
     @property
@@ -140,7 +133,8 @@ class StreamModel(Learner):
         """Learn text. A long call hints at a new source, but none is needed to find one."""
         text = as_bytes(data)
         with self._lock.writing():
-            sum(learning.learn(self._parts, [text]))
+            for _ in learning.learn(self._parts, [text]):
+                pass
 
     def learn_files(
         self,
@@ -162,7 +156,8 @@ class StreamModel(Learner):
             progress: called with each further number of stored bytes that has been dealt with.
         """
         for documents in find_documents(paths, field, format):
-            sum(self.learn_in_steps(documents, again=again, progress=progress))
+            for _ in self.learn_in_steps(documents, again=again, progress=progress):
+                pass
 
     def learn_in_steps(
         self,
@@ -280,10 +275,10 @@ class StreamModel(Learner):
         start, max_bytes = as_bytes(prefix), whole_number("max_bytes", max_bytes, 0)
         if not isinstance(temperature, Real) or not 0 <= temperature < math.inf:
             raise EverlearnError(f"temperature must be a number of at least 0, not {temperature!r}")
-        chance = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+        rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
         with self._lock.reading(), workspace() as work:
             cursor = Cursor(self._parts.network, work, start)
-            generated = generate(cursor, start, max_bytes, temperature, chance)
+            generated = generate(cursor, start, max_bytes, temperature, rng)
         return generated.decode(errors="replace") if isinstance(prefix, str) else generated
 
     @classmethod
@@ -353,7 +348,8 @@ class StreamModel(Learner):
         blocks = documents.blocks(replace(bad, file=None, quiet=True))
         with self._lock.reading():
             known, size = self._ledger.already_learned(name, blocks)
-        known *= not again
+        if again:
+            known = 0
         if known == size:
             _log.warning("Skipped %s: %s", name, "already learned" if size else "empty")
             return None

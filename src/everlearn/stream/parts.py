@@ -11,7 +11,7 @@ from everlearn.kernels.arrays import aligned
 from everlearn.stream import regimes, router
 from everlearn.stream.contexts import Preset, as_records
 from everlearn.stream.readout import Readout
-from everlearn.stream.regimes import CONVINCING_BYTES, Regimes
+from everlearn.stream.regimes import RELIABLE_SAMPLE_BYTES, Regimes
 from everlearn.stream.router import Router
 from everlearn.stream.signatures import Sample, distance
 from everlearn.stream.state import HISTORY_FIELDS, MAX_REGIMES, Network, Text
@@ -46,20 +46,21 @@ class Parts:
 
     @property
     def nbytes(self) -> int:
+        """What counts towards `max_bytes`."""
         return self.tables.nbytes + self.regimes.count * self._bytes_beside_tables
 
-    def regime_for(self, sample: Sample, leniency: float = 1.0) -> int:
+    def regime_for(self, sample: Sample, tolerance_scale: float = 1.0) -> int:
         """Give text to the regime that it resembles, or to a new one if it resembles none."""
-        regime = self._match_or_found(sample, leniency)
-        if sample.length >= CONVINCING_BYTES or not self.regimes.signatures[regime].any():
-            self.regimes.describe(regime, sample)
+        regime = self._match_or_create(sample, tolerance_scale)
+        if sample.length >= RELIABLE_SAMPLE_BYTES or not self.regimes.signatures[regime].any():
+            self.regimes.add_sample(regime, sample)
         else:
             self._pool(regime, sample)
         return regime
 
-    def regime_at_a_glance(self, text: Text) -> int:
+    def regime_for_short(self, text: Text) -> int:
         """Give a text that is too short to judge to the regime that suits it best."""
-        regime, sample = self.regimes.glance(text)
+        regime, sample = self.regimes.likeliest_regime(text)
         self._pool(regime, sample)
         return regime
 
@@ -78,7 +79,7 @@ class Parts:
         self.tables.absorb(0, other.tables, 0, threads, shared=True)
         sizes = other.regimes.sizes
         for theirs in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
-            regime = self._match_or_found(other.regimes.sample(theirs))
+            regime = self._match_or_create(other.regimes.sample(theirs))
             self._absorb_regime(regime, other, theirs, threads)
             self.tables.fit(*self._space())
 
@@ -90,6 +91,7 @@ class Parts:
         return self.network._replace(router_scales=scales)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
+        """What a model file stores of it, by name."""
         count = self.regimes.count
         return (
             self.tables.arrays(count)
@@ -100,6 +102,7 @@ class Parts:
         )
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Take its state from a model file. Raises ValueError if that makes no sense."""
         self.regimes.restore(snapshot)
         for part in (self.tables, self.router, self.readout):
             part.restore(snapshot, self.regimes.count)
@@ -123,16 +126,18 @@ class Parts:
         return self.max_bytes - count * self._bytes_beside_tables, claims
 
     def _pool(self, regime: int, sample: Sample) -> None:
-        """Short texts of a new kind found a regime together, for those that come after them."""
+        """Short texts of a new kind start a regime together, for those that come after them."""
         if together := self.regimes.pool(regime, sample):
             self.regime_for(together)
 
-    def _match_or_found(self, sample: Sample, leniency: float = 1.0) -> int:
-        nearest, is_new = self.regimes.judge(sample, leniency)
-        return self._found(nearest, sample) if is_new and self._max_regimes > 1 else nearest
+    def _match_or_create(self, sample: Sample, tolerance_scale: float = 1.0) -> int:
+        nearest, is_new = self.regimes.judge(sample, tolerance_scale)
+        return self._new_regime(nearest, sample) if is_new and self._max_regimes > 1 else nearest
 
-    def _found(self, like: int, sample: Sample) -> int:
-        kinship = max(0, 1 - distance(self.regimes.signatures[like], sample.signature) / _UNRELATED)
+    def _new_regime(self, like: int, sample: Sample) -> int:
+        similarity = max(
+            0, 1 - distance(self.regimes.signatures[like], sample.signature) / _UNRELATED
+        )
         if self.regimes.count < self._max_regimes:
             regime = self.regimes.count
             self.router.make_room(regime + 1)
@@ -144,7 +149,7 @@ class Parts:
             self.router.clear(regime)
             self.regimes.clear(regime)
         self.tables.clear(regime)
-        self.readout.inherit(regime, like, kinship)
+        self.readout.inherit(regime, like, similarity)
         self.regimes.last_used[regime] = self.clock
         # Counted last, so that an interrupt never leaves a regime without its tables.
         self.regimes.count = max(self.regimes.count, regime + 1)

@@ -5,6 +5,8 @@ A context gives three inputs for each nibble: how far it moved the estimate, the
 and whether it has seen the nibble at all. The logits are a weighted sum of those inputs. Which
 weights apply depends on the regime, on how much the context has seen, and on how many contexts
 came up empty.
+
+The constants were tuned for bits per byte on `everlearn bench domains --validation`.
 """
 
 from typing import Any
@@ -52,11 +54,13 @@ FLOOR = 1e-3
 OPENING = 2
 """A passage's first bytes get a gate of their own, since their contexts are mostly blank."""
 RATES = np.array([0.005, 0.01, 0.04, 0], np.float32)
+"""The learning rate of each input."""
 WELL_PREDICTED = 0.99
 """Above this probability, the error is too small to be worth a weight update."""
 
 _INITIAL = np.array([0.4, 0.1, 0.3, 0], np.float32)
 _INHERITED_PROTECTION = 100.0
+"""The most protection that a new regime's weight starts with, so that it can still adapt."""
 _LARGEST_LOGIT = 60 * OCTAVE
 
 
@@ -183,14 +187,16 @@ def normalise(work: Workspace) -> None:
 
 
 @part
-def _chance(work: Workspace, row: int, nibble: int) -> float:
+def _nibble_probability(work: Workspace, row: int, nibble: int) -> float:
     return work.odds[u64(row), u64(nibble)] * work.scales[u64(row)]
 
 
 @part
 def probability(work: Workspace, step: int, symbol: int) -> float:
     """The probability of the symbol in one slot of the tile."""
-    return _chance(work, 2 * step, symbol >> 4) * _chance(work, 2 * step + 1, symbol & 15)
+    return _nibble_probability(work, 2 * step, symbol >> 4) * _nibble_probability(
+        work, 2 * step + 1, symbol & 15
+    )
 
 
 @part
@@ -199,7 +205,7 @@ def correct(network: Network, work: Workspace, step: int, regime: int, symbol: i
     weights, protection = network.weights[u64(regime)], network.protection[u64(regime)]
     for row in range(2 * step, 2 * step + 2):
         nibble = symbol & 15 if row & 1 else symbol >> 4
-        if _chance(work, row, nibble) > WELL_PREDICTED:
+        if _nibble_probability(work, row, nibble) > WELL_PREDICTED:
             continue
         error = one_hot(nibble) - load(F32x16, work.odds, row * 16) * work.scales[row]
         raw_error, estimate = error * (1 / OCTAVE), splat(F32x16, 1 / 16 + FLOOR)
@@ -222,17 +228,19 @@ class Readout:
 
     @property
     def bytes_per_regime(self) -> int:
+        """What each further regime adds to its size."""
         return self.weights[0].nbytes + self.protection[0].nbytes
 
     def make_room(self, regimes: int) -> None:
+        """Grow the arrays to hold this many regimes, which may move them."""
         self.weights = with_rows(self.weights, regimes)
         self.protection = with_rows(self.protection, regimes)
 
-    def inherit(self, regime: int, parent: int, kinship: float) -> None:
-        """Start a regime from a parent's weights, as far as they are akin, and free to change."""
+    def inherit(self, regime: int, parent: int, similarity: float) -> None:
+        """Start a regime from a parent's weights, as far as the two are alike, free to change."""
         initial = np.resize(_INITIAL, self.weights.shape[1])
-        self.weights[regime] = initial + kinship * (self.weights[parent] - initial)
-        self.protection[regime] = kinship * np.minimum(
+        self.weights[regime] = initial + similarity * (self.weights[parent] - initial)
+        self.protection[regime] = similarity * np.minimum(
             self.protection[parent], _INHERITED_PROTECTION
         )
 
@@ -244,12 +252,14 @@ class Readout:
         np.maximum(ours, others, out=ours)
 
     def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
+        """What a model file stores of it, by name."""
         return {
             "readout.weights": self.weights[:regimes],
             "readout.protection": self.protection[:regimes],
         }
 
     def restore(self, snapshot: Snapshot, regimes: int) -> None:
+        """Take its state from a model file. Raises ValueError if that makes no sense."""
         shape = regimes, self.weights.shape[1]
         self.weights = snapshot.array("readout.weights", np.float32, *shape)
         self.protection = snapshot.array("readout.protection", np.float32, *shape)

@@ -3,6 +3,8 @@
 Each regime counts hashed 4-grams. The regime under which the last few hundred bytes were likeliest
 supplies the private tables and the readout for the next byte. While a second regime comes close,
 both predict, and their predictions are blended.
+
+The constants were tuned for bits per byte on `everlearn bench domains --validation`.
 """
 
 from typing import Any
@@ -60,11 +62,12 @@ MEMORY_BITS = 8
 """Old evidence fades over about 2 ** this many bytes."""
 TEMPERING = 0.2
 """Overlapping 4-grams say the same thing several times, so their evidence is scaled down."""
-MATURE_BYTES, HANDICAP = 120_000, 3.0
+FULL_PRIOR_BYTES, SMALL_REGIME_PENALTY = 120_000, 3.0
 """A smaller regime predicts less well, and starts this many bits behind for each halving."""
 SETTLED, STRIDE = 32, 2
 """From this age on, only every second 4-gram is read."""
 OPENING_EVERY = 16
+"""One position in this many also counts its shorter n-grams, which open a passage."""
 
 _LANES = 16
 _MAX_COUNT, _HALVE_AT = 0xFFFF, 1 << 23
@@ -81,9 +84,11 @@ def _cell(recent: Unsigned, length: int) -> int:
 def start_beliefs(network: Network, work: Workspace) -> None:
     """What to believe before a passage's first byte."""
     for first in range(0, network.router_counts.shape[1], _LANES):
-        smallness = maximum(load(F32x16, network.router_scales, first) * MATURE_BYTES, 1.0)
+        smallness = maximum(load(F32x16, network.router_scales, first) * FULL_PRIOR_BYTES, 1.0)
         store(
-            work.belief, first, convert(I32x16, rough_log2(smallness) * (-HANDICAP * BELIEF_UNIT))
+            work.belief,
+            first,
+            convert(I32x16, rough_log2(smallness) * (-SMALL_REGIME_PENALTY * BELIEF_UNIT)),
         )
 
 
@@ -151,6 +156,7 @@ def _update_beliefs(network: Network, work: Workspace, look: int, span: int) -> 
 def fill(
     work: Workspace, slot: Unsigned, symbol: int, regime: int, trust: float, role: int, age: int
 ) -> None:
+    """Set one slot: a byte to predict, the regime that predicts it, and its share in the blend."""
     work.symbols[slot], work.regimes[slot], work.trust[slot] = symbol, regime, trust
     work.roles[slot], work.ages[slot] = role, min(age, MAX_AGE)
 
@@ -184,6 +190,7 @@ class Router:
         self.observed(0, 0)
 
     def make_room(self, regimes: int) -> None:
+        """Grow the counts to hold this many regimes, which may move them."""
         if regimes > self.counts.shape[1]:
             wider = aligned_zeros((CELLS, -(-regimes // _LANES) * _LANES), np.uint16)
             wider[:, : self.counts.shape[1]] = self.counts
@@ -197,7 +204,7 @@ class Router:
             total >>= 1
         self._totals[regime] = total
         # A regime with no text is never chosen, except the first, so that one always can be.
-        self.scales[regime] = 1 / total if total else regime == 0
+        self.scales[regime] = 1 / total if total else float(regime == 0)
 
     def absorb(self, regime: int, other: "Router", theirs: int) -> None:
         """Add one of `other`'s regimes to one of ours."""
@@ -206,13 +213,16 @@ class Router:
         self.observed(regime, int(other._totals[theirs]))
 
     def clear(self, regime: int) -> None:
+        """Forget a regime, so that no text is routed to it."""
         self.counts[:, regime] = self._totals[regime] = 0
         self.observed(regime, 0)
 
     def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
+        """What a model file stores of it, by name."""
         return {"router.counts": self.counts[:, :regimes], "router.totals": self._totals[:regimes]}
 
     def restore(self, snapshot: Snapshot, regimes: int) -> None:
+        """Take its state from a model file. Raises ValueError if that makes no sense."""
         self.make_room(regimes)
         self.counts[:, :regimes] = snapshot.array("router.counts", np.uint16, CELLS, regimes)
         for regime, total in enumerate(snapshot.array("router.totals", np.int64, regimes).tolist()):

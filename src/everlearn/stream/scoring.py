@@ -114,7 +114,13 @@ def _predict(
         with workspace() as work:
             share = slice(first, last)
             kernels.predict_passages(
-                network, work, array, windows[share], bits[share], probabilities, kernels.NOBODY
+                network,
+                work,
+                array,
+                windows[share],
+                bits[share],
+                probabilities,
+                kernels.NO_TRAINING,
             )
 
     # Even one thread works in tasks, since an interrupt is only noticed between them.

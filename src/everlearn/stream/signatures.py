@@ -2,6 +2,7 @@
 
 A signature counts pairs of bytes, and pairs of shapes: a word, a capitalised word, a number, or any
 other byte. Pairs inside names, numbers and repeats count little, since they change with the topic.
+The constants were tuned together with those of `regimes`.
 """
 
 from dataclasses import dataclass
@@ -29,10 +30,14 @@ _REACH = 24
 _SHORTEST = 6
 """The fewest steps on either side of a change. Less text than this is mostly noise."""
 _LEAST_CHANGE, _CHANGE_OVER_USUAL = 0.015, 1.5
+"""A change of source is a distance above the least, plus this many times the text's usual one."""
 
 _SHAPE_WEIGHT, _TOPICAL_WEIGHT = 0.7, 0.25
+"""What a pair of shapes and a pair inside a name count for, where a plain pair of bytes is 1."""
 _SAMPLING_NOISE = 0.1
+"""The distance that sampling adds, for each cell in use over each count. Theory gives 1/8."""
 _USUAL_SIZE, _BURSTINESS = 16_384, 0.3
+"""Distances are scaled to those of samples of the usual size, by this power of the size."""
 
 _WORD, _NAME, _NUMBER = b"aA0"
 _SHAPES = np.arange(256, dtype=np.uint8)
@@ -58,7 +63,7 @@ def _cell(first: int, second: int) -> Unsigned:
 
 
 @kernel
-def _sign(text: Text, signature: Signature) -> None:
+def _add_signature(text: Text, signature: Signature) -> None:
     """Add a text to a signature. The arithmetic has no branches to mispredict."""
     last = last_shape = i64(ord(" "))
     for at in range(len(text)):
@@ -102,7 +107,7 @@ def _measure_changes(text: Text, totals: Signature, sides: Signature, changes: S
     for step in range(steps):
         for cell in range(0, CELLS, 16):
             store(totals[step + 1], cell, load(F32x16, totals[step], cell))
-        _sign(text[step * _STEP : (step + 1) * _STEP], totals[step + 1])
+        _add_signature(text[step * _STEP : (step + 1) * _STEP], totals[step + 1])
     for cut in range(1, steps):
         start, here, stop = (
             totals[max(cut - _REACH, 0)],
@@ -133,14 +138,14 @@ def first_sample(text: Text, longest: int) -> Sample:
 
 
 @kernel
-def glance(
+def likeliest_regime(
     text: Text, signature: Signature, log_odds: NDArray[np.float32], belief: NDArray[np.float32]
 ) -> int:
     """Sign a short text, and name the regime under which it is likeliest.
 
     `belief` carries over from the texts before, so it takes some evidence to switch regime.
     """
-    _sign(text, signature)
+    _add_signature(text, signature)
     for cell in range(CELLS):
         if signature[cell]:
             for regime in range(len(belief)):

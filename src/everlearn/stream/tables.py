@@ -24,9 +24,9 @@ _FULL_AT = {Store.WIDE: 0.5, Store.NARROW: 0.6}
 _SHARED_CLAIM = 3.0
 """At the cap, a shared table may be this many times the size of one regime's."""
 _MARGIN = 3
-"""How much greedier a table must be to lose space; at 2, two would trade it back and forth."""
+"""How much more oversized a table must be to lose space. At 2, two would trade it to and fro."""
 _SLICES = 16
-"""Keys choose lines by their top bits, so a slice of one table pours into the same of another."""
+"""Keys choose lines by their top bits, so a slice of one table maps to the same of another."""
 _LEAST_THREADED_LINES = 1 << 13
 
 
@@ -51,6 +51,7 @@ class Tables:
 
     @property
     def nbytes(self) -> int:
+        """The size of all tables, empty cells included."""
         return int(self._sizes.sum())
 
     def clear(self, regime: int) -> None:
@@ -70,9 +71,9 @@ class Tables:
             self._schedule(which)
 
     def fit(self, budget: int, claims: NDArray[np.float64]) -> None:
-        """Halve the tables with the least right to their size until all fit the budget."""
+        """Halve the most oversized tables until all fit the budget."""
         while self.nbytes > budget:
-            self._halve(self._greediest(self._appetites(claims)))
+            self._halve(self._most_oversized(self._relative_sizes(claims)))
 
     def absorb(
         self, regime: int, other: "Tables", theirs: int, threads: int, shared: bool = False
@@ -91,14 +92,16 @@ class Tables:
             common = 0 if other is self else _common_cells(source, self._tables[which])
             if self._spare_cells(which) < lines.occupied(source) - common:
                 self._resize(which, 2 * len(self._tables[which]), threads)
-            _pour(source, self._tables[which], threads)
+            _rehash(source, self._tables[which], threads)
             self._schedule(which)
 
     def arrays(self, regimes: int) -> dict[str, NDArray[Any]]:
+        """What a model file stores of it, by name."""
         named = {_name(which): table for which, table in self._tables.items()}
         return named | {"tables.room": self.room[:regimes]}
 
     def restore(self, snapshot: Snapshot, regimes: int) -> None:
+        """Take its state from a model file. Raises ValueError if that makes no sense."""
         private = [which for regime in range(regimes) for which in self._ids(regime)]
         for which in [*self._ids(0, shared=True), *private]:
             least, width = self._first_shape(which[1])
@@ -134,7 +137,7 @@ class Tables:
 
     def _resize(self, which: TableId, length: int, threads: int = 1) -> None:
         table = aligned_zeros((length, lines.LINE_BYTES), np.uint8)
-        _pour(self._tables[which], table, threads)
+        _rehash(self._tables[which], table, threads)
         self._install(which, table)
 
     def _halve(self, which: TableId) -> None:
@@ -149,20 +152,22 @@ class Tables:
         """Review a table again when it could be full, but not so soon that counting dominates."""
         self.room[which] = max(self._spare_cells(which), len(self._tables[which]) // 2, 1024)
 
-    def _appetites(self, claims: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _relative_sizes(self, claims: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each table's size, relative to what it deserves."""
         return self._sizes[: len(claims)] / np.where(self._shared, _SHARED_CLAIM, claims[:, None])
 
-    def _greediest(self, appetites: NDArray[np.float64]) -> TableId:
-        can_halve = self._hashed & (self._sizes[: len(appetites)] > _FIRST_LINES * lines.LINE_BYTES)
-        return divmod(int(np.argmax(appetites * can_halve)), len(self.contexts))
+    def _most_oversized(self, relative_sizes: NDArray[np.float64]) -> TableId:
+        can_halve = self._hashed & (
+            self._sizes[: len(relative_sizes)] > _FIRST_LINES * lines.LINE_BYTES
+        )
+        return divmod(int(np.argmax(relative_sizes * can_halve)), len(self.contexts))
 
     def _make_space(self, which: TableId, budget: int, claims: NDArray[np.float64]) -> bool:
         while self.nbytes + self._sizes[which] > budget:
-            appetites = self._appetites(claims)
-            victim = self._greediest(appetites)
+            relative_sizes = self._relative_sizes(claims)
+            victim = self._most_oversized(relative_sizes)
             if (
-                appetites[victim] < _MARGIN * appetites[which]
+                relative_sizes[victim] < _MARGIN * relative_sizes[which]
                 or len(self._tables[victim]) <= _FIRST_LINES
             ):
                 return False
@@ -178,12 +183,12 @@ def _bits(table: Table) -> int:
     return len(table).bit_length() - 1
 
 
-def _pour(source: Table, target: Table, threads: int = 1) -> None:
+def _rehash(source: Table, target: Table, threads: int = 1) -> None:
     if threads == 1 or min(len(source), len(target)) < _LEAST_THREADED_LINES:
-        lines.pour(source, _bits(source), target, _bits(target))
+        lines.rehash(source, _bits(source), target, _bits(target))
         return
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(_pour, np.split(source, _SLICES), np.split(target, _SLICES)))
+        list(pool.map(_rehash, np.split(source, _SLICES), np.split(target, _SLICES)))
 
 
 def _common_cells(source: Table, target: Table) -> int:
@@ -191,5 +196,5 @@ def _common_cells(source: Table, target: Table) -> int:
     ours, theirs = (table[: len(table) // _SLICES] for table in (target, source))
     trial = aligned_zeros((2 * len(ours), lines.LINE_BYTES), np.uint8)
     for table in (ours, theirs):
-        _pour(table, trial)
+        _rehash(table, trial)
     return _SLICES * (lines.occupied(ours) + lines.occupied(theirs) - lines.occupied(trial))

@@ -82,7 +82,7 @@ def _plot(figure: Figure, chart: Chart) -> None:
             shifted = x + (number + 0.5) * width - 0.4
             handles.append(axes.bar(shifted, y, width, yerr=y_margin, color=f"C{look}")[0])
         else:
-            style = _MARKERS[look % len(_MARKERS)] + "-" * (chart.kind == "lines")
+            style = _MARKERS[look % len(_MARKERS)] + ("-" if chart.kind == "lines" else "")
             drawn = axes.errorbar(
                 x, y, y_margin, x_margin, fmt=style, color=f"C{look}", ms=5, elinewidth=1
             )
