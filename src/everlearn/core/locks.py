@@ -16,7 +16,7 @@ class ReadWriteLock:
         """Share the lock. The library's `read_lock` is a generator, too slow for a small search."""
         return self
 
-    def writing(self) -> AbstractContextManager[object]:
+    def writing(self) -> AbstractContextManager[None]:
         """Hold the lock alone, once its readers have left. The holder may take it again."""
         return self._lock.write_lock()
 

@@ -34,8 +34,11 @@ _log = logging.getLogger(__name__)
 class _ExclusiveLock(ReadWriteLock):
     """Nearly every use changes a graph, and a plain lock costs a twentieth as much."""
 
+    def __init__(self) -> None:
+        self._plain = threading.RLock()
+
     def writing(self) -> Any:
-        return self._entrance
+        return self._plain
 
     reading = writing
 
