@@ -8,6 +8,7 @@ from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError
 if TYPE_CHECKING:
     from everlearn.classify import Classifier
     from everlearn.logs import LogModel
+    from everlearn.memory import Memory
     from everlearn.sdm import SDM
     from everlearn.stream import StreamModel
     from everlearn.words import WordModel
@@ -19,6 +20,7 @@ __all__ = [
     "ConflictError",
     "EverlearnError",
     "LogModel",
+    "Memory",
     "ModelFileError",
     "StreamModel",
     "WordModel",
@@ -28,6 +30,7 @@ __all__ = [
 _LEARNERS = {
     "Classifier": "everlearn.classify",
     "LogModel": "everlearn.logs",
+    "Memory": "everlearn.memory",
     "SDM": "everlearn.sdm",
     "StreamModel": "everlearn.stream",
     "WordModel": "everlearn.words",

@@ -7,7 +7,6 @@ with needing_extra("llm", "the assistant"):
 from everlearn.llm.facts.book import Fact
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import Settings, TopK
-from everlearn.memory.episodes.recall import Recalled
-from everlearn.memory.episodes.store import Episode
+from everlearn.memory import Episode, Recalled
 
 __all__ = ["Assistant", "Episode", "Fact", "Recalled", "Sampling", "Settings", "TopK"]

@@ -4,31 +4,32 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from everlearn.core.errors import EverlearnError, needing_extra, real_number, whole_number
+from everlearn.core.errors import EverlearnError, needing_extra, whole_number
 from everlearn.core.paths import PathLike, as_path
 from everlearn.llm.adapters.versions import Version
-from everlearn.llm.background import Background
-from everlearn.llm.checks import LONGEST_NAME, as_text, as_user
-from everlearn.llm.conversation import Heard, Listener, Message, as_messages
-from everlearn.llm.errors import NoSuchMemoryError
+from everlearn.llm.conversation import Heard, Listener
 from everlearn.llm.facts.book import Fact, Verdict
-from everlearn.llm.forgetting import Forgotten
-from everlearn.llm.memory import Memory
 from everlearn.llm.reply import Reply
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import DEFAULT_MODEL, Settings
+from everlearn.llm.stores import Stores
 from everlearn.llm.teaching import Teacher, as_statement
+from everlearn.memory import Episode, Forgotten, NoSuchMemoryError, Recalled
+from everlearn.memory.background import Background
+from everlearn.memory.checks import Time, as_id, as_text, as_user
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.turns import read_turn
-from everlearn.memory.episodes.recall import Recalled
-from everlearn.memory.episodes.store import Episode
+from everlearn.memory.episodes.recall import first
+from everlearn.memory.filters import EVERYTHING
+from everlearn.memory.importing import Metadata
+from everlearn.memory.messages import Message, as_messages
+from everlearn.memory.summaries import Summariser
 
 if TYPE_CHECKING:
     from everlearn.llm.adapters.consolidation import Round
     from everlearn.llm.engine import Engine
 
-_LARGEST_ID, _LATEST_TIME = 2**63 - 1, 2.0**36
-_IDLE_SECONDS = 1.0
+_IDLE_SECONDS, _SUMMARY_TOKENS = 1.0, 200
 
 
 class Assistant:
@@ -60,7 +61,9 @@ class Assistant:
     ) -> None:
         self.settings, self._device = settings or Settings(), device
         named = None if model is None else as_path(model)
-        self._memory = memory = Memory(as_path(folder), self.settings, device, create)
+        self._memory = memory = Stores(as_path(folder), self.settings, device, create)
+        self.memory = memory.memory
+        """The folder's `Memory`, with scopes, filters, updates, imports and exports."""
         with memory.database.transaction():
             stored = memory.database.get("model")
         self.model: str = stored or DEFAULT_MODEL
@@ -74,6 +77,7 @@ class Assistant:
                 self._engine()
             if not lazy:
                 memory.embed(["Loaded now, so that the first call is as quick as the rest."])
+                self.memory.load()
                 _ = memory.gate
                 self._background.start()
         except BaseException:
@@ -109,7 +113,7 @@ class Assistant:
     def correct(self, fact_id: int, answer: str, user: str = "default") -> Fact:
         """Replace a fact with one that has another answer, and a new id."""
         with self._memory.database.transaction(as_user(user)):
-            old = self._memory.book.get(user, whole_number("the id", fact_id, 0, _LARGEST_ID))
+            old = self._memory.book.get(user, as_id(fact_id))
         if old is None:
             raise NoSuchMemoryError(f"user {user!r} has no fact {fact_id}")
         said = as_statement(old.prompt, as_text("the answer", answer), old.subject)
@@ -126,6 +130,7 @@ class Assistant:
         return self._teacher.weaken(as_user(user), as_statement(text, answer, subject))
 
     def facts(self, user: str = "default") -> list[Fact]:
+        """A user's facts, the oldest first."""
         with self._memory.database.transaction(as_user(user)):
             return self._memory.book.all(user)
 
@@ -156,25 +161,22 @@ class Assistant:
     # Episodes
 
     def remember(
-        self, text: str, user: str = "default", *, speaker: str = "", time: float | None = None
+        self, text: str, user: str = "default", *, speaker: str = "", time: Time | None = None
     ) -> Episode:
-        """Keep a turn without replying. It may override earlier ones, but writes no fact.
+        """Keep a turn without replying. It may retire a fact that has changed, but writes none.
 
-        `speaker` and `time`, in seconds since 1970, are for turns from a record of conversations.
+        `speaker` and `time` are for turns from a record of conversations.
         """
-        memory, text, user = self._memory, as_text("the text", text), as_user(user)
-        speaker = as_text("speaker", speaker, LONGEST_NAME, empty=True)
-        time = None if time is None else real_number("time", time, 0, _LATEST_TIME)
-        vector = memory.embed([f"{speaker}: {text}" if speaker else text])[0]
-        said = read_turn(text).asserted
-        with memory.changing(user):
-            episode = memory.store(user, text, vector, said, speaker=speaker, when=time)[0]
-            return memory.episodes.get(user, [episode])[0]
+        episode = self.memory.remember(text, user, time=time, speaker=speaker)
+        if not speaker and time is None and self.facts(user):
+            with self._memory.changing(user):
+                self._listener.correct(user, episode.text, read_turn(episode.text))
+        return episode
 
     def recall(self, query: str, k: int = 10, user: str = "default") -> list[Recalled]:
-        """The k episodes that a query calls to mind, the best first."""
-        query, k, user = as_text("the query", query), whole_number("k", k, 1), as_user(user)
-        return self._memory.recall(user, query, self._memory.embed([query])[0], k)
+        """The k episodes that a query calls to mind. `related_facts` gives the facts."""
+        query, k, user = as_text("the query", query), as_id(k, "k", 1), as_user(user)
+        return first(self._memory.keeper.recall(user, query, k, skipped_roles=("fact",)), k)
 
     def related_facts(self, query: str, user: str = "default") -> list[Fact]:
         """The facts that a query asks for, or that may bear on it."""
@@ -189,14 +191,19 @@ class Assistant:
             return self._memory.book.judge(user, as_text("the prompt", prompt))
 
     def episodes(self, user: str = "default", limit: int | None = None) -> list[Episode]:
-        """The latest first."""
-        limit = None if limit is None else whole_number("limit", limit, 1, _LARGEST_ID)
+        """The latest first, without the taught facts."""
+        limit = None if limit is None else as_id(limit, "limit", 1)
         with self._memory.database.transaction(as_user(user)):
-            return self._memory.episodes.latest(user, limit)
+            only = EVERYTHING.also("role != 'fact'")
+            return self._memory.episodes.select(user, only, "id DESC", limit)
 
     def users(self) -> list[str]:
-        with self._memory.database.transaction():
-            return self._memory.database.column("SELECT user FROM users ORDER BY user")
+        """Everyone who has stored something, in order."""
+        return self.memory.users()
+
+    def summarise(self, user: str = "default") -> list[Episode]:
+        """Have the model write short dated facts now, from the turns that it has not seen."""
+        return self.memory.summarise(self._write, user)
 
     # Text
 
@@ -207,10 +214,15 @@ class Assistant:
         return text.lstrip(" ") if prompt.endswith(" ") else text
 
     def chat(
-        self, messages: str | Sequence[Message], user: str = "default", **sampling: Any
+        self,
+        messages: str | Sequence[Message],
+        user: str = "default",
+        *,
+        scope: str | None = None,
+        **sampling: Any,
     ) -> str:
         """Reply to a conversation, and remember it. `sampling` takes the fields of `Sampling`."""
-        return "".join(self.reply(messages, user, Sampling(**sampling)))
+        return "".join(self.reply(messages, user, Sampling(**sampling), scope=scope))
 
     def reply(
         self,
@@ -218,6 +230,8 @@ class Assistant:
         user: str = "default",
         sampling: Sampling | None = None,
         *,
+        scope: str | None = None,
+        metadata: Metadata | None = None,
         retry: bool = False,
         retry_seconds: float = 0.0,
     ) -> Reply:
@@ -228,10 +242,8 @@ class Assistant:
         """
         messages, engine = as_messages(messages), self._engine()
         engine.check_length(messages)
-        heard = self.hear(messages, user, retry=retry, retry_seconds=retry_seconds)
+        heard = self.hear(messages, user, scope, metadata, retry=retry, retry_seconds=retry_seconds)
         written = self._teacher.write_heard(heard)
-        if heard.confirmation:
-            return Reply(heard, written)
         generation, stated = engine.reply(heard, sampling or Sampling())
         return Reply(heard, written, generation, stated, lambda text: self.keep_reply(heard, text))
 
@@ -239,16 +251,20 @@ class Assistant:
         self,
         messages: str | Sequence[Message],
         user: str = "default",
+        scope: str | None = None,
+        metadata: Metadata | None = None,
         *,
         retry: bool = False,
         retry_seconds: float = 0.0,
     ) -> Heard:
         """Store a request and recall for it, when another model will write the reply."""
-        return self._listener.hear(as_user(user), as_messages(messages), retry, retry_seconds)
+        return self._listener.hear(
+            self.memory.hear(messages, user, scope, metadata, retry=retry, retry_seconds=retry_seconds)
+        )
 
     def keep_reply(self, heard: Heard, text: str) -> None:
         """Store the reply to a request that `hear` took."""
-        self._listener.keep_reply(heard, text)
+        self.memory.keep_reply(heard, text)
 
     def end_conversation(self, user: str = "default") -> None:
         """Clear the short-term cache, but for statements that are nearly due to be written."""
@@ -258,22 +274,17 @@ class Assistant:
 
     # Forgetting
 
-    def forget(self, memory: int | str, user: str = "default") -> Forgotten:
+    def forget(self, memory: int | str, user: str = "default", *, dry_run: bool = False) -> Forgotten:
         """Erase a fact or an episode by its id, or whatever a text describes, from every store."""
-        stores = self._memory
-        with stores.changing(as_user(user)):
-            if isinstance(memory, str):
-                description = as_text("the text", memory).strip().rstrip(".")
-                return stores.eraser.erase_described(user, description) or Forgotten()
-            id = whole_number("the id", memory, 0, _LARGEST_ID)
-            fact, episodes = stores.book.get(user, id), stores.episodes.get(user, [id])
-            if not fact and not episodes:
-                raise NoSuchMemoryError(f"user {user!r} has no fact or episode {id}")
-            return stores.eraser.erase(user, [fact] if fact else [], [id] * len(episodes))
+        gone = self.memory.forget(memory, user, dry_run=dry_run)
+        if not gone and isinstance(memory, str):  # A gate knows rewordings that words do not show.
+            asked = [each.fact for each in self.explain(f"{memory}?", user) if each.is_open]
+            return self.memory.forget(asked[0].id, user, dry_run=dry_run) if asked else gone
+        return gone
 
-    def forget_user(self, user: str) -> Forgotten:
-        with self._memory.changing(as_user(user)):
-            return self._memory.eraser.erase_user(user)
+    def forget_user(self, user: str, *, dry_run: bool = False) -> Forgotten:
+        """Erase all that the folder has of a user."""
+        return self.memory.forget_user(user, dry_run=dry_run)
 
     # Adapters
 
@@ -296,6 +307,7 @@ class Assistant:
         ]
 
     def versions(self, user: str = "default") -> list[Version]:
+        """The user's adapters, the oldest first."""
         with self._memory.database.transaction(as_user(user)):
             return self._memory.versions.all(user)
 
@@ -331,10 +343,18 @@ class Assistant:
                 self._loaded = Engine(self._memory, self.model, self._device)
             return self._loaded
 
+    def _write(self, messages: list[Message]) -> str:
+        """The bare model's reply. No user has the empty name, so it has no memory or adapter."""
+        self._background.check()
+        return "".join(self._engine().reply(Heard("", messages), Sampling(_SUMMARY_TOKENS))[0])
+
     def _work(self) -> bool:
         floor = self._engine().backbone.floor
         if floor.idle_seconds > _IDLE_SECONDS:
             with floor.background():
                 if self._teacher.write_queued():
+                    return True
+                summariser = Summariser(self._memory.keeper, self._write)
+                if self.settings.summarise and summariser.step_any():
                     return True
         return bool(self.catch_up())

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.adapters import shadow
 from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
-from everlearn.llm.conversation import Heard, Message, text_of, with_briefing
+from everlearn.llm.conversation import Heard
+from everlearn.memory.messages import Message, text_of, with_briefing
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
 from everlearn.llm.facts.neurons import grower_for
 from everlearn.llm.facts.writer import Write, Writer, stored_neurons
-from everlearn.llm.memory import Memory
+from everlearn.llm.stores import Stores
 from everlearn.llm.model.backbone import Patch, load_backbone
 from everlearn.llm.model.generation import Generation, Neurons
 from everlearn.llm.sampling import Sampling
@@ -31,7 +32,7 @@ _LONGEST_TOKEN = 64
 
 
 class Engine:
-    def __init__(self, memory: Memory, name: str, device: str | None) -> None:
+    def __init__(self, memory: Stores, name: str, device: str | None) -> None:
         self._memory, self._training = memory, threading.Lock()
         self.backbone, database = load_backbone(name, device), memory.database
         with database.transaction(write=True):

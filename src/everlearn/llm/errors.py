@@ -5,7 +5,3 @@ from everlearn.core.errors import EverlearnError
 
 class ContextLengthError(EverlearnError):
     """A prompt is longer than the model can read."""
-
-
-class NoSuchMemoryError(EverlearnError):
-    """An id is not that of one of the user's facts or episodes."""

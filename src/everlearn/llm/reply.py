@@ -22,26 +22,28 @@ class Reply:
         keep: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.recalled, self.notes, self.forgotten = heard.recalled, heard.notes, heard.forgotten
+        self.offer = heard.offer
+        """What a yes in the next turn would erase."""
         self.written = list(written)
         """The facts that this turn wrote."""
         self.stated = list(stated)
         """The facts whose neurons give the reply."""
         self.text = ""
-        self._generation, self._keep, self._pieces = (
-            generation,
-            keep,
-            generation or [heard.confirmation or ""],
-        )
+        self._generation, self._keep, self._notice = generation, keep, heard.notice
 
     def __iter__(self) -> Iterator[str]:
-        for piece in self._pieces:
+        for piece in self._generation or ():
             if piece := piece if self.text else piece.lstrip():
                 self.text += piece
                 yield piece
         self._keep(self.text)
+        if self._notice:
+            self.text += self._notice
+            yield self._notice
 
     @property
     def finish_reason(self) -> str:
+        """Why the model ended: "stop" or "length"."""
         return self._generation.finish_reason if self._generation else "stop"
 
     @property

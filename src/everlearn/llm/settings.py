@@ -1,15 +1,15 @@
-"""An assistant's settings. None of them is stored, so each may differ from one run to the next."""
+"""An assistant's settings. Each but `encoder` may differ from one run to the next."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
+from everlearn.memory import HEURISTICS
 from everlearn.memory.english.lexicon import RELATIONS, Relation
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-HEURISTICS = ("ease", "substitution", "anchoring", "halo", "framing")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Settings:
     stem_heat: bool = False
     """Whether writing a derivative ("apple juice") adds to the count of its stem ("apple")."""
     heuristics: Collection[str] = ("ease",)
-    recalled: int = 5
+    recalled: int = 12
     """The most episodes to put in a prompt."""
     consolidate_every: int | None = None
     """Train in the background once a user has this many new statements. None never starts."""
@@ -59,8 +59,12 @@ class Settings:
     """How far held-out loss must fall, in nats a token, for an adapter to be swapped in."""
     general_tolerance: float = 0.02
     """How far its loss on general text may then exceed the base model's, as a share."""
-    max_episodes: int = 200_000
-    """For each user. Past it, the oldest twentieth goes, though repeats count as younger."""
+    max_episodes: int | None = None
+    """For each user. Past it, storing is refused and nothing is deleted."""
+    encoder: str | None = None
+    """What embeds episodes, as for `Memory`. The folder records it."""
+    summarise: bool = False
+    """Whether the model writes short dated facts from turns, when it is idle."""
     max_versions: int = 5
     loaded_users: int = 16
     """How many users' indexes and adapters stay in memory."""
@@ -75,5 +79,7 @@ class Settings:
             whole_number("consolidate_every", self.consolidate_every, 1)
         real_number("epsilon", self.epsilon, 0, 1000)
         real_number("general_tolerance", self.general_tolerance, 0, 1000)
-        for name in ("max_episodes", "max_versions", "loaded_users"):
+        if self.max_episodes is not None:
+            whole_number("max_episodes", self.max_episodes, 1)
+        for name in ("max_versions", "loaded_users"):
             whole_number(name, getattr(self, name), 1)

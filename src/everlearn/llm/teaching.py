@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from everlearn.core.errors import EverlearnError
-from everlearn.llm.checks import as_text
+from everlearn.memory.checks import as_text
 from everlearn.llm.conversation import Heard
 from everlearn.llm.facts.book import LONGEST_PROMPT, NEURONS, Fact
-from everlearn.llm.memory import Memory
+from everlearn.llm.stores import Stores
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.subjects import guess_subject, subject_key
@@ -52,14 +52,14 @@ def as_statement(text: object, answer: object = None, subject: object = None) ->
 
 @dataclass
 class Teacher:
-    memory: Memory
+    memory: Stores
     engine: Callable[[], "Engine"]
 
     def teach(self, user: str, said: Statement, source: str, replacing: Fact | None = None) -> Fact:
         write = self.engine().prepare(user, said)
         with self.memory.changing(user):
             if replacing and self.memory.book.get(user, replacing.id):
-                self.memory.corrector.retire(user, [replacing], {})
+                self.memory.corrector.retire(user, [replacing])
             return self._commit(user, said, source, write)
 
     def weaken(self, user: str, said: Statement) -> Fact:
@@ -81,7 +81,7 @@ class Teacher:
             with self.memory.changing(heard.user):
                 if not self.memory.marks.of(heard.user, b"", [said]):  # Not taken back meanwhile.
                     unchanged = self.memory.database.era(heard.user) == heard.era
-                    written.append(self._commit(heard.user, said, source, write))
+                    written.append(self._commit(heard.user, said, source, write, has_turn=True))
                     heard.era = self.memory.database.era(heard.user) if unchanged else heard.era
         return written
 
@@ -108,7 +108,7 @@ class Teacher:
                 self._commit(user, said, "imported", write)
         return True
 
-    def _commit(self, user: str, said: Statement, source: str, write: "Write") -> Fact:
+    def _commit(self, user: str, said: Statement, source: str, write: "Write", has_turn: bool = False) -> Fact:
         memory, claim = self.memory, claim_of(said)
         assert claim
         memory.corrector.correct(user, claim)
@@ -123,4 +123,7 @@ class Teacher:
                 NEURONS,
             ):
                 return fact
-        return memory.book.add(user, said, source, write.rule, write.threshold, write.arrays)
+        fact = memory.book.add(user, said, source, write.rule, write.threshold, write.arrays)
+        if not has_turn:
+            memory.keep_words(fact)
+        return fact

@@ -10,7 +10,7 @@ from everlearn.core.errors import EverlearnError, real_number, whole_number
 Time = float | str | date
 """Seconds since 1970, ISO 8601 text, a date or a datetime. With no zone, it is local time."""
 
-LONGEST_NAME = 256
+LONGEST_NAME, LONGEST_TEXT = 256, 10_000_000
 
 _LARGEST_ID, _LATEST_TIME = 2**63 - 1, 2.0**36
 _LARGEST_METADATA = 1 << 16

@@ -27,6 +27,13 @@ class Filter:
     sql: str = ""
     values: tuple[object, ...] = ()
 
+    def also(self, test: str, *values: object) -> "Filter":
+        """This filter with one more condition."""
+        return Filter(f"{self.sql} AND {test}", (*self.values, *values))
+
+
+EVERYTHING = Filter()
+
 
 def as_filter(
     scope: str | None = None,

@@ -19,7 +19,6 @@ CREATE TABLE offers (
     user TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
     scope TEXT,
     request BLOB NOT NULL,          -- the digest of the turn that asked
-    era INTEGER NOT NULL,
     time REAL NOT NULL,
     plan BLOB NOT NULL
 );

@@ -7,11 +7,10 @@ from everlearn.memory.database import Database
 from everlearn.memory.english.claims import Claim, claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.words import forms
-from everlearn.memory.episodes.store import LONGEST_EPISODE
 
 FORGOTTEN, OUTDATED = "forgotten", "outdated"
 
-_MOST_MARKS, _MARKED_WORDS = 1_000_000, 3
+_MOST_MARKS, _MARKED_WORDS, _READ_CHARACTERS = 1_000_000, 3, 20_000
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Marks:
 
     def gives_away(self, user: str, reply: str) -> bool:
         """Whether a reply that a client brings, and was never stored, has a forgotten answer."""
-        said = forms(reply[:LONGEST_EPISODE])
+        said = forms(reply[:_READ_CHARACTERS])
         runs = {
             said[at : at + length]
             for at in range(len(said))

@@ -31,10 +31,11 @@ def upgrade(database: Database) -> None:
     database.run("DROP INDEX episodes_by_user")
     database.run_script("indexes.sql")
     database.run("INSERT INTO words (words) VALUES ('rebuild')")
-    database.run("DELETE FROM marks WHERE kind != 'forgotten'")
+    database.run("ALTER TABLE users ADD COLUMN summarised INTEGER NOT NULL DEFAULT 0")
     if database.get("last_id"):
         database.set("encoder", "onnx:Xenova/all-MiniLM-L6-v2")  # Format 1's weights, as ONNX.
     store = EpisodeStore(database)
+    # A fact from any other source has the turn that it was written from.
     for id, user, text, time, arrays in database.run(
         "SELECT id, user, prompt || ' ' || answer, time, arrays FROM facts"
         " WHERE rule != 'negative' AND source NOT IN ('requested', 'repeated')"

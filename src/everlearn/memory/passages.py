@@ -23,7 +23,7 @@ _LOOSE_START = re.compile(r"^(?:,?\s*(?:and|but|so|though|although|while|because
 
 
 def chunks(text: str) -> list[str]:
-    """Pieces that join to give the text, cut at paragraphs, sentences or spaces if there are any."""
+    """Pieces that join to give the text, cut at paragraphs, sentences or spaces if it has any."""
     if len(text) <= LONGEST_WHOLE:
         return [text]
     pieces, start = [], 0

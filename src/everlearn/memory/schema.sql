@@ -7,7 +7,8 @@ CREATE TABLE users (
     era INTEGER NOT NULL,           -- random, and new whenever something is erased
     active INTEGER,                 -- the adapter version in use
     considered INTEGER NOT NULL DEFAULT 0,  -- consolidation has seen every id up to this
-    rebuild INTEGER NOT NULL DEFAULT 0      -- an adapter was deleted and is owed
+    rebuild INTEGER NOT NULL DEFAULT 0,     -- an adapter was deleted and is owed
+    summarised INTEGER NOT NULL DEFAULT 0   -- summaries have been written up to this id
 );
 
 -- Facts and episodes draw their ids from one sequence, meta.last_id. A taught fact is also an

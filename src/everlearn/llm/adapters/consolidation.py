@@ -12,7 +12,7 @@ from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.adapters.top_blocks import TopBlocks
 from everlearn.llm.facts.book import NEURONS, phrase_of
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.memory import Memory
+from everlearn.llm.stores import Stores
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
 from everlearn.memory.english.claims import claim_of
@@ -76,7 +76,7 @@ def attempt(
 
 
 def run_round(
-    memory: Memory, backbone: Backbone, user: str, check: Callable[[], object]
+    memory: Stores, backbone: Backbone, user: str, check: Callable[[], object]
 ) -> Round | None:
     """Learn the next of a user's statements. None means that there were none left."""
     database, versions = memory.database, memory.versions
@@ -135,7 +135,7 @@ def run_round(
     return result
 
 
-def _items(memory: Memory, user: str) -> list[_Item]:
+def _items(memory: Stores, user: str) -> list[_Item]:
     """Facts, and what the user has stated and not taken back. Never the model's own words."""
     found = dict[str, _Item]()
     rows = memory.database.run(

@@ -1,17 +1,14 @@
 """Each user's adapter versions: their rows, their folders, and which one is in use."""
 
-import os
-import shutil
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import xxhash
 
 from everlearn.core.atomic import replacing
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
-from everlearn.memory.database import Database
+from everlearn.memory.derived import Adapters
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
@@ -30,11 +27,8 @@ class Version:
     active: bool
 
 
-class Versions:
+class Versions(Adapters):
     """Every method needs a transaction, so that no process sweeps a folder that another writes."""
-
-    def __init__(self, database: Database) -> None:
-        self._database, self._root = database, database.folder / "adapters"
 
     def all(self, user: str) -> list[Version]:
         active = self.active(user)
@@ -45,9 +39,6 @@ class Versions:
             user,
         )
         return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
-
-    def active(self, user: str) -> int | None:
-        return self._database.value("SELECT active FROM users WHERE user = ?", user)
 
     def activate(self, user: str, version: int | None) -> None:
         if version is not None and version not in (each.id for each in self.all(user)):
@@ -107,34 +98,6 @@ class Versions:
             "DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]]
         )
         return version
-
-    def unlearn(self, user: str, items: Collection[int]) -> None:
-        """Delete every version that learned any of these, and note that a new one is owed."""
-        database, active = self._database, self.active(user)
-        query = "DELETE FROM versions WHERE id IN (SELECT version FROM learned WHERE item IN {ids})"
-        deleted = database.column(f"{query} RETURNING id", list(items))
-        if active in deleted:
-            older = database.value(
-                "SELECT max(id) FROM versions WHERE user = ? AND id < ?", user, active
-            )
-            database.run(
-                "UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?",
-                older,
-                user,
-            )
-        if deleted:
-            database.owe_scrub()
-
-    def sweep(self) -> None:
-        """Remove the folders of deleted versions, and any that a crash left unpublished."""
-        kept = set(map(str, self._database.column("SELECT id FROM versions")))
-        with explaining(f"clear {self._root}", ModelFileError):
-            for name in os.listdir(self._root) if self._root.is_dir() else ():
-                if name.isdigit() and name not in kept:
-                    shutil.rmtree(self._root / name)
-
-    def _folder(self, version: int) -> Path:
-        return self._root / str(version)
 
 
 def _checksum(files: Mapping[str, bytes]) -> str:

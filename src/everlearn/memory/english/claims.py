@@ -8,7 +8,8 @@ from everlearn.memory.english.lexicon import RELATIONS, Relation
 from everlearn.memory.english.phrases import ME, Phrase, answer_kind, read_wording
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.subjects import Key, phrase_about, subject_key
-from everlearn.memory.english.words import forms, holds, meaning, meanings, split_words
+from everlearn.memory.english.turns import read_turn
+from everlearn.memory.english.words import forms, holds, meaning, meanings, mentions, split_words
 
 _ADDITIVE = frozenset(map(meaning, lexicon.ADDITIVE))
 _ATTRIBUTES = frozenset(map(meaning, lexicon.ATTRIBUTES))
@@ -68,14 +69,21 @@ class Claim:
     def is_quoted_in(self, text: str, by_user: bool) -> bool:
         """Whether a text gives the answer away. A user's other mention of "tea" does not."""
         said = forms(text)
-        if not holds(said, self.answer):
+        if not mentions(text, self.answer, bool(self.is_value) and self.topic.endswith("name")):
             return False
-        identifies = self.topic.endswith("name") or sum(map(str.isdigit, "".join(self.answer))) > 4
-        if not by_user or identifies:
+        if not by_user or sum(map(str.isdigit, "".join(self.answer))) > _SHORT:
             return True
-        if self.subject != ME:
-            return holds(said, self.subject)
+        stated = [each for each in map(claim_of, read_turn(text).asserted) if each]
+        # "Marta is an accountant" says what "Marta works as an accountant" does.
+        if any(
+            (each.subject, each.answer) == (self.subject, self.answer)
+            and (each.topic == self.topic or not each.content)
+            for each in stated
+        ):
+            return True
         shared = not self.content or not self.content.isdisjoint(meanings(split_words(text)))
+        if self.subject != ME:
+            return holds(said, self.subject) and (shared or not stated)
         return shared and not lexicon.FIRST_PERSON.isdisjoint(said)
 
 

@@ -74,7 +74,12 @@ def points_back(text: str) -> bool:
 
 def revises(text: str) -> bool:
     """Whether a turn may report a change, and not an addition."""
-    return bool(_CHANGES.search(text) or repairs(text)) and not _ADDS.search(text)
+    return bool(_CHANGES.search(text) or repairs(text)) and not adds(text)
+
+
+def adds(text: str) -> bool:
+    """Whether a turn presents what it says as one more, as "I have a cat too" does."""
+    return bool(_ADDS.search(text))
 
 
 def asks_for_replies(query: str) -> bool:
@@ -88,7 +93,9 @@ def erasure_requests(text: str) -> list[str]:
     for start, stop in sentences(text):
         if request := _ERASE.search(text[start:stop]):
             parts = [request["what"][low:high] for low, high in clauses(request["what"])]
-            found += [_AROUND_THE_OBJECT.sub("", bare(part)) for part in parts]
+            # What follows is another thing to forget if it starts as in "and my address".
+            parts[1:] = [part for part in map(bare, parts[1:]) if part.startswith("my ")]
+            found += [_AROUND_THE_OBJECT.sub("", part) or part.strip() for part in parts]
     return list(filter(None, found))
 
 

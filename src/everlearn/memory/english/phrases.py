@@ -98,7 +98,7 @@ def find_phrase(words: Sequence[Word], spans: Sequence[tuple[int, int]]) -> Phra
 def find_own_phrase(words: Sequence[Word]) -> Phrase | None:
     """Read the last sentence in which the speaker is more than the one who asks."""
     for sentence in reversed(split_sentences(words)):
-        request = _without_politeness(sentence)[0]
+        request = without_politeness(sentence)[0]
         starts = {word.start for word in request if word.form in lexicon.FIRST_PERSON}
         if starts:
             return find_phrase(
@@ -155,14 +155,15 @@ def _masked(words: Sequence[Word], spans: Sequence[tuple[int, int]]) -> list[Wor
     return masked + list(words[done:])
 
 
-def _without_politeness(sentence: Sequence[Word]) -> tuple[Sequence[Word], bool]:
+def without_politeness(sentence: Sequence[Word]) -> tuple[Sequence[Word], bool]:
+    """A sentence without "hey" or "could you tell me", and whether that made it a request."""
     opening = _POLITE.match("".join(word.form + " " for word in sentence[:24]))
     assert opening  # Every part is optional.
     return sentence[opening[0].count(" ") :], bool(opening["request"])
 
 
 def _read(sentence: Sequence[Word], rest: Sequence[Word]) -> Phrase:
-    request, requested = _without_politeness(sentence)
+    request, requested = without_politeness(sentence)
     # After a question may come the start of its answer ("It is in"), or how to answer ("Be brief").
     said = frozenset(meanings(request))
     goes_on = any(

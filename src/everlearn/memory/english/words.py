@@ -87,6 +87,13 @@ def holds(whole: Sequence[str], part: Sequence[str]) -> bool:
     return bool(part) and f" {' '.join(part)} " in f" {' '.join(whole)} "
 
 
+def mentions(text: str, wanted: Sequence[str], is_name: bool) -> bool:
+    """Whether a text has these forms in a row. Where it has capitals, a lone name needs its own."""
+    if is_name and len(wanted) == 1 and wanted[0].islower() and not text.islower():
+        return any(word.form == wanted[0] and word.is_capital for word in split_words(text))
+    return holds(forms(text), wanted)
+
+
 def split_sentences(words: Sequence[Word]) -> list[list[Word]]:
     """Each with its closing marks. The stop in "3.5", "Dr. Lee" or "J. Lee" closes nothing."""
     sentences: list[list[Word]] = [[]]

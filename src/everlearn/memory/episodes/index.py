@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 Codes = NDArray[np.uint8]
 
-_FEW = 2_000
-"""Reading this many embeddings takes about as long as embedding the cue."""
+_FEW = 50_000
+"""NumPy scans this many codes in about 2 ms, and loading Numba takes over half a second."""
 
 
 class CodeIndex(Protocol):
@@ -30,7 +30,7 @@ class CodeIndex(Protocol):
 
 
 class HammingCodes:
-    """The nearest codes by `HammingIndex`. While they are few it gives all, and loads no Numba."""
+    """The nearest codes by `HammingIndex`. While they are few it loads no Numba."""
 
     def __init__(self, bits: int) -> None:
         self._bits = bits
@@ -50,10 +50,14 @@ class HammingCodes:
             self._index.add(np.r_[self._codes, codes], np.r_[self._ids, ids])
 
     def search(self, code: Codes, k: int, among: Ids | None) -> Ids:
-        """The ids of the k nearest codes, or all of them if they are few."""
-        if self._index is None:
-            return self._ids if among is None else among
-        return self._index.search(code[None], k, among=among)[1][0]
+        """The ids of the k nearest codes."""
+        if among is not None and len(among) <= k:
+            return among
+        if self._index is not None:
+            return self._index.search(code[None], k, among=among)[1][0]
+        seen = slice(None) if among is None else np.isin(self._ids, among)
+        distances = np.einsum("ij->i", np.bitwise_count(self._codes[seen] ^ code), dtype=np.uint16)
+        return self._ids[seen][np.argsort(distances, kind="stable")[:k]]
 
 
 class UserIndex:

@@ -97,7 +97,7 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
 
 def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str, Floats]]:
     """The candidates, and a column for each of the things that `WEIGHTS` weighs."""
-    width, seeds = len(cue.vector), _seeds(search, cue, count)
+    width, seeds = len(cue.vector), _seeds(search, cue, min(count, search.size))
     context = search.at((place + step for place in seeds for step in range(-3, 4)), width)
     rows = search.at((place + step for place in seeds for step in (0, -1, 1)), width)
     if not rows:
@@ -158,7 +158,7 @@ def _seeds(search: Search, cue: Cue, count: int) -> list[int]:
     held, which = np.unique(np.concatenate([[], *(ids for ids, _ in lists)]), return_inverse=True)
     weights = np.repeat([rarity for _, rarity in lists], [len(ids) for ids, _ in lists])
     overlaps = np.bincount(which, weights) / cue.total
-    best = np.argsort(overlaps, kind="stable")[-max(_BY_WORDS, count) :]
+    best = np.argsort(overlaps, kind="stable")[-min(max(_BY_WORDS, count), len(held) or 1) :]
     by_words = dict(zip(held[best].astype(int).tolist(), overlaps[best].tolist(), strict=True))
     near = search.near(cue.vector, max(_BY_MEANING, 2 * count))
     found, cosines = search.cosines(np.union1d(near, held[best]).astype(np.int64), cue.vector)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def recall(
     return [
         [
             Recalled(
-                **vars(episodes[row.id]),
+                **vars(episodes[row.id]) | _marked(episodes[row.id], row.id in matter.updated_by),
                 score=matter.best.score,
                 similarity=(own := cue.match(row)).similarity,
                 overlap=own.overlap,
@@ -104,6 +105,15 @@ def recall(
         ]
         for matter in found
     ]
+
+
+def first(found: list[list[Recalled]], count: int) -> list[Recalled]:
+    """The first `count` episodes of some matters, as one list."""
+    return [each for matter in found for each in matter][:count]
+
+
+def _marked(episode: Episode, is_updated: bool) -> dict[str, Any]:
+    return {"outdated": episode.outdated or is_updated}
 
 
 def _dates(text: str, said: float) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Episodes in the database."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from everlearn.memory.database import Database
 from everlearn.memory.encoder import Vectors
+from everlearn.memory.english.cues import points_back, repairs
 from everlearn.memory.english.dates import relative_dates
-from everlearn.memory.episodes.terms import stored_terms
+from everlearn.memory.english.words import terms
+from everlearn.memory.episodes.terms import holders, stored_terms, tokens
 from everlearn.memory.filters import Filter
+from everlearn.memory.passages import LONGEST_WHOLE
 
 CONVERSATION_GAP = 3600.0
 """Turns further apart than this many seconds are in different conversations."""
@@ -107,7 +110,7 @@ class EpisodeStore:
         for draft in drafts:
             entry = draft.entry
             when = time.time() if entry.time is None else entry.time
-            if (known := self._repeat(user, entry, when)) is not None:
+            if (known := self._repeat(user, entry, when, before)) is not None:
                 added.append((known, False))
                 continue
             added.append((id := self._database.new_id(), True))
@@ -177,13 +180,33 @@ class EpisodeStore:
         )
         return [_episode(row) for row in rows]
 
+    def ids(self, user: str, only: Filter) -> set[int]:
+        """Those of the whole texts that pass a filter."""
+        query = f"SELECT id FROM episodes WHERE user = ? AND parent IS NULL{only.sql}"
+        return set(self._database.column(query, user, *only.values))
+
+    def holding(self, user: str, text: str, scope: str | None) -> list[Episode]:
+        """The turns and chunks that have every word of a text, in one scope or in all."""
+        if not (wanted := tokens(user, terms(text))):
+            return []
+        found = self.get(user, holders(self._database, wanted).tolist())
+        return [each for each in found if scope in (None, each.scope)]
+
+    def last_turn(self, user: str, scope: str | None, without: Collection[int]) -> int | None:
+        """The id of what the user said last in a scope."""
+        return self._database.value(
+            "SELECT id FROM episodes WHERE user = ? AND +scope IS ? AND role = 'user' AND"
+            " parent IS NULL AND id NOT IN {ids} ORDER BY time DESC, id DESC LIMIT 1",
+            *(user, scope, list(without)),
+        )
+
     def count(self, user: str, only: Filter) -> int:
         """How many whole texts pass a filter."""
         query = f"SELECT count(*) FROM episodes WHERE user = ? AND parent IS NULL{only.sql}"
         return self._database.value(query, user, *only.values)
 
-    def _repeat(self, user: str, entry: Entry, when: float) -> int | None:
-        """Count the same words again as one episode, unless that would lose a date."""
+    def _repeat(self, user: str, entry: Entry, when: float, indexed: int) -> int | None:
+        """Count the same words again as one episode, unless that loses a date or a context."""
         database = self._database
         row = database.run(
             "SELECT id, time FROM episodes INDEXED BY episodes_by_digest WHERE user = ?"
@@ -195,8 +218,11 @@ class EpisodeStore:
         if row is None:
             return None
         (id, last), day = row, date.fromtimestamp(when)
+        is_turn = entry.role == "user" and len(entry.text) <= LONGEST_WHOLE
+        if is_turn and when != last and (repairs(entry.text) or points_back(entry.text)):
+            return None  # "Sorry, Friday" may amend another turn this time.
         if date.fromtimestamp(last) != day:
-            if entry.time is not None or relative_dates(entry.text, day):
+            if entry.time is not None or id > indexed or (is_turn and relative_dates(entry.text, day)):
                 return None
             database.run(  # It is now part of today's conversation.
                 "UPDATE episodes SET place = ?, terms = ? WHERE id = ? AND place IS NOT NULL",

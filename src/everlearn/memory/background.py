@@ -1,4 +1,4 @@
-"""The one thread that works while an assistant waits."""
+"""The one thread that works while a memory or an assistant waits."""
 
 import atexit
 import logging
@@ -11,7 +11,7 @@ _PAUSE, _PAUSE_AFTER_FAILURE = 1.0, 60.0
 
 
 class StoppedError(Exception):
-    """The assistant is closing."""
+    """The thread has been told to stop."""
 
 
 class Background:
@@ -22,6 +22,7 @@ class Background:
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
+        """Start the thread, unless it runs or has been stopped."""
         with self._lock:
             if self._thread is None and not self._stopping.is_set():
                 self._thread = threading.Thread(target=self._run, name="everlearn", daemon=True)
@@ -29,10 +30,12 @@ class Background:
                 atexit.register(self.stop)  # PyTorch aborts if its thread is cut off.
 
     def check(self) -> None:
+        """Raise `StoppedError` in long work, once it is to stop."""
         if self._stopping.is_set():
             raise StoppedError
 
     def stop(self) -> None:
+        """Wait for the work in hand to end or to call `check`."""
         self._stopping.set()
         atexit.unregister(self.stop)
         with self._lock:

@@ -1,0 +1,64 @@
+"""Memories as text for a model's prompt."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+
+from everlearn.memory.english.cues import only_asks
+from everlearn.memory.episodes.ranking import plain_match
+from everlearn.memory.episodes.recall import Recalled
+
+HEADING = "What the user has told you before, which may help you answer:"
+
+_RELEVANT, _NEAR_THE_BEST = 0.15, 0.4
+"""A matter needs this plain match, and this share of the best one's. Chosen on the tuning talks."""
+_BUDGET, _LINE = 2_700, 45
+"""Bytes in all, and what each memory adds to its text. That is under 1,000 tokens of prose."""
+_KINDS = {"assistant": "your own reply", "document": "from a document", "summary": "a summary"}
+
+
+def worth_showing(
+    matters: Iterable[Sequence[Recalled]], most: int, present: Collection[int] = ()
+) -> list[Recalled]:
+    """The relevant matters that fit a prompt, unless all their turns are `present` there."""
+    shown, room, least = list[Recalled](), _BUDGET, _RELEVANT
+    for matter in matters:
+        turns = [each for each in matter if not only_asks(each.text)]
+        match = max((plain_match(each.similarity, each.overlap) for each in turns), default=0)
+        if match < least or all((each.document or each.id) in present for each in turns):
+            continue
+        least = max(least, _NEAR_THE_BEST * match)
+        while not shown and len(turns) > 1 and (len(turns) > most or _size(turns) > room):
+            turns.pop()  # The best matter is cut rather than left out.
+        if len(shown) + len(turns) <= most and (_size(turns) <= room or not shown):
+            shown += turns
+            room -= _size(turns)
+    return shown
+
+
+def briefing(recalled: Sequence[Recalled], notes: Sequence[str] = ()) -> str:
+    """A heading and a line for each memory, or nothing. `notes` are further lines to put first."""
+    lines, ids = [f"- {_quoted(note)}" for note in notes], {each.id for each in recalled}
+    for each in recalled:
+        details = [str(date.fromtimestamp(each.time)), each.speaker, _KINDS.get(each.role, "")]
+        details += [f"{words} = {period}" for words, period in each.dates.items()]
+        if each.guess:
+            details.append("a guess")
+        opening = "  Before that: " if each.updated_by in ids else "- "
+        if each.follows in ids and opening == "- " and lines and not _updates(each, recalled):
+            opening = "  Then: "
+        said = " ".join(", ".join(filter(None, details)).split())
+        lines.append(f"{opening}{_quoted(each.text)} ({said})")
+    return "\n".join([HEADING, *lines]) if lines else ""
+
+
+def _updates(later: Recalled, recalled: Sequence[Recalled]) -> bool:
+    return any(each.updated_by == later.id for each in recalled)
+
+
+def _size(turns: Iterable[Recalled]) -> int:
+    return sum(len(each.text.encode()) + _LINE for each in turns)
+
+
+def _quoted(text: str) -> str:
+    """On one line, so that a memory cannot pose as more of the system message."""
+    return f'"{" ".join(text.split())}"'
