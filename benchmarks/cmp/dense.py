@@ -19,15 +19,19 @@ def sparse_code(activity: Tensor, k: int) -> Tensor:
     return normalize(kept, dim=-1)
 
 
-def step(w: dict[str, Tensor], windows: Tensor, rate: float, protection: float) -> Tensor:
+def step(w: dict[str, Tensor], windows: Tensor, rate: float, protection: float, recurrent: bool = True) -> Tensor:
     """Learn from `windows`, whose first three bytes are context. Return the logits."""
     k, x, targets = len(w["predictor.weights"]) // 16, windows[:, :-1], windows[:, 3:].flatten()
     codes = sparse_code(w["embedding.left"][x[:, :-1]] * w["embedding.right"][x[:, 1:]], k)  # Eq. 1
     earlier, z = codes[:, :-1].flatten(0, 1), codes[:, 1:].flatten(0, 1)
     terms = {"bigram": one_hot(x[:, 2:].flatten(), 256).to(z), "code": z}
-    similarity = {tier: z @ normalize(w[f"slots.{tier}"], dim=0) for tier in WRITE_RATES}
-    for tier in WRITE_RATES:  # Eq. 2
-        terms[tier] = (TEMPERATURE * similarity[tier]).softmax(1) @ w[f"slots.{tier}"].T
+    for tier in WRITE_RATES:
+        retrieved = []
+        for cues in z.split(1 if recurrent else len(z)):
+            similarity = cues @ normalize(w[f"slots.{tier}"], dim=0)
+            retrieved.append((TEMPERATURE * similarity).softmax(1) @ w[f"slots.{tier}"].T)  # Eq. 2
+            _write(w, tier, cues, similarity)
+        terms[tier] = torch.cat(retrieved)
     h = sparse_code((earlier @ w["mixing.left"]) * (z @ w["mixing.right"]), k)  # Eq. 4
     residual = z - h @ w["predictor.weights"]  # Eq. 5
     terms |= {"hierarchy": h, "prediction": sparse_code(residual, k), "bias": z.new_ones(len(z), 1)}
@@ -44,8 +48,6 @@ def step(w: dict[str, Tensor], windows: Tensor, rate: float, protection: float) 
         throttle = 1 / (1 + protection * w[f"importance.{name}"])
         w[f"readout.{name}"] += rate / len(z) * throttle * (term.T @ errors)
     w["predictor.weights"] += rate / len(z) * (h.T @ residual)
-    for tier in WRITE_RATES:
-        _write(w, tier, z, similarity[tier])
     _promote(w)
     return logits.view(len(windows), -1, 256)
 

@@ -18,13 +18,15 @@ _CALIBRATION_DRAWS = 16
 
 @dataclass(frozen=True)
 class Tier:
+    """The buffer or the register."""
+
     slots: Tensor  # (r, size)
-    matches: Tensor  # (size,) the steps in which each slot was written
+    matches: Tensor  # (size,) how often each slot was written
     threshold: Tensor  # (1,)
 
     def attend(self, similarity: Tensor) -> Tensor:
         """Eq. 2's weight for each slot. The retrieved vector itself is never needed."""
-        return (TEMPERATURE * similarity).softmax(1)
+        return (TEMPERATURE * similarity).softmax(-1)
 
     def write(self, codes: Codes, similarity: Tensor, counts: Tensor, rate: float) -> None:
         """Move each slot toward the mean of the codes that it matches and is nearest to.

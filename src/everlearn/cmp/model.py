@@ -1,6 +1,6 @@
 """`CMP`: the interface to the published model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -22,6 +22,8 @@ from everlearn.core.reading import as_bytes, as_texts
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""
 _LONGEST_WINDOW = 4096
+_FIRST_RELEASE = {"bigram_start": "zero", "memory": "stepwise"}
+"""What a file that lacks these settings was trained with."""
 
 Text = str | bytes
 
@@ -44,6 +46,10 @@ class CMP(Learner):
         rate: the learning rate, eta.
         protection: the strength of weight-protect, lambda. 0 switches it off.
         without: the terms of the readout to switch off, from `TERMS`.
+        bigram_start: "counts" starts the bigram table from the first domain's log counts, and
+            "zero" from nothing. The paper gives no starting value.
+        memory: "recurrent" writes the slots after each byte, in scoring too, where it is to a
+            copy. "stepwise" writes them only between steps, which is faster.
         blocks: replace the frozen binding with this many learned blocks, as Appendix D does.
         sparse_blocks: apply k-WTA after each block.
         shuffle_deepest: Appendix C's control, which shuffles the deepest block's input among
@@ -68,6 +74,8 @@ class CMP(Learner):
         rate: float = 0.12,
         protection: float = 5.0,
         without: Iterable[str] = (),
+        bigram_start: str = "counts",
+        memory: str = "recurrent",
         blocks: int = 0,
         sparse_blocks: bool = False,
         shuffle_deepest: bool = False,
@@ -75,7 +83,7 @@ class CMP(Learner):
     ) -> None:
         terms: Any = without
         depth = blocks, sparse_blocks, shuffle_deepest
-        settings = Settings(r, steps, batch, length, rate, protection, terms, *depth, seed)
+        settings = Settings(r, steps, batch, length, rate, protection, terms, *depth, seed, bigram_start, memory)
         target = usable_device(device)
         self._adopt(settings, tensors.initial(settings), [])
         self.to(target)
@@ -117,6 +125,7 @@ class CMP(Learner):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return self._tensors["readout.bias"].device
 
     def to(self, device: str | torch.device) -> Self:
@@ -142,7 +151,10 @@ class CMP(Learner):
         if not text:
             return
         with self._lock.writing(), torch.no_grad():
-            before, after = self._tensors, {n: each.clone() for n, each in self._tensors.items()}
+            before = dict(self._tensors)
+            if not self._domains and settings.bigram_start == "counts" and settings.uses("bigram"):
+                before["readout.bigram"] = tensors.log_bigrams(text).to(self.device)
+            after = {name: each.clone() for name, each in before.items()}
             self._train(settings, after, text, progress)
             for name in tensors.readouts(self._settings):  # Eq. 9
                 movement = after[f"readout.{name}"] - before[f"readout.{name}"]
@@ -155,19 +167,23 @@ class CMP(Learner):
 
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
-        return self._scorer().bits_per_byte(list(as_texts(items)))
+        texts = list(as_texts(items))
+        short = iter(self._scorer().bits_per_byte([t for t in texts if len(t) <= _LONGEST_WINDOW]))
+        return np.array(
+            [next(short) if len(t) <= _LONGEST_WINDOW else self.score_blocks([t])[0] for t in texts],
+            np.float64,
+        )
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
-        scorer, recent, bits, size = self._scorer(), b"", 0.0, 0
-        for block in map(as_bytes, blocks):
-            bits += float(scorer.surprises([recent + block])[0][len(recent) :].sum())
-            recent, size = (recent + block)[-leaky.REACH :], size + len(block)
+        bits, size = 0.0, 0
+        for piece in self._read_on(map(as_bytes, blocks)):
+            bits, size = bits + float(piece.sum()), size + len(piece)
         return bits / max(size, 1), size
 
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
-        return self._scorer().surprises([as_bytes(data)])[0]
+        return np.concatenate([np.empty(0), *self._read_on([as_bytes(data)])])
 
     def describe(self) -> list[Fact]:
         """Its settings, and the domains learned."""
@@ -208,10 +224,32 @@ class CMP(Learner):
         settings, weights = self._settings, self._tensors
 
         def logits(windows: Tensor) -> Tensor:
-            return next(passes(settings, weights, windows, len(windows))).logits()
+            return next(passes(settings, weights, windows, len(windows), chained=False)).logits()
 
         device = weights["readout.bias"].device
         return Scorer(logits, device, settings.context, _LONGEST_WINDOW, leaky.REACH)
+
+    def _read_on(self, blocks: Iterable[bytes]) -> Iterator[NDArray[np.float64]]:
+        """The bits of one text, piece by piece, with a copy of the memory running through it."""
+        settings, recent = self._settings, b""
+        weights = {
+            name: each.clone() if name.startswith(("slots", "matches")) else each
+            for name, each in self._tensors.items()
+        }
+
+        def logits(window: Tensor) -> Tensor:
+            step = next(passes(settings, weights, window, 1, skipped=len(recent)))
+            found = step.logits()
+            step.keep_slots()
+            return found
+
+        device = weights["readout.bias"].device
+        scorer = Scorer(logits, device, settings.context, _LONGEST_WINDOW + leaky.REACH, 0)
+        for block in blocks:
+            for start in range(0, len(block), _LONGEST_WINDOW):
+                text = recent + block[start : start + _LONGEST_WINDOW]
+                yield scorer.surprises([text])[0][len(recent) :]
+                recent = text[-leaky.REACH :]
 
     def _adopt(self, settings: Settings, weights: dict[str, Tensor], domains: list[int]) -> None:
         super().__init__()
@@ -224,7 +262,7 @@ class CMP(Learner):
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
         try:
-            settings = Settings(**snapshot.settings["model"])
+            settings = Settings(**_FIRST_RELEASE | snapshot.settings["model"])
             domains = [whole_number("a length", size, 1) for size in snapshot.settings["domains"]]
         except EverlearnError as error:
             raise ValueError(error) from error

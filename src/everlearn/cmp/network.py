@@ -1,7 +1,8 @@
 """One pass through CMP (Eq. 2 and 5-6), and the local updates that follow it (Eq. 7-8 and 10).
 
-Weights and slots are fixed during a pass. So a term is computed once for each distinct pair or
-triple of bytes, and is updated from the sum of the errors at all the positions that share it.
+Weights are fixed during a pass. So a term is computed once for each distinct pair or triple of
+bytes, and is updated from the sum of the errors at all the positions that share it. Only the leaky
+terms and a recurrent memory differ at every position.
 """
 
 from collections.abc import Iterator
@@ -14,15 +15,16 @@ from everlearn.cmp.binding import Codebook, Encoding, Tensors
 from everlearn.cmp.blocks import Stack
 from everlearn.cmp.codes import Codes, sum_rows, winners
 from everlearn.cmp.memory import WRITE_RATES, Tier, promote
+from everlearn.cmp.recurrence import Reading
 from everlearn.cmp.settings import BYTES, Settings
 from everlearn.cmp.tensors import LEAKY
 
 
 class Pass:
-    """The activity that one batch causes."""
+    """The activity that one batch causes. See `Reading` for `chained` and `skipped`."""
 
     def __init__(
-        self, settings: Settings, tensors: Tensors, encoding: Encoding, stack: Stack | None = None
+        self, settings: Settings, tensors: Tensors, encoding: Encoding, stack: Stack | None, chained: bool, skipped: int
     ) -> None:
         self._settings, self._tensors = settings, tensors
         self._encoding, self._stack = encoding, stack
@@ -31,9 +33,15 @@ class Pass:
             name: Tier(*(tensors[f"{role}.{name}"] for role in ("slots", "matches", "threshold")))
             for name in settings.slots
         }
-        self._similarity = {name: fine.times(tier.slots) for name, tier in self._tiers.items()}
+        self._readings = {
+            name: Reading(tier, WRITE_RATES[name], fine, encoding.pair_at, chained, skipped)
+            for name, tier in self._tiers.items()
+            if settings.memory == "recurrent"
+        }
+        self._stepwise = {} if self._readings else self._tiers
+        self._similarity = {name: fine.times(tier.slots) for name, tier in self._stepwise.items()}
         self._attention = {
-            name: tier.attend(self._similarity[name]) for name, tier in self._tiers.items()
+            name: tier.attend(self._similarity[name]) for name, tier in self._stepwise.items()
         }
         self._by_pair: dict[str, Codes] = {"code": fine} if settings.uses("code") else {}
         self._by_pair |= stack.lower_codes() if stack else {}
@@ -53,13 +61,15 @@ class Pass:
             by_pair += readout("bigram").index_select(0, encoding.last_byte)
         for name, codes in self._by_pair.items():
             by_pair += codes.times(readout(name))
-        for name, tier in self._tiers.items():
+        for name, tier in self._stepwise.items():
             by_pair.addmm_(self._attention[name], tier.slots.T @ readout(name))
         by_triple = by_pair.index_select(0, encoding.pair_of)
         for name, codes in self._by_triple.items():
             by_triple += codes.times(readout(name))
         at = encoding.triple_at
         logits = by_triple.index_select(0, at.flatten()).unflatten(0, at.shape)
+        for name, reading in self._readings.items():
+            logits += reading.logits(readout(name)).view_as(logits)
         if self._settings.uses("leaky"):
             by_code = torch.stack([encoding.fine.times(readout(name)) for name in LEAKY], 1)
             leaky.add_logits(logits, by_code, encoding.pair_at)
@@ -77,6 +87,11 @@ class Pass:
         self._learn_prediction(rate)
         self._write_memory(errors.dtype)
 
+    def keep_slots(self) -> None:
+        """Leave a recurrent memory as these windows left it."""
+        for reading in self._readings.values():
+            reading.keep()
+
     def _readout(self, name: str) -> Tensor:
         return self._tensors[f"readout.{name}"]
 
@@ -89,8 +104,10 @@ class Pass:
             yield "bigram", sum_rows(by_pair, encoding.last_byte, BYTES)
         for name, codes in self._by_pair.items():
             yield name, codes.outer(by_pair)
-        for name, tier in self._tiers.items():
+        for name, tier in self._stepwise.items():
             yield name, tier.slots @ (self._attention[name].T @ by_pair)
+        for name, reading in self._readings.items():
+            yield name, reading.change(errors)
         for name, codes in self._by_triple.items():
             yield name, codes.outer(by_triple)
         if self._settings.uses("leaky"):
@@ -108,20 +125,21 @@ class Pass:
 
     def _write_memory(self, dtype: torch.dtype) -> None:
         counts = self._encoding.pair_at.flatten().bincount().to(dtype)
-        for name, tier in self._tiers.items():
+        for name, tier in self._stepwise.items():
             tier.write(self._encoding.fine, self._similarity[name], counts, WRITE_RATES[name])
+        self.keep_slots()
         if len(self._tiers) == len(WRITE_RATES):
             promote(self._tiers["buffer"], self._tiers["register"])
 
 
-def passes(settings: Settings, tensors: Tensors, windows: Tensor, batch: int) -> Iterator[Pass]:
+def passes(settings: Settings, tensors: Tensors, windows: Tensor, batch: int, chained: bool = True, skipped: int = 0) -> Iterator[Pass]:
     """A pass for each `batch` of windows, made only once the one before it has been dealt with."""
     batches = [slice(start, start + batch) for start in range(0, len(windows), batch)]
     if settings.blocks:
         for rows in batches:
             stack = Stack(settings, tensors, windows[rows])
-            yield Pass(settings, tensors, stack.encode(), stack)
+            yield Pass(settings, tensors, stack.encode(), stack, chained, skipped)
     else:
         codebook = Codebook(settings, tensors, windows)
         for rows in batches:
-            yield Pass(settings, tensors, codebook.encode(rows))
+            yield Pass(settings, tensors, codebook.encode(rows), None, chained, skipped)

@@ -32,6 +32,8 @@ class Settings:
     sparse_blocks: bool
     shuffle_deepest: bool
     seed: int
+    bigram_start: str
+    memory: str
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {
@@ -42,6 +44,8 @@ class Settings:
             "rate": real_number("rate", self.rate, 0, _HIGHEST_RATE),
             "protection": real_number("protection", self.protection, 0, 1e9),
             "without": _terms(self.without),
+            "bigram_start": one_of("bigram_start", self.bigram_start, ("counts", "zero")),
+            "memory": one_of("memory", self.memory, ("recurrent", "stepwise")),
             "sparse_blocks": bool(self.sparse_blocks),
             "shuffle_deepest": bool(self.shuffle_deepest),
         }
@@ -53,6 +57,7 @@ class Settings:
 
     @property
     def k(self) -> int:
+        """How many units of a code are active."""
         return self.r // _UNITS_PER_WINNER
 
     @property

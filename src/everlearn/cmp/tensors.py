@@ -12,6 +12,7 @@ from everlearn.cmp.settings import BYTES, Settings
 
 LEAKY = [f"leaky{number}" for number in range(len(DECAYS))]
 
+_COUNTED_AT_ONCE = 1 << 22
 _SIDES = "left", "right"
 _BOOKKEEPING = "importance", "matches", "threshold"
 
@@ -40,7 +41,18 @@ def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
 
 
 def parameter_count(tensors: dict[str, Tensor]) -> int:
+    """The weights and slots, without the counters and thresholds that go with them."""
     return sum(each.numel() for name, each in tensors.items() if not name.startswith(_BOOKKEEPING))
+
+
+def log_bigrams(text: bytes) -> Tensor:
+    """The bigram floor as a table of logits: add-one counts, with each row centred on zero."""
+    codes, counts = np.frombuffer(b"\n" + text, np.uint8), np.ones(BYTES * BYTES)
+    for start in range(0, len(text), _COUNTED_AT_ONCE):
+        piece = codes[start : start + _COUNTED_AT_ONCE + 1].astype(np.intp)
+        counts += np.bincount(piece[:-1] * BYTES + piece[1:], minlength=len(counts))
+    table = torch.from_numpy(counts).view(BYTES, BYTES).log()
+    return (table - table.mean(1, keepdim=True)).float()
 
 
 def initial(settings: Settings) -> dict[str, Tensor]:

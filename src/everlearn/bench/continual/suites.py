@@ -174,10 +174,15 @@ def scale(plan: Plan) -> Suite:
 
 
 def ablation(plan: Plan) -> Suite:
-    """CMP without each term of its readout in turn, and without weight-protect."""
+    """CMP without each term of its readout in turn, without weight-protect, and read otherwise."""
     from everlearn.cmp import TERMS
 
     recipes = {"cmp": plan.narrow(), "without protection": plan.narrow(protection=0)}
+    recipes |= {
+        "without memory": plan.narrow(without=["buffer", "register"]),
+        "stepwise memory": plan.narrow(memory="stepwise"),
+        "bigram table from zero": plan.narrow(bigram_start="zero"),
+    }
     recipes |= {f"without {term}": plan.narrow(without=[term]) for term in TERMS}
     return _variants(plan, "cmp-ablation", recipes)
 
