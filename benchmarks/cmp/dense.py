@@ -19,19 +19,22 @@ def sparse_code(activity: Tensor, k: int) -> Tensor:
     return normalize(kept, dim=-1)
 
 
-def step(w: dict[str, Tensor], windows: Tensor, rate: float, protection: float, recurrent: bool = True) -> Tensor:
+def step(
+    w: dict[str, Tensor], windows: Tensor, rate: float, protection: float, recurrent: bool = True
+) -> Tensor:
     """Learn from `windows`, whose first three bytes are context. Return the logits."""
     k, x, targets = len(w["predictor.weights"]) // 16, windows[:, :-1], windows[:, 3:].flatten()
     codes = sparse_code(w["embedding.left"][x[:, :-1]] * w["embedding.right"][x[:, 1:]], k)  # Eq. 1
     earlier, z = codes[:, :-1].flatten(0, 1), codes[:, 1:].flatten(0, 1)
     terms = {"bigram": one_hot(x[:, 2:].flatten(), 256).to(z), "code": z}
-    for tier in WRITE_RATES:
-        retrieved = []
-        for cues in z.split(1 if recurrent else len(z)):
+    retrieved: dict[str, list[Tensor]] = {tier: [] for tier in WRITE_RATES}
+    for cues in z.split(1 if recurrent else len(z)):
+        for tier, found in retrieved.items():
             similarity = cues @ normalize(w[f"slots.{tier}"], dim=0)
-            retrieved.append((TEMPERATURE * similarity).softmax(1) @ w[f"slots.{tier}"].T)  # Eq. 2
+            found.append((TEMPERATURE * similarity).softmax(1) @ w[f"slots.{tier}"].T)  # Eq. 2
             _write(w, tier, cues, similarity)
-        terms[tier] = torch.cat(retrieved)
+        _promote(w)
+    terms |= {tier: torch.cat(found) for tier, found in retrieved.items()}
     h = sparse_code((earlier @ w["mixing.left"]) * (z @ w["mixing.right"]), k)  # Eq. 4
     residual = z - h @ w["predictor.weights"]  # Eq. 5
     terms |= {"hierarchy": h, "prediction": sparse_code(residual, k), "bias": z.new_ones(len(z), 1)}
@@ -48,7 +51,6 @@ def step(w: dict[str, Tensor], windows: Tensor, rate: float, protection: float, 
         throttle = 1 / (1 + protection * w[f"importance.{name}"])
         w[f"readout.{name}"] += rate / len(z) * throttle * (term.T @ errors)
     w["predictor.weights"] += rate / len(z) * (h.T @ residual)
-    _promote(w)
     return logits.view(len(windows), -1, 256)
 
 

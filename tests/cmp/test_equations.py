@@ -32,10 +32,11 @@ def draw(text, settings, count, length):
     return Sampler(text, settings.context, length, np.random.default_rng(0)).draw(count, "cpu")
 
 
+@pytest.mark.parametrize("kind", ["recurrent", "stepwise"])
 @pytest.mark.parametrize(("r", "length", "chunk"), [(128, 23, 4), (200, 30, 128)])
-def test_training_agrees_with_the_dense_transcription(r, length, chunk, monkeypatch):
+def test_training_agrees_with_the_dense_transcription(r, length, chunk, kind, monkeypatch):
     monkeypatch.setattr(leaky, "_CPU_CHUNK", chunk)  # 128 is how a GPU filters.
-    settings, ours = start(CMP(r, rate=1.0))
+    settings, ours = start(CMP(r, rate=1.0, memory=kind))
     for number, name in enumerate(tensors.readouts(settings)):
         ours[f"importance.{name}"] += number / 10
     theirs, register = copied(ours), ours["slots.register"].clone()
@@ -45,7 +46,7 @@ def test_training_agrees_with_the_dense_transcription(r, length, chunk, monkeypa
     windows = torch.cat([draw(PROSE, settings, 135, length), draw(LOG, settings, 105, length)])
     steps = passes(settings, ours, windows[:, :-1], 3)
     for step, batch in zip(steps, windows.split(3), strict=True):
-        assert_close(step.logits(), dense.step(theirs, batch, rate=1.0, protection=5.0))
+        assert_close(step.logits(), dense.step(theirs, batch, 1.0, 5.0, kind == "recurrent"))
         step.learn(batch[:, 3:], throttles)
     assert_close(ours, theirs)
     assert (ours["slots.register"] * register).sum(0).min() < 0.2, "nothing was promoted"

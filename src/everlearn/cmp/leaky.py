@@ -17,7 +17,9 @@ REACH = 512
 """After this many bytes, the slowest integrator keeps less than a float's rounding error."""
 
 # A processor is limited by arithmetic, which grows with the chunk, and a GPU by kernel launches.
+# With few windows, a processor too spends its time on calls, so a chunk has a least size in all.
 _CPU_CHUNK, _GPU_CHUNK = 4, 128
+_LEAST_POSITIONS = 32
 
 
 def add_logits(logits: Tensor, by_code: Tensor, code_at: Tensor) -> None:
@@ -53,7 +55,7 @@ def errors_by_code(errors: Tensor, code_at: Tensor, codes: int) -> Tensor:
 
 
 def _chunks(code_at: Tensor) -> list[slice]:
-    size = _CPU_CHUNK if code_at.is_cpu else _GPU_CHUNK
+    size = max(_CPU_CHUNK, _LEAST_POSITIONS // len(code_at)) if code_at.is_cpu else _GPU_CHUNK
     return [slice(start, start + size) for start in range(0, code_at.shape[1], size)]
 
 

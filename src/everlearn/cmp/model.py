@@ -83,7 +83,9 @@ class CMP(Learner):
     ) -> None:
         terms: Any = without
         depth = blocks, sparse_blocks, shuffle_deepest
-        settings = Settings(r, steps, batch, length, rate, protection, terms, *depth, seed, bigram_start, memory)
+        settings = Settings(
+            r, steps, batch, length, rate, protection, terms, *depth, seed, bigram_start, memory
+        )
         target = usable_device(device)
         self._adopt(settings, tensors.initial(settings), [])
         self.to(target)
@@ -170,7 +172,10 @@ class CMP(Learner):
         texts = list(as_texts(items))
         short = iter(self._scorer().bits_per_byte([t for t in texts if len(t) <= _LONGEST_WINDOW]))
         return np.array(
-            [next(short) if len(t) <= _LONGEST_WINDOW else self.score_blocks([t])[0] for t in texts],
+            [
+                next(short) if len(t) <= _LONGEST_WINDOW else self.score_blocks([t])[0]
+                for t in texts
+            ],
             np.float64,
         )
 
@@ -224,7 +229,7 @@ class CMP(Learner):
         settings, weights = self._settings, self._tensors
 
         def logits(windows: Tensor) -> Tensor:
-            return next(passes(settings, weights, windows, len(windows), chained=False)).logits()
+            return next(passes(settings, weights, windows, len(windows), separate=True)).logits()
 
         device = weights["readout.bias"].device
         return Scorer(logits, device, settings.context, _LONGEST_WINDOW, leaky.REACH)

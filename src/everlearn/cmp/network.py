@@ -15,30 +15,41 @@ from everlearn.cmp.binding import Codebook, Encoding, Tensors
 from everlearn.cmp.blocks import Stack
 from everlearn.cmp.codes import Codes, sum_rows, winners
 from everlearn.cmp.memory import WRITE_RATES, Tier, promote
-from everlearn.cmp.recurrence import Reading
+from everlearn.cmp.recurrence import Recurrence
 from everlearn.cmp.settings import BYTES, Settings
 from everlearn.cmp.tensors import LEAKY
 
 
 class Pass:
-    """The activity that one batch causes. See `Reading` for `chained` and `skipped`."""
+    """The activity that one batch causes.
+
+    A recurrent memory runs on from each window into the next, unless they are `separate`. It does
+    not see the first `skipped` positions of a lone window, which it has read before.
+    """
 
     def __init__(
-        self, settings: Settings, tensors: Tensors, encoding: Encoding, stack: Stack | None, chained: bool, skipped: int
+        self,
+        settings: Settings,
+        tensors: Tensors,
+        encoding: Encoding,
+        stack: Stack | None,
+        separate: bool,
+        skipped: int,
     ) -> None:
         self._settings, self._tensors = settings, tensors
-        self._encoding, self._stack = encoding, stack
+        self._encoding, self._stack, self._skipped = encoding, stack, skipped
         fine, coarse = encoding.fine, encoding.coarse
         self._tiers = {
             name: Tier(*(tensors[f"{role}.{name}"] for role in ("slots", "matches", "threshold")))
             for name in settings.slots
         }
-        self._readings = {
-            name: Reading(tier, WRITE_RATES[name], fine, encoding.pair_at, chained, skipped)
-            for name, tier in self._tiers.items()
-            if settings.memory == "recurrent"
-        }
-        self._stepwise = {} if self._readings else self._tiers
+        self._recurrence = None
+        if self._tiers and settings.memory == "recurrent":
+            rows = encoding.pair_at[:, skipped:]
+            self._recurrence = Recurrence(
+                self._tiers, fine, rows if separate else rows.reshape(1, -1)
+            )
+        self._stepwise = {} if self._recurrence else self._tiers
         self._similarity = {name: fine.times(tier.slots) for name, tier in self._stepwise.items()}
         self._attention = {
             name: tier.attend(self._similarity[name]) for name, tier in self._stepwise.items()
@@ -68,8 +79,9 @@ class Pass:
             by_triple += codes.times(readout(name))
         at = encoding.triple_at
         logits = by_triple.index_select(0, at.flatten()).unflatten(0, at.shape)
-        for name, reading in self._readings.items():
-            logits += reading.logits(readout(name)).view_as(logits)
+        if self._recurrence:
+            read = logits[:, self._skipped :].view(-1, BYTES)
+            self._recurrence.add_logits(read, {name: readout(name) for name in self._tiers})
         if self._settings.uses("leaky"):
             by_code = torch.stack([encoding.fine.times(readout(name)) for name in LEAKY], 1)
             leaky.add_logits(logits, by_code, encoding.pair_at)
@@ -89,8 +101,8 @@ class Pass:
 
     def keep_slots(self) -> None:
         """Leave a recurrent memory as these windows left it."""
-        for reading in self._readings.values():
-            reading.keep()
+        if self._recurrence:
+            self._recurrence.keep()
 
     def _readout(self, name: str) -> Tensor:
         return self._tensors[f"readout.{name}"]
@@ -106,8 +118,8 @@ class Pass:
             yield name, codes.outer(by_pair)
         for name, tier in self._stepwise.items():
             yield name, tier.slots @ (self._attention[name].T @ by_pair)
-        for name, reading in self._readings.items():
-            yield name, reading.change(errors)
+        if self._recurrence:
+            yield from self._recurrence.changes(errors.flatten(0, 1))
         for name, codes in self._by_triple.items():
             yield name, codes.outer(by_triple)
         if self._settings.uses("leaky"):
@@ -128,18 +140,25 @@ class Pass:
         for name, tier in self._stepwise.items():
             tier.write(self._encoding.fine, self._similarity[name], counts, WRITE_RATES[name])
         self.keep_slots()
-        if len(self._tiers) == len(WRITE_RATES):
+        if len(self._stepwise) == len(WRITE_RATES):
             promote(self._tiers["buffer"], self._tiers["register"])
 
 
-def passes(settings: Settings, tensors: Tensors, windows: Tensor, batch: int, chained: bool = True, skipped: int = 0) -> Iterator[Pass]:
+def passes(
+    settings: Settings,
+    tensors: Tensors,
+    windows: Tensor,
+    batch: int,
+    separate: bool = False,
+    skipped: int = 0,
+) -> Iterator[Pass]:
     """A pass for each `batch` of windows, made only once the one before it has been dealt with."""
     batches = [slice(start, start + batch) for start in range(0, len(windows), batch)]
     if settings.blocks:
         for rows in batches:
             stack = Stack(settings, tensors, windows[rows])
-            yield Pass(settings, tensors, stack.encode(), stack, chained, skipped)
+            yield Pass(settings, tensors, stack.encode(), stack, separate, skipped)
     else:
         codebook = Codebook(settings, tensors, windows)
         for rows in batches:
-            yield Pass(settings, tensors, codebook.encode(rows), None, chained, skipped)
+            yield Pass(settings, tensors, codebook.encode(rows), None, separate, skipped)
