@@ -36,7 +36,7 @@ def test_an_untrained_model_gives_every_byte_eight_bits():
 
 
 def test_items_are_scored_on_their_own(model):
-    items = [TEXT[:5000], b"", TEXT[70:71], "é" * 40, TEXT[100:400]]
+    items = [TEXT[:5000], TEXT[500:800], b"", TEXT[70:71], "é" * 40, TEXT[100:400]]
     alone = [model.score(item) for item in items]
     np.testing.assert_allclose(model.score_many(iter(items)), alone, rtol=1e-5)
     assert model.surprise(items[0]).mean() == pytest.approx(alone[0])
@@ -65,6 +65,7 @@ def test_one_seed_fixes_everything(model):
         *({"without": [term]} for term in TERMS),
         {"without": TERMS},
         {"without": TERMS, "blocks": 2},
+        {"memory": "stepwise", "bigram_start": "zero"},
         {"blocks": 1},
         {"blocks": 4},
         {"blocks": 4, "sparse_blocks": True},
@@ -83,7 +84,9 @@ def test_the_shuffled_block_adds_parameters_but_no_context():
     words = np.random.default_rng(0).choice(["axxb", "cxxd"], 2000)
     text, bits, sizes = "".join(words), {}, {}
     for shuffled in (False, True):
-        model = CMP.depth_line(2, **SMALL | {"steps": 150, "shuffle_deepest": shuffled})
+        model = CMP.depth_line(
+            2, **SMALL | {"steps": 150, "shuffle_deepest": shuffled}, bigram_start="zero"
+        )
         model.learn(text)
         bits[shuffled], sizes[shuffled] = (
             model.surprise(text[:400])[3::4].mean(),
@@ -123,6 +126,8 @@ def test_an_interrupted_domain_leaves_the_model_as_it_was(model):
         {"without": ["memory"]},
         {"without": None},
         {"sparse_blocks": True},
+        {"bigram_start": "ones"},
+        {"memory": "long"},
         {"device": "abacus"},
         {"device": "cuda:99"},
         {"seed": -1},

@@ -8,9 +8,11 @@ from torch.testing import assert_close
 
 from benchmarks.cmp import dense
 from benchmarks.samples import access_log, invented_language
+from everlearn.bench.continual.bigram import Bigram
 from everlearn.cmp import CMP, TERMS, blocks, leaky, memory, tensors
-from everlearn.cmp.codes import random_codes, winners
+from everlearn.cmp.codes import DenseCodes, random_codes, winners
 from everlearn.cmp.network import passes
+from everlearn.cmp.recurrence import Recurrence
 from everlearn.cmp.settings import Settings
 from everlearn.cmp.windows import Sampler
 
@@ -32,8 +34,10 @@ def draw(text, settings, count, length):
     return Sampler(text, settings.context, length, np.random.default_rng(0)).draw(count, "cpu")
 
 
-@pytest.mark.parametrize("kind", ["recurrent", "stepwise"])
-@pytest.mark.parametrize(("r", "length", "chunk"), [(128, 23, 4), (200, 30, 128)])
+@pytest.mark.parametrize(
+    ("r", "length", "chunk", "kind"),
+    [(200, 23, 4, "recurrent"), (128, 23, 4, "stepwise"), (200, 30, 128, "stepwise")],
+)
 def test_training_agrees_with_the_dense_transcription(r, length, chunk, kind, monkeypatch):
     monkeypatch.setattr(leaky, "_CPU_CHUNK", chunk)  # 128 is how a GPU filters.
     settings, ours = start(CMP(r, rate=1.0, memory=kind))
@@ -59,6 +63,40 @@ def test_long_text_is_scored_as_if_in_one_window():
     logits = dense.step(copied(model._tensors), window, rate=0, protection=0)[0]
     expected = cross_entropy(logits, window[0, 3:], reduction="none") / np.log(2)
     np.testing.assert_allclose(model.surprise(PROSE[:9000]), expected, atol=1e-4)
+
+
+def test_a_recurrent_memory_refers_to_what_no_other_term_reaches():
+    openings, between, ending = (LOG[:500], PROSE[:500]), b" " * 5000, PROSE[1000:1100]
+    for kind, remembers in (("recurrent", True), ("stepwise", False)):
+        model = CMP(64, steps=10, batch=2, rate=2.0, memory=kind)
+        model.learn(PROSE)
+        before = copied(model._tensors)
+        first, second = (model.surprise(each + between + ending)[-100:] for each in openings)
+        assert (np.abs(first - second).max() > 1e-3) == remembers
+        assert_close(model._tensors, before, rtol=0, atol=0)
+
+
+def test_a_recurrent_memory_reads_dense_codes_as_it_reads_sparse_ones():
+    settings, weights = start(CMP(64))
+    codes = winners(torch.randn(20, 64, generator=torch.Generator().manual_seed(0)).double(), 4)
+    rows = torch.randint(20, (1, 400), generator=torch.Generator().manual_seed(0))
+    roles = "slots", "matches", "threshold"
+    tiers = {n: memory.Tier(*(weights[f"{role}.{n}"] for role in roles)) for n in settings.slots}
+    errors = torch.linspace(-1, 1, 400 * 256).view(400, 256).double()
+    sparse, full = (Recurrence(tiers, each, rows) for each in (codes, DenseCodes(codes.dense())))
+    assert_close(dict(sparse.changes(errors)), dict(full.changes(errors)))
+
+
+def test_the_bigram_table_starts_as_the_first_domains_floor_and_only_once():
+    model, floor = CMP(64, steps=1, batch=1, rate=0), Bigram()
+    floor.learn(PROSE)
+    for text in (PROSE, LOG):
+        model.learn(text)
+        assert model.score(PROSE[:900]) == pytest.approx(floor.score_many([PROSE[:900]])[0], 1e-5)
+    assert model.throttles["bigram"] == 1
+    blank = CMP(64, steps=1, batch=1, rate=0, bigram_start="zero")
+    blank.learn(PROSE)
+    assert blank.score(PROSE[:900]) == pytest.approx(8)
 
 
 def test_importance_sums_each_domains_mean_movement():

@@ -29,6 +29,7 @@ class Encoding:
 
     @property
     def pair_at(self) -> Tensor:
+        """The row of `fine` at each position, as (windows, time)."""
         return self.pair_of.take(self.triple_at)
 
     def sum_errors(self, errors: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,6 +52,7 @@ class Codebook:
         self._coarse = coarse_codes(settings, tensors, self._fine, first, self._second)
 
     def encode(self, windows: slice) -> Encoding:
+        """The part of the book that some of its windows use."""
         triples, triple_at = self._triple_at[windows].unique(return_inverse=True)
         pairs, pair_of = self._second[triples].unique(return_inverse=True)
         coarse = None if self._coarse is None else self._coarse.select(triples)

@@ -29,6 +29,7 @@ class _Block:
 
 
 def block_names(settings: Settings) -> list[str]:
+    """From the lowest up. With no learned blocks, just the frozen embedding."""
     return ["embedding", *(f"block{number}" for number in range(2, settings.blocks + 1))]
 
 

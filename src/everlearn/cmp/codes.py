@@ -16,6 +16,7 @@ _CPU_COLUMNS = 64
 
 @dataclass(frozen=True)
 class SparseCodes:
+    """Codes as the places and values of their k active units."""
     units: Tensor  # (rows, k)
     values: Tensor  # (rows, k)
     width: int
@@ -24,6 +25,7 @@ class SparseCodes:
         return len(self.units)
 
     def select(self, rows: Tensor) -> Self:
+        """The codes in these rows, which may repeat."""
         return type(self)(
             self.units.index_select(0, rows), self.values.index_select(0, rows), self.width
         )
@@ -42,9 +44,11 @@ class SparseCodes:
         return type(self)(self.units, -self.values, self.width)
 
     def add_to(self, dense: Tensor) -> Tensor:
+        """Add the codes to dense rows in place, and return those."""
         return dense.scatter_add_(1, self.units, self.values)
 
     def dense(self) -> Tensor:
+        """The codes with their zeros written out."""
         return self.add_to(self.values.new_zeros(len(self), self.width))
 
     @cached_property
@@ -64,21 +68,26 @@ class SparseCodes:
 
 @dataclass(frozen=True)
 class DenseCodes:
+    """Codes with every unit active, which is how learned blocks leave them."""
     values: Tensor  # (rows, width)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def select(self, rows: Tensor) -> Self:
+        """The codes in these rows, which may repeat."""
         return type(self)(self.values.index_select(0, rows))
 
     def times(self, weights: Tensor) -> Tensor:
+        """codes @ weights"""
         return self.values @ weights
 
     def outer(self, errors: Tensor) -> Tensor:
+        """codes.T @ errors"""
         return self.values.T @ errors
 
     def add_to(self, dense: Tensor) -> Tensor:
+        """Add the codes to dense rows in place, and return those."""
         return dense.add_(self.values)
 
 

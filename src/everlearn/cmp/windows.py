@@ -41,6 +41,7 @@ class Sampler:
         self._chance = chance
 
     def draw(self, count: int, device: torch.device) -> Tensor:
+        """Byte values, as (count, context + time)."""
         starts = self._chance.integers(len(self._windows), size=count)
         return torch.from_numpy(self._windows[starts]).to(device).long()
 
@@ -76,6 +77,7 @@ class Scorer:
         return results
 
     def bits_per_byte(self, texts: Sequence[bytes]) -> NDArray[np.float64]:
+        """The mean for each text, or 0 for an empty one."""
         return np.array([bits.sum() / max(len(bits), 1) for bits in self.surprises(texts)])
 
     def _pieces(

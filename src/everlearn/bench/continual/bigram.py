@@ -17,9 +17,11 @@ class Bigram:
         self._counts = np.ones(self.parameter_count)
 
     def learn(self, data: str | bytes) -> None:
+        """Add a text's pairs to the counts."""
         self._counts += np.bincount(_pairs(data), minlength=self.parameter_count)
 
     def score_many(self, items: Iterable[str | bytes]) -> NDArray[np.float64]:
+        """The bits per byte of each item."""
         table = self._counts.reshape(256, 256)
         bits = np.log2(table.sum(1, keepdims=True) / table).ravel()
         return np.array([bits[pairs].sum() / max(len(pairs), 1) for pairs in map(_pairs, items)])

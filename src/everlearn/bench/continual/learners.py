@@ -47,6 +47,7 @@ def takes(name: str, argument: str) -> bool:
 
 
 def make(name: str, options: Mapping[str, Any], seed: int | None) -> TextLearner:
+    """Call the factory with the options, and with the seed if it takes one."""
     arguments = {"seed": seed} if seed is not None and takes(name, "seed") else {}
     try:
         call = _signature(name).bind(**arguments | dict(options))

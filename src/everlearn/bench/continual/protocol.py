@@ -28,6 +28,7 @@ class Trial:
 
     @property
     def margins(self) -> list[float]:
+        """By how many bits each domain beat its floor when new."""
         return metrics.audit_margins(self.matrix, self.floor).tolist()
 
     @property
@@ -42,10 +43,12 @@ class Trial:
 
     @property
     def fwt(self) -> float:
+        """The mean excess over the floor just before a domain is learned."""
         return metrics.forward_transfer(self.matrix, self.floor)
 
     @property
     def final(self) -> float:
+        """The mean bits over all domains at the end."""
         return metrics.final_bits(self.matrix)
 
 

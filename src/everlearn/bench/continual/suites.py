@@ -39,6 +39,7 @@ class Plan:
 
     @property
     def budget(self) -> Budget:
+        """What `budget_name` stands for."""
         return BUDGETS[self.budget_name]
 
     @property
@@ -55,9 +56,11 @@ class Plan:
         return list(range(len(protocol.load(self.data, self.validation))))[: self.domains]
 
     def cmp(self, **options: Any) -> Recipe:
+        """CMP at the budget's settings, but for these options."""
         return CMP, self.budget.cmp | options
 
     def narrow(self, factory: str = CMP, **options: Any) -> Recipe:
+        """The same at the budget's smaller width, for suites with many variants."""
         return factory, self.budget.cmp | {"r": self.budget.narrow_r} | options
 
     def recipe(self, name: str) -> Recipe:
@@ -102,6 +105,7 @@ class Plan:
     def suite(
         self, name: str, groups: Iterable[list[Run]], views: Summary = summary.views
     ) -> Suite:
+        """The runs under one name. An override that no learner takes is an error."""
         runs = [run for group in groups for run in group]
         for option in self.overrides:
             if not any(option in run.settings["options"] for run in runs):

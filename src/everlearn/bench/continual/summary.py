@@ -20,6 +20,7 @@ Groups = dict[str, list[Trial]]
 
 
 def views(budget_note: str, finished: list[Finished], each_seed: bool = False) -> Iterator[View]:
+    """The tables and charts of a suite, with a row for each learner."""
     groups = {name: _trials(runs) for name, runs in by_name(finished).items()}
     rows = [{"learner": name} | _row(trials) for name, trials in groups.items()]
     most = max(run.settings["training_bytes"] for run in finished)
@@ -46,6 +47,7 @@ def views(budget_note: str, finished: list[Finished], each_seed: bool = False) -
 
 
 def order_views(budget_note: str, finished: list[Finished]) -> Iterator[View]:
+    """Table 4: each named order, and the range over all orders."""
     yield from views(budget_note, [run for run in finished if run.name != EVERY_ORDER])
     every = _trials([run for run in finished if run.name == EVERY_ORDER])
     passed = sorted((trial for trial in every if trial.passed), key=lambda trial: trial.bwt or 0)

@@ -72,9 +72,11 @@ class Transformer:
 
     @property
     def parameter_count(self) -> int:
+        """All weights, to set beside CMP's."""
         return sum(weight.numel() for weight in self._weights)
 
     def learn(self, data: str | bytes) -> None:
+        """Learn one domain, with a fresh optimiser and schedule."""
         text = as_bytes(data)
         if len(text) < self._length:
             raise EverlearnError(f"the Transformer needs at least {self._length} bytes to learn")
@@ -97,6 +99,7 @@ class Transformer:
             self._kept = torch.cat([self._kept, sampler.draw(_REPLAY_WINDOWS, self._device)])
 
     def score_many(self, items: Iterable[str | bytes]) -> NDArray[np.float64]:
+        """The bits per byte of each item, read in windows that overlap by half."""
         scorer = Scorer(self._network, self._device, 1, self._length, self._length // 2)
         with torch.no_grad():
             return scorer.bits_per_byte(list(as_texts(items)))
