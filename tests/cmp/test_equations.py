@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from benchmarks.cmp import dense
 from benchmarks.samples import access_log, invented_language
 from everlearn.bench.continual.bigram import Bigram
-from everlearn.cmp import CMP, TERMS, blocks, leaky, memory, tensors
+from everlearn.cmp import CMP, TERMS, blocks, leaky, loops, memory, tensors
 from everlearn.cmp.codes import DenseCodes, random_codes, winners
 from everlearn.cmp.network import passes
 from everlearn.cmp.recurrence import Recurrence
@@ -35,11 +35,12 @@ def draw(text, settings, count, length):
 
 
 @pytest.mark.parametrize(
-    ("r", "length", "chunk", "kind"),
-    [(200, 23, 4, "recurrent"), (128, 23, 4, "stepwise"), (200, 30, 128, "stepwise")],
+    ("r", "length", "as_gpu", "kind"),
+    [(200, 23, False, "recurrent"), (128, 23, False, "stepwise"), (200, 30, True, "stepwise")],
 )
-def test_training_agrees_with_the_dense_transcription(r, length, chunk, kind, monkeypatch):
-    monkeypatch.setattr(leaky, "_CPU_CHUNK", chunk)  # 128 is how a GPU filters.
+def test_training_agrees_with_the_dense_transcription(r, length, as_gpu, kind, monkeypatch):
+    monkeypatch.setattr(loops, "can_take", lambda tensor: not as_gpu)
+    monkeypatch.setattr(leaky, "_CHUNK", 16)
     settings, ours = start(CMP(r, rate=1.0, memory=kind))
     for number, name in enumerate(tensors.readouts(settings)):
         ours[f"importance.{name}"] += number / 10

@@ -1,22 +1,23 @@
 """Rows of codes, sparse or dense, and the two products that a local rule needs of them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
+
+from everlearn.cmp import loops
 
 _CPU_ROWS = 128
-_CPU_COLUMNS = 64
-"""A processor gathers from this many columns at a time, so that they stay in its cache."""
+"""A processor picks winners in this many rows at a time, so that they stay in its cache."""
 
 
 @dataclass(frozen=True)
 class SparseCodes:
     """Codes as the places and values of their k active units."""
+
     units: Tensor  # (rows, k)
     values: Tensor  # (rows, k)
     width: int
@@ -32,13 +33,20 @@ class SparseCodes:
 
     def times(self, weights: Tensor) -> Tensor:
         """codes @ weights"""
-        return _weighted_sums(weights, *self._by_row)
+        if not loops.can_take(weights):
+            return self.dense() @ weights
+        totals = weights.new_empty(len(self), weights.shape[1])
+        loops.times(*loops.arrays(self.units, self.values, weights, totals))
+        return totals
 
     def outer(self, errors: Tensor, counts: Tensor | None = None) -> Tensor:
         """codes.T @ errors, with each row taken `counts` times."""
-        rows, starts, values = self._by_unit
-        weights = values if counts is None else values * counts.index_select(0, rows)
-        return _weighted_sums(errors, rows, starts, weights)
+        values = self.values if counts is None else self.values * counts[:, None]
+        if not loops.can_take(errors):
+            return type(self)(self.units, values, self.width).dense().T @ errors
+        totals = errors.new_zeros(self.width, errors.shape[1])
+        loops.outer(*loops.arrays(self.units, values, errors, totals))
+        return totals
 
     def __neg__(self) -> Self:
         return type(self)(self.units, -self.values, self.width)
@@ -51,24 +59,11 @@ class SparseCodes:
         """The codes with their zeros written out."""
         return self.add_to(self.values.new_zeros(len(self), self.width))
 
-    @cached_property
-    def _by_row(self) -> tuple[Tensor, Tensor, Tensor]:
-        starts = torch.arange(len(self), device=self.units.device) * self.units.shape[1]
-        return self.units.flatten(), starts, self.values.flatten()
-
-    @cached_property
-    def _by_unit(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The transpose, so that `outer` gathers too: scattering is several times slower."""
-        units = self.units.flatten()
-        order = units.short().argsort(stable=True)
-        counts = units.bincount(minlength=self.width)
-        rows = order.int() // self.units.shape[1]
-        return rows, (counts.cumsum(0) - counts).int(), self.values.flatten().index_select(0, order)
-
 
 @dataclass(frozen=True)
 class DenseCodes:
     """Codes with every unit active, which is how learned blocks leave them."""
+
     values: Tensor  # (rows, width)
 
     def __len__(self) -> int:
@@ -110,16 +105,6 @@ def random_codes(count: int, width: int, k: int, chance: torch.Generator) -> Ten
 def sum_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
     """The sum of the rows in each of `count` groups."""
     return rows.new_zeros(count, rows.shape[1]).index_add_(0, groups, rows)
-
-
-def _weighted_sums(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
-    """A sparse matrix, given in compressed rows, times `table`."""
-    strips = table.split(_CPU_COLUMNS if table.is_cpu else table.shape[1], 1)
-    sums = [
-        embedding_bag(rows, strip.contiguous(), starts, per_sample_weights=weights, mode="sum")
-        for strip in strips
-    ]
-    return torch.cat(sums, 1)
 
 
 def _largest(activity: Tensor, k: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 The gain is sqrt(1 - decay ** 2), so that c has about unit length, as every other code does.
 The terms are linear in z. So each distinct code's logits are filtered forwards in time, and the
-errors backwards, and no c is ever formed. A chunk of time is filtered by one matrix product.
+errors backwards, and no c is ever formed. A GPU filters a chunk of time by one matrix product.
 """
 
 from functools import cache
@@ -10,25 +10,27 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from everlearn.cmp import loops
+
 DECAYS = 0.5, 0.8, 0.9, 0.97
 """The paper gives no rates. Its parameter counts imply that there are four."""
 
 REACH = 512
 """After this many bytes, the slowest integrator keeps less than a float's rounding error."""
 
-# A processor is limited by arithmetic, which grows with the chunk, and a GPU by kernel launches.
-# With few windows, a processor too spends its time on calls, so a chunk has a least size in all.
-_CPU_CHUNK, _GPU_CHUNK = 4, 128
-_LEAST_POSITIONS = 32
+_CHUNK = 128
 
 
 def add_logits(logits: Tensor, by_code: Tensor, code_at: Tensor) -> None:
     """Add the leaky terms to `logits` (windows, time, 256).
 
-    `by_code` (codes, decays, 256) is each code times each integrator's weights, and `code_at`
+    `by_code` (decays, codes, 256) is each code times each integrator's weights, and `code_at`
     (windows, time) names the code at each position.
     """
-    state = None
+    if loops.can_take(logits):
+        loops.filter_forwards(*loops.arrays(by_code, code_at, *_at_rest(logits), logits))
+        return
+    state, by_code = None, by_code.transpose(0, 1)
     for span in _chunks(code_at):
         ids = code_at[:, span]
         matrix, carry = _filter(ids.shape[1], logits.device, logits.dtype)
@@ -42,7 +44,11 @@ def add_logits(logits: Tensor, by_code: Tensor, code_at: Tensor) -> None:
 
 def errors_by_code(errors: Tensor, code_at: Tensor, codes: int) -> Tensor:
     """The transpose of `add_logits`: the error that each code answers for, in each integrator."""
-    totals = errors.new_zeros(codes, len(DECAYS), errors.shape[2])
+    by_code = errors.new_zeros(len(DECAYS), codes, errors.shape[2])
+    if loops.can_take(errors):
+        loops.filter_backwards(*loops.arrays(errors, code_at, *_at_rest(errors), by_code))
+        return by_code
+    totals = by_code.transpose(0, 1)
     later = errors.new_zeros(len(errors), *totals.shape[1:])
     for span in reversed(_chunks(code_at)):
         ids = code_at[:, span]
@@ -51,12 +57,17 @@ def errors_by_code(errors: Tensor, code_at: Tensor, codes: int) -> Tensor:
         shares = shares.view(*ids.shape, *totals.shape[1:])
         totals.index_add_(0, ids.flatten(), shares.flatten(0, 1))
         later = shares[:, 0] * carry
-    return totals
+    return by_code
+
+
+def _at_rest(like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The decays, the gains, and an empty state for each window."""
+    decays = like.new_tensor(DECAYS)
+    return decays, (1 - decays**2).sqrt(), like.new_zeros(len(like), len(DECAYS), like.shape[2])
 
 
 def _chunks(code_at: Tensor) -> list[slice]:
-    size = max(_CPU_CHUNK, _LEAST_POSITIONS // len(code_at)) if code_at.is_cpu else _GPU_CHUNK
-    return [slice(start, start + size) for start in range(0, code_at.shape[1], size)]
+    return [slice(start, start + _CHUNK) for start in range(0, code_at.shape[1], _CHUNK)]
 
 
 @cache

@@ -83,7 +83,7 @@ class Pass:
             read = logits[:, self._skipped :].view(-1, BYTES)
             self._recurrence.add_logits(read, {name: readout(name) for name in self._tiers})
         if self._settings.uses("leaky"):
-            by_code = torch.stack([encoding.fine.times(readout(name)) for name in LEAKY], 1)
+            by_code = torch.stack([encoding.fine.times(readout(name)) for name in LEAKY])
             leaky.add_logits(logits, by_code, encoding.pair_at)
         return logits
 
@@ -124,7 +124,7 @@ class Pass:
             yield name, codes.outer(by_triple)
         if self._settings.uses("leaky"):
             by_code = leaky.errors_by_code(errors, encoding.pair_at, len(encoding.fine))
-            for name, shares in zip(LEAKY, by_code.unbind(1), strict=True):
+            for name, shares in zip(LEAKY, by_code, strict=True):
                 yield name, encoding.fine.outer(shares)
 
     def _learn_prediction(self, rate: float) -> None:

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from everlearn.cmp import scans
 from everlearn.cmp.codes import Codes, SparseCodes
+from everlearn.cmp.loops import Array
 from everlearn.cmp.memory import PROMOTION_MATCHES, WRITE_RATES, Tier
 from everlearn.cmp.settings import BYTES
 
 _CHUNK = 48
-"""The fastest of 16 to 128 at r = 1024. Mending grows with the chunk, and overhead shrinks."""
+"""Mending grows with the chunk. Below this, the matrix products slow down."""
 
 
 class Recurrence:
@@ -91,7 +92,7 @@ class Recurrence:
             tier.matches.copy_(matches[number])
 
     def _copy_of_slots(self) -> scans.Slots:
-        def joined(field: str) -> scans.Array:
+        def joined(field: str) -> Array:
             parts = [getattr(tier, field) for tier in self._tiers.values()]
             return torch.cat(parts, -1).cpu().numpy()
 

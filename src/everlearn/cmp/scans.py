@@ -5,15 +5,13 @@ Both tiers share one array of slots, the buffer's first. Every change to a slot 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from everlearn.cmp.loops import Array, add_scaled, code_times
 from everlearn.cmp.memory import PROMOTION_MATCHES
 from everlearn.kernels.jit import kernel, part
-
-Array = NDArray[Any]
 
 _SMALLEST_SCALE = 1e-3
 _NEGLIGIBLE = 1e-20  # Left to decay, such values turn denormal, and slow some processors.
@@ -59,7 +57,9 @@ def read_and_write(
     for step, row in enumerate(rows):
         time, active = start + step, units[row % len(units)]
         found, due = similarity[time], -1
-        _compare(memory, active, values[row], found)
+        code_times(active, values[row], memory.columns, found)
+        for slot, scale in enumerate(memory.scale):
+            found[slot] *= scale
         for tier in range(tiers):
             slot = _largest(found, memory.bounds[tier], memory.bounds[tier + 1])
             if found[slot] > memory.thresholds[tier]:
@@ -87,7 +87,7 @@ def repeat_writes(
             scratch[byte] = shrink * ours[byte] + add * source[byte]
             ours[byte] += scratch[byte]
         for time in range(writes.time[write] + 1, end):
-            _add_scaled(logits[time], attention[time, slot], scratch)
+            add_scaled(logits[time], attention[time, slot], scratch)
 
 
 @kernel
@@ -101,32 +101,9 @@ def trace_errors(
         for byte in range(len(scratch)):
             scratch[byte] = by_slot[slot, byte]
         for time in range(writes.time[write] + 1, end):
-            _add_scaled(scratch, attention[time, slot], errors[time])
-        _add_scaled(sources[writes.source[write]], writes.add[write], scratch)
-        _add_scaled(by_slot[slot], writes.shrink[write], scratch)
-
-
-@part
-def _add_scaled(total: Array, weight: float, row: Array) -> None:
-    for place in range(len(total)):
-        total[place] += weight * row[place]
-
-
-@part
-def _compare(memory: Slots, units: Array, values: Array, found: Array) -> None:
-    """A code's cosine with each slot. Four units at a time save loads and stores of `found`."""
-    columns, fours = memory.columns, len(units) // 4 * 4
-    found[:] = 0
-    for at in range(0, fours, 4):
-        a, b = columns[units[at]], columns[units[at + 1]]
-        c, d = columns[units[at + 2]], columns[units[at + 3]]
-        p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
-        for slot in range(len(found)):
-            found[slot] += (p * a[slot] + q * b[slot]) + (r * c[slot] + s * d[slot])
-    for at in range(fours, len(units)):
-        _add_scaled(found, values[at], columns[units[at]])
-    for slot in range(len(found)):
-        found[slot] *= memory.scale[slot]
+            add_scaled(scratch, attention[time, slot], errors[time])
+        add_scaled(sources[writes.source[write]], writes.add[write], scratch)
+        add_scaled(by_slot[slot], writes.shrink[write], scratch)
 
 
 @part
@@ -168,7 +145,7 @@ def _promote(
     for unit in range(len(code)):
         code[unit] = memory.columns[unit, slot] * memory.scale[slot]
         if code[unit] != 0:
-            _add_scaled(overlap, code[unit], memory.columns[unit, register:])
+            add_scaled(overlap, code[unit], memory.columns[unit, register:])
     for other in range(len(overlap)):
         if overlap[other] * memory.scale[register + other] > memory.thresholds[1]:
             return
