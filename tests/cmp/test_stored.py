@@ -15,6 +15,7 @@ PROBES = "the cat sat", "a hen", "quantum flux"
 EXPECTED = {
     "format-1": ([1.8609, 0.88695, 7.59297], 0.61499),
     "format-1-blocks": ([4.6754, 2.78478, 8.38342], 0.58749),
+    "format-1-recurrent": ([2.39596, 1.64027, 7.702], 0.6417),
 }
 
 

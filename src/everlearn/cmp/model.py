@@ -1,6 +1,6 @@
 """`CMP`: the interface to the published model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.cmp import leaky, tensors
+from everlearn.cmp import tensors
 from everlearn.cmp.network import passes
+from everlearn.cmp.scoring import Reader
 from everlearn.cmp.settings import TERMS, Settings
-from everlearn.cmp.windows import Sampler, Scorer, usable_device
+from everlearn.cmp.windows import Sampler, usable_device
 from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
@@ -21,7 +22,6 @@ from everlearn.core.reading import as_bytes, as_texts
 
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""
-_LONGEST_WINDOW = 4096
 _FIRST_RELEASE = {"bigram_start": "zero", "memory": "stepwise"}
 """What a file that lacks these settings was trained with."""
 
@@ -169,26 +169,18 @@ class CMP(Learner):
 
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
-        texts = list(as_texts(items))
-        short = iter(self._scorer().bits_per_byte([t for t in texts if len(t) <= _LONGEST_WINDOW]))
-        return np.array(
-            [
-                next(short) if len(t) <= _LONGEST_WINDOW else self.score_blocks([t])[0]
-                for t in texts
-            ],
-            np.float64,
-        )
+        return self._reader().bits_per_byte(list(as_texts(items)))
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
         bits, size = 0.0, 0
-        for piece in self._read_on(map(as_bytes, blocks)):
+        for piece in self._reader().read_on(map(as_bytes, blocks)):
             bits, size = bits + float(piece.sum()), size + len(piece)
         return bits / max(size, 1), size
 
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
-        return np.concatenate([np.empty(0), *self._read_on([as_bytes(data)])])
+        return np.concatenate([np.empty(0), *self._reader().read_on([as_bytes(data)])])
 
     def describe(self) -> list[Fact]:
         """Its settings, and the domains learned."""
@@ -224,37 +216,9 @@ class CMP(Learner):
                 if progress:
                     progress(1)
 
-    def _scorer(self) -> Scorer:
+    def _reader(self) -> Reader:
         """Learning swaps in new tensors when it ends, so scoring needs no lock."""
-        settings, weights = self._settings, self._tensors
-
-        def logits(windows: Tensor) -> Tensor:
-            return next(passes(settings, weights, windows, len(windows), separate=True)).logits()
-
-        device = weights["readout.bias"].device
-        return Scorer(logits, device, settings.context, _LONGEST_WINDOW, leaky.REACH)
-
-    def _read_on(self, blocks: Iterable[bytes]) -> Iterator[NDArray[np.float64]]:
-        """The bits of one text, piece by piece, with a copy of the memory running through it."""
-        settings, recent = self._settings, b""
-        weights = {
-            name: each.clone() if name.startswith(("slots", "matches")) else each
-            for name, each in self._tensors.items()
-        }
-
-        def logits(window: Tensor) -> Tensor:
-            step = next(passes(settings, weights, window, 1, skipped=len(recent)))
-            found = step.logits()
-            step.keep_slots()
-            return found
-
-        device = weights["readout.bias"].device
-        scorer = Scorer(logits, device, settings.context, _LONGEST_WINDOW + leaky.REACH, 0)
-        for block in blocks:
-            for start in range(0, len(block), _LONGEST_WINDOW):
-                text = recent + block[start : start + _LONGEST_WINDOW]
-                yield scorer.surprises([text])[0][len(recent) :]
-                recent = text[-leaky.REACH :]
+        return Reader(self._settings, self._tensors)
 
     def _adopt(self, settings: Settings, weights: dict[str, Tensor], domains: list[int]) -> None:
         super().__init__()

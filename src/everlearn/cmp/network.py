@@ -44,7 +44,7 @@ class Pass:
             for name in settings.slots
         }
         self._recurrence = None
-        if self._tiers and settings.memory == "recurrent":
+        if settings.recurrent:
             rows = encoding.pair_at[:, skipped:]
             self._recurrence = Recurrence(
                 self._tiers, fine, rows if separate else rows.reshape(1, -1)

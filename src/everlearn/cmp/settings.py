@@ -67,6 +67,11 @@ class Settings:
         return {tier: size for tier, size in sizes.items() if self.uses(tier)}
 
     @property
+    def recurrent(self) -> bool:
+        """Whether there are slots that change after each byte."""
+        return self.memory == "recurrent" and bool(self.slots)
+
+    @property
     def context(self) -> int:
         """How many bytes decide the coarse code."""
         return max(self.blocks, 1) + 2
