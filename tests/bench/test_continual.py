@@ -128,7 +128,7 @@ def test_a_bad_domain_is_refused_before_any_work(command, folder, text, cause):
 
 @pytest.mark.parametrize(
     ("suite", "rows"),
-    [("compare", 7), ("cmp-seeds", 2), ("cmp-depth", 8), ("cmp-scale", 4), ("cmp-ablation", 9)],
+    [("compare", 7), ("cmp-seeds", 2), ("cmp-depth", 8), ("cmp-scale", 4), ("cmp-ablation", 12)],
 )
 def test_a_suite_measures_each_of_its_learners(command, folder, suite, rows):
     learners = tables(command("bench", suite, folder, *TINY, "--domains", 2, "--json"))[0]

@@ -178,7 +178,7 @@ def scale(plan: Plan) -> Suite:
 
 
 def ablation(plan: Plan) -> Suite:
-    """CMP without each term of its readout in turn, without weight-protect, and read otherwise."""
+    """CMP without each term or weight-protect, and with the other reading of two open points."""
     from everlearn.cmp import TERMS
 
     recipes = {"cmp": plan.narrow(), "without protection": plan.narrow(protection=0)}
