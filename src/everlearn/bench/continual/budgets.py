@@ -7,6 +7,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Budget:
     """The learners' settings, and the amounts of text, that go together."""
+
     cmp: dict[str, Any]
     narrow_r: int
     """CMP's width in the suites that train many variants, or a much wider one."""
