@@ -69,7 +69,7 @@ class Recurrence:
         rows = [len(self._codes)] * len(self._tiers) + [len(self._promoted)]
         by_slot = errors.new_zeros(sum(self._sizes), BYTES)
         by_source = errors.new_zeros(sum(rows), BYTES)
-        arrays = [each.numpy() for each in (self._attention, by_source, by_slot, errors)]
+        arrays = self._attention.numpy(), by_source.numpy(), by_slot.numpy(), errors.numpy()
         scratch = np.empty_like(arrays[-1][0])
         for start, end, first, last in reversed(self._chunks()):
             scans.trace_errors(self._writes, first, last, end, *arrays, scratch)

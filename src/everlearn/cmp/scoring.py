@@ -28,8 +28,10 @@ class Reader:
         alone = np.array([len(text) > _LONGEST_WINDOW for text in texts], bool)
         alone &= self._settings.recurrent
         bits = np.empty(len(texts))
-        bits[~alone] = self._scorer.bits_per_byte([texts[at] for at in np.flatnonzero(~alone)])
-        for at in np.flatnonzero(alone):
+        bits[~alone] = self._scorer.bits_per_byte(
+            [texts[at] for at in np.flatnonzero(~alone).tolist()]
+        )
+        for at in np.flatnonzero(alone).tolist():
             bits[at] = sum(piece.sum() for piece in self.read_on([texts[at]])) / len(texts[at])
         return bits
 
