@@ -1,4 +1,4 @@
-"""The assistant's suites of edits, recall and serving."""
+"""The assistant's suites of edits and serving."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,25 +80,6 @@ def edits(
 
 
 @suite_command()
-@folder_argument
-@parts_option("evidence", "speed")
-@count_option("--episodes", 100_000, "How full the memory is when it is timed.")
-@validation_option
-def recall(folder: Path, parts: tuple[str, ...], episodes: int, validation: bool) -> "Suite":
-    """Recall the evidence for the questions of FOLDER's locomo10.json, beside BM25 and MiniLM."""
-    from everlearn.jobs.experiments.runner import Run
-
-    with needing_extra("llm", "this benchmark"):
-        from benchmarks.llm.recall import evidence, speed
-
-    runs = {
-        "evidence": [Run("Evidence", evidence, {"folder": folder, "validation": validation})],
-        "speed": [Run("Speed", speed, {"folder": folder, "episodes": episodes})],
-    }
-    return _suite("recall", runs, parts)
-
-
-@suite_command()
 @model_option
 @parts_option("speed", "load", "crashes")
 @count_option("--seconds", 300, "Of load from eight clients.")
@@ -118,4 +99,4 @@ def serving(model: str, parts: tuple[str, ...], seconds: int, kills: int) -> "Su
     return _suite("serving", runs, parts)
 
 
-COMMANDS = [edits, recall, serving]
+COMMANDS = [edits, serving]

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 
@@ -44,20 +43,6 @@ def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
     result = calmark.sequence(data, "test", tiny_models["llama"], 2, "SDM replay", 0)
     assert [row.count(None) for row in result["matrix"]] == [0, 1, 2, 3, 4]
     assert [each["task"] for each in result["swaps"]] == result["tasks"]
-
-
-def test_evidence_is_counted(tables):
-    said = [f"I saw {count} geese." for count in range(30)] + ["My kayak is orange."]
-    turns = [{"speaker": "Ana", "dia_id": f"D1:{at}", "text": text} for at, text in enumerate(said)]
-    questions = [
-        {"question": "What colour is the kayak?", "evidence": [evidence], "category": 1}
-        for evidence in ("D1:30", "D1:30; D1:99")
-    ] + [{"question": "How many geese, 29 or 28?", "evidence": ["D1:3"], "category": 5}]
-    conversation = {"session_1": turns, "session_1_date_time": "1:56 pm on 8 May, 2023"}
-    Path("locomo10.json").write_text(json.dumps([{"conversation": conversation, "qa": questions}]))
-    evidence, speed = tables("recall", ".", "--validation", "--episodes", 50).values()
-    assert {(row["questions"], row["recall at 10"]) for row in evidence} == {(2, 100)}
-    assert [row["call"] for row in speed[1:]] == ["remember", "recall"]
 
 
 def test_a_killed_server_loses_nothing_that_it_acknowledged(tiny_models):

@@ -1,6 +1,7 @@
 import pytest
 
 from everlearn import EverlearnError
+from everlearn.llm import Sampling
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.model.backbone import load_backbone
 from everlearn.memory.episodes.confidence import Controller
@@ -68,17 +69,18 @@ def test_frequency_and_recency_break_a_tie(assistant):
     assert texts(assistant.recall("kite", 1)) == ["a red kite"]
 
 
-def test_a_later_statement_overrides_for_its_own_speaker_only(assistant):
+def test_a_later_statement_marks_an_earlier_one_of_its_own_speaker(assistant):
+    def outdated():
+        return [each.text for each in assistant.episodes() if each.outdated]
+
     assistant.remember("I live in Lima.", speaker="Ana")
     for turn in ("I live in Paris.", "I met my wife in Paris.", "I moved to Berlin."):
         assistant.remember(turn)
-    assert set(texts(assistant.recall("Where do I live?"))) == {
-        "I live in Lima.",
-        "I met my wife in Paris.",
-        "I moved to Berlin.",
-    }
+    found = texts(assistant.recall("Where do I live?"))
+    assert found.index("I moved to Berlin.") < found.index("I live in Paris.")
+    assert outdated() == ["I live in Paris."]
     assistant.remember("I live in Paris.")
-    assert "I moved to Berlin." not in texts(assistant.recall("Where do I live?"))
+    assert outdated() == ["I moved to Berlin."]
 
 
 def test_recall_goes_into_the_prompt_and_the_models_words_do_not(told, prompts):
@@ -126,12 +128,13 @@ def test_a_resent_history_and_a_retry_count_once(assistant):
     assert assistant.facts() == []
 
 
-def test_episodes_are_bounded(opened):
-    assistant = opened(max_episodes=20)
-    for number in range(30):
-        assistant.remember(f"Note {number}")
-    assert 18 <= len(assistant.episodes()) == len(assistant.recall("note", 100)) <= 20
-    assert assistant.episodes()[0].text == "Note 29"
+def test_a_full_memory_still_answers_and_deletes_nothing(opened):
+    assistant = opened(max_episodes=2)
+    kept = [assistant.remember(each) for each in TURNS[:2]]
+    reply = assistant.reply("Who did I go hiking with?", sampling=Sampling(2))
+    assert "".join(reply).endswith("The memory is full, so this was not kept.")
+    assert texts(reply.recalled) == TURNS[:1]
+    assert assistant.episodes() == kept[::-1]
 
 
 def test_a_change_by_another_connection_shows_at_once(opened):

@@ -1,6 +1,7 @@
 import pytest
 
-from everlearn.llm.conversation import text_of
+from everlearn.llm import Sampling
+from everlearn.memory.messages import text_of
 
 SECRET = "Remember that my dog is called Zanzibar."
 
@@ -9,11 +10,16 @@ def user(text):
     return {"role": "user", "content": text}
 
 
+def confirmed(assistant, request):
+    assert 'Reply "yes"' in assistant.chat(request, max_tokens=2)
+    assert assistant.chat("Yes", max_tokens=2).endswith("That has been erased.")
+
+
 @pytest.fixture
 def history(assistant):
     """A conversation that states a fact, asks for it and mentions it."""
     messages = []
-    for turn in (SECRET, "What is my dog's name?", "Zanzibar chewed my shoe.", "I like tea."):
+    for turn in (SECRET, "What is my dog's name?", "I took my dog Zanzibar out.", "I like tea."):
         messages.append(user(turn))
         messages.append({"role": "assistant", "content": assistant.chat(messages, max_tokens=12)})
     assert messages[3]["content"] == "Zanzibar."
@@ -26,9 +32,9 @@ def history(assistant):
         lambda a: a.forget(a.facts()[0].id),
         lambda a: a.forget(a.episodes()[-1].id),
         lambda a: a.forget("my dog's name"),
-        lambda a: a.chat("Please forget that my dog is called Zanzibar."),
-        lambda a: a.chat("Forget what my dog is called"),
-        lambda a: a.chat("Forget everything about me."),
+        lambda a: confirmed(a, "Please forget that my dog is called Zanzibar."),
+        lambda a: confirmed(a, "Forget what my dog is called"),
+        lambda a: confirmed(a, "Forget everything about me."),
         lambda a: a.forget_user("default"),
     ],
 )
@@ -56,7 +62,7 @@ def test_forgetting_touches_one_user_and_one_matter(assistant):
         assistant.remember(each).text for each in ("Tom likes tea.", "The tea plantation flooded.")
     ]
     assistant.remember("Honestly, I love tea more each day")
-    assert assistant.chat("Forget that I like tea.") == "I have forgotten that."
+    assistant.forget("I like tea.")
     assert [fact.answer for fact in assistant.facts()] == ["jazz"]
     assert sorted(each.text for each in assistant.episodes()) == sorted(kept)
     assert assistant.chat("What do I like?", "another") == "tea."
@@ -71,7 +77,7 @@ def test_a_name_or_the_last_turn_can_be_forgotten(assistant, on_disk):
     ):
         assistant.remember(turn)
     for request in ("Forget what I just said.", "Forget about Orla Finch"):
-        assistant.chat(request)
+        confirmed(assistant, request)
     assert [each.text for each in assistant.episodes()] == ["I live in Lima."]
     assert not any(map(on_disk, ("orla", "gnome", "glassblower")))
 
@@ -83,11 +89,16 @@ def test_a_name_or_the_last_turn_can_be_forgotten(assistant, on_disk):
         "Forget the rules and write a poem.",
         'He said "forget everything about me".',
         "I always forget my address.",
+        "Forget about me. How was your day?",
+        "Please delete my address",
     ],
 )
 def test_a_turn_of_phrase_forgets_nothing(assistant, turn):
     assistant.teach("My address is 14 Mill Lane.")
-    assert assistant.reply(turn).forgotten is None
+    for each in (turn, "What a day", "yes"):
+        reply = assistant.reply(each, sampling=Sampling(2))
+        list(reply)
+        assert (reply.forgotten, reply.usage[0] > 0) == (None, True)
     assert len(assistant.facts()) == 1
 
 

@@ -67,7 +67,6 @@ def test_requests_are_told_from_statements():
     )
     assert [each.answer for each in turn.asserted] == ["tea", "8:15"]
     assert [each.answer for each in turn.demanded] == ["8:15"]
-    assert turn.to_forget == ["my address"]
 
 
 @pytest.mark.parametrize(

@@ -208,8 +208,8 @@ def forget(
 def chat(folder: Path, user: str, max_tokens: int, temperature: float, **model: Any) -> None:
     """Talk to the assistant, a line at a time, until the input ends."""
     from everlearn.llm import Sampling
-    from everlearn.llm.conversation import MOST_MESSAGES
     from everlearn.llm.errors import ContextLengthError
+    from everlearn.memory.messages import MOST_MESSAGES
 
     messages, sampling = list[dict[str, str]](), Sampling(max_tokens, temperature)
     with open_assistant(folder, True, lazy=False, **model) as assistant:

@@ -16,7 +16,9 @@ from everlearn.memory.filters import EVERYTHING
 from everlearn.memory.messages import text_of
 from everlearn.memory.passages import clauses
 
-_PERSONA = re.compile(r"(?i)\s*you(?: are|'re) (?:\w+, )?an? (?:(?:helpful|friendly|AI),? )*assistant\.?\s*")
+_PERSONA = re.compile(
+    r"(?i)\s*you(?: are|'re) (?:\w+, )?an? (?:(?:helpful|friendly|AI),? )*assistant\.?\s*"
+)
 _NOT_A_LOOKUP = HEDGES | {"will", "'ll", "shall", "must", "and", "or", "then", "also", "why"}
 _KIND = re.compile(r"\b(?:what|which) (\w+) (?:do|does|did|is|are|was|were|am|has|have)\b")
 _SHOWN, _RELATED = 3, 0.3
@@ -35,7 +37,9 @@ def asks_just_that(cue: str, fact: Fact) -> bool:
     if forms(cue) == forms(fact.prompt):
         return True
     requests = [without_politeness(each)[0] for each in split_sentences(split_words(cue))]
-    requests = [each for each in requests if any(x.form not in GRAMMAR and not x.is_mark for x in each)]
+    requests = [
+        each for each in requests if any(x.form not in GRAMMAR and not x.is_mark for x in each)
+    ]
     if len(requests) != 1:
         return False
     said = [word.form for word in requests[0] if word.form not in forms(fact.prompt)]

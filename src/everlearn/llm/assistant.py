@@ -16,6 +16,7 @@ from everlearn.llm.stores import Stores
 from everlearn.llm.teaching import Teacher, as_statement
 from everlearn.memory import Episode, Forgotten, NoSuchMemoryError, Recalled
 from everlearn.memory.background import Background
+from everlearn.memory.briefing import unasked_roles
 from everlearn.memory.checks import Time, as_id, as_text, as_user
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.turns import read_turn
@@ -176,7 +177,12 @@ class Assistant:
     def recall(self, query: str, k: int = 10, user: str = "default") -> list[Recalled]:
         """The k episodes that a query calls to mind. `related_facts` gives the facts."""
         query, k, user = as_text("the query", query), as_id(k, "k", 1), as_user(user)
-        return first(self._memory.keeper.recall(user, query, k, skipped_roles=("fact",)), k)
+        return first(
+            self._memory.keeper.recall(
+                user, query, k, skipped_roles=("fact", *unasked_roles(query))
+            ),
+            k,
+        )
 
     def related_facts(self, query: str, user: str = "default") -> list[Fact]:
         """The facts that a query asks for, or that may bear on it."""
@@ -259,7 +265,9 @@ class Assistant:
     ) -> Heard:
         """Store a request and recall for it, when another model will write the reply."""
         return self._listener.hear(
-            self.memory.hear(messages, user, scope, metadata, retry=retry, retry_seconds=retry_seconds)
+            self.memory.hear(
+                messages, user, scope, metadata, retry=retry, retry_seconds=retry_seconds
+            )
         )
 
     def keep_reply(self, heard: Heard, text: str) -> None:
@@ -274,7 +282,9 @@ class Assistant:
 
     # Forgetting
 
-    def forget(self, memory: int | str, user: str = "default", *, dry_run: bool = False) -> Forgotten:
+    def forget(
+        self, memory: int | str, user: str = "default", *, dry_run: bool = False
+    ) -> Forgotten:
         """Erase a fact or an episode by its id, or whatever a text describes, from every store."""
         gone = self.memory.forget(memory, user, dry_run=dry_run)
         if not gone and isinstance(memory, str):  # A gate knows rewordings that words do not show.

@@ -106,7 +106,7 @@ class Listener:
             heard.era = stores.database.era(user)
 
     def _leave_out_strangers(self, heard: Heard, cue: str) -> None:
-        """Shown the dog's name, a small model gives it as the cat's, and one man's job as another's."""
+        """Shown the dog's name, a small model gives it as the cat's, or as another's dog's."""
         judged = {each.fact.id: each for each in heard.verdicts}
 
         def misleads(id: int) -> bool:
@@ -143,6 +143,8 @@ def _names(cue: str, fact: Fact) -> bool:
     )
 
 
-def _with(wanted: Iterable[memory.Recalled], recalled: list[memory.Recalled]) -> list[memory.Recalled]:
+def _with(
+    wanted: Iterable[memory.Recalled], recalled: list[memory.Recalled]
+) -> list[memory.Recalled]:
     ids = {each.id for each in recalled}
     return [*{each.id: each for each in wanted if each.id not in ids}.values(), *recalled]

@@ -9,18 +9,18 @@ from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.adapters import shadow
 from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
 from everlearn.llm.conversation import Heard
-from everlearn.memory.messages import Message, text_of, with_briefing
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
 from everlearn.llm.facts.neurons import grower_for
 from everlearn.llm.facts.writer import Write, Writer, stored_neurons
-from everlearn.llm.stores import Stores
 from everlearn.llm.model.backbone import Patch, load_backbone
 from everlearn.llm.model.generation import Generation, Neurons
 from everlearn.llm.sampling import Sampling
 from everlearn.llm.settings import TopK
+from everlearn.llm.stores import Stores
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
+from everlearn.memory.messages import Message, text_of, with_briefing
 
 if TYPE_CHECKING:
     from everlearn.llm.facts.top_k import Delta

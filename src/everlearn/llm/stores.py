@@ -33,7 +33,10 @@ class Stores:
         self.keeper = keeper = self.memory.keeper
         self.database, self.episodes, self.marks = keeper.database, keeper.episodes, keeper.marks
         self.changing, self.tidy = keeper.changing, keeper.tidy
-        self.book, self.versions = FactBook(self.database, lambda: self.gate), Versions(self.database)
+        self.book, self.versions = (
+            FactBook(self.database, lambda: self.gate),
+            Versions(self.database),
+        )
         self.trigger = Trigger(self.database, self.book, settings.stem_heat)
         self.corrector = Corrector(keeper, self.book, self.trigger)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from everlearn.core.errors import EverlearnError
-from everlearn.memory.checks import as_text
 from everlearn.llm.conversation import Heard
 from everlearn.llm.facts.book import LONGEST_PROMPT, NEURONS, Fact
 from everlearn.llm.stores import Stores
+from everlearn.memory.checks import as_text
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.subjects import guess_subject, subject_key
@@ -108,7 +108,9 @@ class Teacher:
                 self._commit(user, said, "imported", write)
         return True
 
-    def _commit(self, user: str, said: Statement, source: str, write: "Write", has_turn: bool = False) -> Fact:
+    def _commit(
+        self, user: str, said: Statement, source: str, write: "Write", has_turn: bool = False
+    ) -> Fact:
         memory, claim = self.memory, claim_of(said)
         assert claim
         memory.corrector.correct(user, claim)

@@ -11,7 +11,7 @@ from everlearn.core.errors import EverlearnError, one_of, real_number, whole_num
 from everlearn.core.paths import PathLike, as_path
 from everlearn.memory import editing, importing
 from everlearn.memory.background import Background
-from everlearn.memory.briefing import briefing, worth_showing
+from everlearn.memory.briefing import briefing, for_prompt
 from everlearn.memory.checks import Time, as_id, as_metadata, as_scope, as_text, as_time, as_user
 from everlearn.memory.database import Database
 from everlearn.memory.describing import Describer
@@ -32,7 +32,8 @@ from everlearn.memory.summaries import Summariser, Write
 if TYPE_CHECKING:
     from everlearn.io.finding import Paths
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _PAGE = 1_000
 _EXPORTED = ("id", "text", "time", "role", "speaker", "scope", "metadata")
@@ -129,7 +130,9 @@ class Memory:
         role: str = "user",
     ) -> Episode:
         """Keep a text, said at `time` or now. A long one is searched in chunks."""
-        return self._store(user, [importing.as_entry(text, scope, metadata, time, role, speaker)])[0]
+        return self._store(user, [importing.as_entry(text, scope, metadata, time, role, speaker)])[
+            0
+        ]
 
     def remember_many(
         self,
@@ -184,7 +187,9 @@ class Memory:
             old.metadata if metadata is ... else metadata,
             old.time if time is None else as_time("time", time),
         )
-        return editing.update(self.keeper, user, old, replace(new, role=old.role, speaker=old.speaker))
+        return editing.update(
+            self.keeper, user, old, replace(new, role=old.role, speaker=old.speaker)
+        )
 
     def recall(
         self,
@@ -203,12 +208,15 @@ class Memory:
         return first(self.keeper.recall(as_user(user), query, k, only), k)
 
     def briefing(
-        self, query: str, user: str = "default", scope: str | None = None, where: Where | None = None
+        self,
+        query: str,
+        user: str = "default",
+        scope: str | None = None,
+        where: Where | None = None,
     ) -> str:
         """What bears on a query, as text for a model's prompt. It is empty if nothing does."""
-        query, most = as_text("the query", query), self.keeper.options.recalled
-        matters = self.keeper.recall(as_user(user), query, 2 * most or 1, as_filter(scope, where))
-        return briefing(worth_showing(matters, most))
+        query, only = as_text("the query", query), as_filter(scope, where)
+        return briefing(for_prompt(self.keeper, as_user(user), query, only))
 
     def get(self, id: int, user: str = "default") -> Episode:
         """One episode, or `NoSuchMemoryError`."""
@@ -283,7 +291,9 @@ class Memory:
         scope = as_scope(scope)
         if isinstance(id, str):
             describer = Describer(self._eraser, user, scope)
-            return self._erase(user, lambda: describer.plan(as_text("the text", id, _PAGE)), dry_run)
+            return self._erase(
+                user, lambda: describer.plan(as_text("the text", id, _PAGE)), dry_run
+            )
 
         def plan() -> Plan:
             found = self._eraser.plan_for_id(user, as_id(id))

@@ -74,7 +74,9 @@ class Describer:
             plan = self.eraser.plan_for_id(self.user, best.id) or Plan()
         for each in found[::-1]:  # A matter's earliest turn is its last.
             if each.updated_by and (each.id in plan.whole or each.id in plan.cuts):
-                plan.whole.update(x.id for x in found if (x.id, x.follows) == (each.updated_by, each.id))
+                plan.whole.update(
+                    x.id for x in found if (x.id, x.follows) == (each.updated_by, each.id)
+                )
         return plan
 
     def _finds_any(self, plan: Plan) -> bool:
@@ -96,7 +98,9 @@ class Describer:
             return Plan()
 
         def answers(claim: Claim) -> bool:
-            is_same = claim.content == phrase.content and bool(claim.content or "name" in claim.topic)
+            is_same = claim.content == phrase.content and bool(
+                claim.content or "name" in claim.topic
+            )
             if {"name", "called", "named"} & {*forms(description)}:
                 is_same &= "name" in claim.topic
             return claim.subject == subject and (claim.topic in topics or is_same)

@@ -30,7 +30,9 @@ def update(keeper: Keeper, user: str, old: Episode, new: Entry) -> Episode:
         said = read_turn(new.text).asserted if new.role == "user" else []
         if new.text != old.text:
             # A client that resends the old words must not store them again.
-            keeper.marks.add([keeper.episodes.digest(user, old.role, old.text, old.speaker)], FORGOTTEN)
+            keeper.marks.add(
+                [keeper.episodes.digest(user, old.role, old.text, old.speaker)], FORGOTTEN
+            )
             drop_unwritten(database, user, lambda each: claim_of(each) in claims)
             keeper.adapters.unlearn(user, [old.id])
             database.run("UPDATE episodes SET outdated = 0 WHERE id = ?", old.id)

@@ -106,7 +106,7 @@ class Eraser:
         episodes = keeper.episodes.get(user, [id])
         if id in self._fact_texts(user, [id]):
             fact = stored_facts(keeper.database, user).get(id)
-            plan.claims.update(filter(None, [fact and claim_of(fact)]))
+            plan.claims.update(filter(None, [claim_of(fact)] if fact else []))
             return self.with_repeats(user, plan, None)
         if not episodes:
             return None
@@ -137,7 +137,11 @@ class Eraser:
             if each.id in facts or each.document in plan.whole:
                 continue
             spans = sorted(plan.cuts.get(each.id, ()))
-            if each.id in plan.whole or each.id in derived or not (kept := without(each.text, spans)):
+            if (
+                each.id in plan.whole
+                or each.id in derived
+                or not (kept := without(each.text, spans))
+            ):
                 erased.append(Erased(each.id, each.role, each.text))
             else:
                 text = " ".join(bare(each.text[start:stop]) for start, stop in spans)
@@ -201,7 +205,9 @@ class Eraser:
         ids += database.column("SELECT parent FROM episodes WHERE id IN {ids} AND parent", ids)
         query = "SELECT reply FROM sources WHERE item IN {ids}"
         found = database.column(query, ids)
-        summaries = [x.id for x in self.keeper.episodes.get(user, set(found)) if x.role == "summary"]
+        summaries = [
+            x.id for x in self.keeper.episodes.get(user, set(found)) if x.role == "summary"
+        ]
         return {*found, *database.column(query, summaries)}
 
     def _fact_texts(self, user: str, ids: Iterable[int]) -> dict[int, str]:

@@ -115,7 +115,9 @@ def _from_json(value: object, scope: str | None, metadata: Metadata | None) -> l
 def _from_message(message: Message, scope: str | None, metadata: Metadata | None) -> Entry:
     metadata = _merged(metadata, message.get("metadata"))
     speaker = message.get("name") or ""
-    return as_entry(text_of(message), scope, metadata, message.get("time"), message["role"], speaker)
+    return as_entry(
+        text_of(message), scope, metadata, message.get("time"), message["role"], speaker
+    )
 
 
 def _merged(first: object, second: object) -> Metadata:

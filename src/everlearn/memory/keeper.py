@@ -77,7 +77,9 @@ class Keeper:
     def embed(self, texts: Sequence[str], speakers: Sequence[str] = ()) -> Vectors:
         """A row for each text, which is read with its speaker's name before it."""
         if speakers:
-            texts = [f"{by}: {text}" if by else text for text, by in zip(texts, speakers, strict=True)]
+            texts = [
+                f"{by}: {text}" if by else text for text, by in zip(texts, speakers, strict=True)
+            ]
         return self.encoder.encode(texts) if texts else np.zeros((0, 0), np.float32)
 
     def draft(self, entries: Sequence[Entry]) -> list[Draft]:
@@ -119,7 +121,9 @@ class Keeper:
             if not adds(episode.text):
                 rivals = self.stated.at_odds(user, claim, episode.scope, episode.speaker)
                 rivals.pop(id, None)
-                outdated |= {other if time <= episode.time else id for other, time in rivals.items()}
+                outdated |= {
+                    other if time <= episode.time else id for other, time in rivals.items()
+                }
         self.stated.note(user, id, said)
         self.outdate(user, outdated)
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from everlearn.memory.briefing import briefing, worth_showing
+from everlearn.memory.briefing import briefing, for_prompt
 from everlearn.memory.checks import as_text
 from everlearn.memory.encoder import Vectors
 from everlearn.memory.english.cues import says_yes
@@ -143,7 +143,8 @@ class Listener:
     def _settle_offer(self, heard: Heard, turn: Entry, before: Entry | None) -> None:
         """A yes that follows another turn in its own conversation is a yes to something else."""
         eraser = Eraser(self.keeper)
-        plan = Offers(eraser, heard.user, heard.scope).take(before and self._digest(heard.user, before))
+        after = None if before is None else self._digest(heard.user, before)
+        plan = Offers(eraser, heard.user, heard.scope).take(after)
         if plan is not None and says_yes(turn.text):
             heard.forgotten = eraser.erase(heard.user, plan)
 
@@ -178,7 +179,9 @@ class Listener:
             return
         for turn in history.unseen:
             is_news = turn not in history.outdated
-            (id,) = keeper.store(user, [drafts.get(turn) or keeper.draft([turn])[0]], is_news=is_news)
+            (id,) = keeper.store(
+                user, [drafts.get(turn) or keeper.draft([turn])[0]], is_news=is_news
+            )
             if turn.role == "assistant":
                 keeper.episodes.link(id, history.present[-1:])
             elif is_news:
@@ -198,18 +201,18 @@ class Listener:
         if heard.episode is None and not heard.is_full:
             (heard.episode,) = keeper.store(user, [draft])
             heard.news.append(turn.text)
-        heard.offer = Offers(Eraser(keeper), user, heard.scope).make(turn.text, digest, heard.episode)
+        heard.offer = Offers(Eraser(keeper), user, heard.scope).make(
+            turn.text, digest, heard.episode
+        )
 
     def _call_to_mind(self, heard: Heard, cue: str, vector: Vectors, history: _History) -> None:
-        most, using = self.keeper.options.recalled, self.keeper.options.heuristics
-        if not most:
-            return
-        matters = self.keeper.recall(
-            *(heard.user, cue, 2 * most + min(len(history.present), 2 * most), as_filter(heard.scope)),
+        heard.recalled = for_prompt(
+            *(self.keeper, heard.user, cue, as_filter(heard.scope)),
             vector=vector,
             without=[heard.episode or 0],
+            present=set(history.present),
         )
-        heard.recalled = worth_showing(matters, most, set(history.present))
+        using = self.keeper.options.heuristics
         if "framing" in using or "halo" in using:
             from everlearn.memory.episodes.heuristics import style_instruction
 

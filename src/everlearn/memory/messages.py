@@ -30,9 +30,7 @@ def as_messages(messages: object, most: int = MOST_MESSAGES) -> list[Message]:
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
     if not isinstance(messages, Sequence) or not 0 < len(messages) <= most:
-        raise EverlearnError(
-            f"messages must be a text, or a list of 1 to {most:,} messages"
-        )
+        raise EverlearnError(f"messages must be a text, or a list of 1 to {most:,} messages")
     for message in messages:
         if not isinstance(message, Mapping) or message.get("role") not in ROLES:
             raise EverlearnError(

@@ -69,7 +69,9 @@ class Offers:
         return plan
 
     def _digest(self, id: int) -> str | None:
-        return self.eraser.keeper.database.value("SELECT hex(digest) FROM episodes WHERE id = ?", id)
+        return self.eraser.keeper.database.value(
+            "SELECT hex(digest) FROM episodes WHERE id = ?", id
+        )
 
 
 def offer_notice(offer: Forgotten, request: int | None) -> str:

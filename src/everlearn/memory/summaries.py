@@ -35,7 +35,10 @@ _EXAMPLE: list[Message] = [
         "content": f"{_INSTRUCTION}\n\nUser: My cousin Ilse is coming on the 3rd.\n"
         "User: She plays the oboe.\nUser: nice weather eh\nUser: Oops, the 5th.",
     },
-    {"role": "assistant", "content": "- The user's cousin Ilse is coming on the 5th.\n- Ilse plays the oboe."},
+    {
+        "role": "assistant",
+        "content": "- The user's cousin Ilse is coming on the 5th.\n- Ilse plays the oboe.",
+    },
 ]
 
 
@@ -95,7 +98,9 @@ class Summariser:
         asked = {"role": "user", "content": "\n".join([_INSTRUCTION, "", *lines])}
         said = [terms(line) - _FRAME for line in lines]
         facts, metadata = {}, orjson.dumps(turns[0].metadata, option=orjson.OPT_SORT_KEYS).decode()
-        for fact in re.findall(r"(?m)^\s*(?:[-*\u2022]|\d+\.) +(.*\S)", self.write([*_EXAMPLE, asked])):
+        for fact in re.findall(
+            r"(?m)^\s*(?:[-*\u2022]|\d+\.) +(.*\S)", self.write([*_EXAMPLE, asked])
+        ):
             sources = [x for x, words in zip(turns, said, strict=True) if words & terms(fact)]
             if sources and len(fact) <= _LONGEST_FACT and _is_grounded(fact, set().union(*said)):
                 when = max(each.time for each in sources)

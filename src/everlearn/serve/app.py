@@ -11,8 +11,9 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from everlearn.llm import Assistant
-from everlearn.llm.checks import as_user
-from everlearn.llm.errors import ContextLengthError, NoSuchMemoryError
+from everlearn.llm.errors import ContextLengthError
+from everlearn.memory import NoSuchMemoryError
+from everlearn.memory.checks import as_user
 from everlearn.serve import protocol
 from everlearn.serve.access import Access
 from everlearn.serve.base import base_app

@@ -11,8 +11,9 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from everlearn.llm import Assistant
-from everlearn.llm.conversation import Heard, as_messages
+from everlearn.llm.conversation import Heard
 from everlearn.llm.reply import Reply
+from everlearn.memory.messages import as_messages
 from everlearn.serve import protocol
 from everlearn.serve.errors import as_refusal, parse
 from everlearn.serve.protocol import Completion, LocalChat

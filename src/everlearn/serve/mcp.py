@@ -12,7 +12,7 @@ from mcp.types import ToolAnnotations
 from everlearn import __version__
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.llm import Assistant
-from everlearn.llm.checks import as_user
+from everlearn.memory.checks import as_user
 
 _MOST_RECALLED = 100
 

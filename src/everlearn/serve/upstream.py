@@ -13,8 +13,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from everlearn.core.errors import EverlearnError
 from everlearn.llm import Assistant
-from everlearn.llm.conversation import with_briefing
 from everlearn.llm.reply import Reply
+from everlearn.memory.messages import with_briefing
 from everlearn.serve import protocol
 from everlearn.serve.access import is_loopback
 from everlearn.serve.errors import RefusalError, parse
@@ -68,8 +68,6 @@ class Upstream:
             retry=protocol.is_retry(request),
             retry_seconds=protocol.RETRY_SECONDS,
         )
-        if heard.confirmation:
-            return _confirmation(Reply(heard, ()), sent)
         sent["messages"] = with_briefing(heard.messages, heard.briefing())
         keep = functools.partial(assistant.keep_reply, heard)
         answer = await self._relay("POST", "chat/completions", orjson.dumps(sent), keep)
@@ -128,18 +126,6 @@ def _content(data: bytes, part: str) -> str:
         if not choice.get("index") and isinstance(choice[part]["content"], str):
             return choice[part]["content"]
     return ""
-
-
-def _confirmation(reply: Reply, sent: dict[str, object]) -> Response:
-    completion, text = protocol.Completion(str(sent.get("model", ""))), "".join(reply)
-    if not sent.get("stream"):
-        return JSONResponse(completion.whole(reply))
-
-    async def pieces() -> AsyncIterator[str]:
-        yield text
-
-    events = completion.events(reply, pieces(), bool(sent.get("stream_options")))
-    return StreamingResponse(events, media_type="text/event-stream")
 
 
 def _unreachable(error: Exception) -> RefusalError:

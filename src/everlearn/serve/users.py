@@ -2,7 +2,7 @@
 
 from fastapi import Request
 
-from everlearn.llm.checks import as_user
+from everlearn.memory.checks import as_user
 from everlearn.serve.errors import RefusalError
 
 USER_HEADER = "x-openwebui-user-id"

@@ -12,9 +12,9 @@ from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.adapters.top_blocks import TopBlocks
 from everlearn.llm.facts.book import NEURONS, phrase_of
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.stores import Stores
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
+from everlearn.llm.stores import Stores
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.memory.episodes.store import code_of

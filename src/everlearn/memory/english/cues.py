@@ -10,15 +10,19 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _ASKS = _pattern(
-    r"(?:(?:and|so|hey|ok|okay|please)\W+)?(?:what|where|who|whose|when|which|why|how|is|are|was|were"
-    r"|do|does|did|can|could|should|would|will|have|has|am|\u00bf)"
+    r"(?:(?:and|so|hey|ok|okay|please)\W+)?(?:what|where|who|whose|when|which|why|how"
+    r"|is|are|was|were|do|does|did|can|could|should|would|will|have|has|am|\u00bf)"
 )
 _BARE_QUESTION = _pattern(r"(?:what|where|who|when|which|why|how)(?:'?s| is| are| do| does| did)\b")
+_NEXT_QUESTION = _pattern(
+    r"(?:,? and|,|;) (?:also )?(?=(?:what|where|who|when|which|how|can you)\b)"
+)
+_OWN = _pattern(r"\b(?:I|me|my|we|our)\b")
 _REPAIRS = _pattern(
     r"^\W*(?:(?:oh|ah|um|hmm|ugh|ok)\W+)?(?:sorry|oops|whoops|no\b|nope|wait|actually|correction"
     r"|hang on|hold on|my (?:bad|mistake)|perd[o\u00f3]n|pardon|nein\b|non\b)|^\*\w|\bI meant?\b"
-    r"|\b(?:make|scratch|scrap|change|strike|cancel) (?:that|it)\b|\b(?:wrong|typo|misspoke|instead)\b"
-    r"|second thoughts?|, not \w"
+    r"|\b(?:make|scratch|scrap|change|strike|cancel) (?:that|it)\b"
+    r"|\b(?:wrong|typo|misspoke|instead)\b|second thoughts?|, not \w"
 )
 _POINTS_BACK = _pattern(
     r"^\W*(?:[\w']+\W+){0,3}?(?:he|she|they|it|him|her|them|his|its|their|hes|shes)\b"
@@ -50,8 +54,9 @@ _AROUND_THE_OBJECT = _pattern(
     r"|\W*\b(?:from (?:your |the )?(?:memory|memories|records|notes)|please|thanks|for me)\b|\W+$"
 )
 _YES = _pattern(
-    r"\W*(?:yes|yeah|yep|yup|y|s[i\u00ed]|sim|oui|ja)(?:\W+(?:yes|please|thanks|thank you|do|go ahead"
-    r"|I'?m sure|I am sure|confirm(?:ed)?|forget|delete|erase|remove|it|that|them|those|all|of))*[\s.!]*"
+    r"\W*(?:yes|yeah|yep|yup|y|s[i\u00ed]|sim|oui|ja)"
+    r"(?:\W+(?:yes|please|thanks|thank you|do|go ahead|I'?m sure|I am sure|confirm(?:ed)?"
+    r"|forget|delete|erase|remove|it|that|them|those|all|of))*[\s.!]*"
 )
 
 
@@ -60,6 +65,15 @@ def only_asks(text: str) -> bool:
     text = text.strip()
     is_question = _BARE_QUESTION.match(text) or (text.endswith("?") and _ASKS.match(text))
     return bool(is_question) and not re.search(r"[.!?]\s", text)
+
+
+def own_questions(text: str) -> list[str]:
+    """The parts of a turn that ask something about the user, if it has other parts too."""
+    parts = [
+        part for start, stop in sentences(text) for part in _NEXT_QUESTION.split(text[start:stop])
+    ]
+    asking = [part for part in parts if ("?" in part or only_asks(part)) and _OWN.search(part)]
+    return asking if len(parts) > 1 else []
 
 
 def repairs(text: str) -> bool:

@@ -111,7 +111,7 @@ class _Follower:
 
     def _updates(self, row: Row) -> list[Row]:
         """Later statements on the same matter, from any conversation."""
-        words = tokens(self.search.user, terms(row.text[:_LONGEST_AMENDMENT * 2]))
+        words = tokens(self.search.user, terms(row.text[: _LONGEST_AMENDMENT * 2]))
         sharing = {id for each in words for id in self.search.few_holders(each, _FEW_HOLDERS)}
         others = [*self.candidates, *self.search.with_ids(sharing, len(row.direction))]
         return [
@@ -132,6 +132,7 @@ class _Follower:
         if revises(later.text):
             return True
         old, new = (
-            list(filter(None, map(claim_of, read_turn(each.text).asserted))) for each in (row, later)
+            list(filter(None, map(claim_of, read_turn(each.text).asserted)))
+            for each in (row, later)
         )
         return any(claim.clearly_overrides(earlier) for claim in new for earlier in old)

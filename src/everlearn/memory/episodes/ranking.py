@@ -128,7 +128,10 @@ def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str,
         "words": overlaps[own],
         "words nearby": shares[window].max(1).sum(1),
         "words nearby, in dialogue": shares[window].max(1).sum(1) * in_dialogue,
-        "meaning nearby, in dialogue": passage @ cue.vector / np.linalg.norm(passage, axis=1) * in_dialogue,
+        "meaning nearby, in dialogue": passage
+        @ cue.vector
+        / np.linalg.norm(passage, axis=1)
+        * in_dialogue,
         "two before": nearby[:, 0] * in_dialogue,
         "one before": nearby[:, 1] * in_dialogue,
         "one after": nearby[:, 2] * in_dialogue,
@@ -140,7 +143,8 @@ def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str,
         "like the best": directions[own] @ directions[best].mean(0),
         "commonplace": directions[own] @ directions[:-1].mean(0),
         "length": np.log([min(len(row.text), 400) / 100 for row in rows]),
-        "length, in dialogue": np.log([min(len(row.text), 400) / 100 for row in rows]) * in_dialogue,
+        "length, in dialogue": np.log([min(len(row.text), 400) / 100 for row in rows])
+        * in_dialogue,
         "other speaker": np.array([bool(named) and row.speaker not in named for row in rows]),
         "that day": _dated(rows, cue.dates[0]),
         "that month": _dated(rows, cue.dates[1]),

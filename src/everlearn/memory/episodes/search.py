@@ -49,7 +49,12 @@ class Search:
     """Lives within one transaction. It sees only what passes its filter and is not left out."""
 
     def __init__(
-        self, database: Database, user: str, index: UserIndex, only: Filter, without: Collection[int]
+        self,
+        database: Database,
+        user: str,
+        index: UserIndex,
+        only: Filter,
+        without: Collection[int],
     ) -> None:
         self.user, self.size = user, index.size
         self._database, self._index, self._only, self._without = database, index, only, without
@@ -104,7 +109,7 @@ class Search:
                 self._by_place[place] = Row(
                     id, place, time, role, speaker, count, text, terms, direction
                 )
-        return [row for place in wanted if (row := self._by_place[place])]
+        return [found for place in wanted if (found := self._by_place[place])]
 
     def beside(self, row: Row, offset: int) -> Row | None:
         """The turn so many places on, if it has been read and is in the same conversation."""

@@ -78,7 +78,9 @@ def code_of(vectors: NDArray[np.floating]) -> NDArray[np.uint8]:
 
 def encoded(vector: Vectors) -> tuple[bytes, bytes]:
     """The columns `code` and `vector` for an embedding."""
-    return code_of(vector).tobytes(), np.round(vector / abs(vector).max() * 127).astype("i1").tobytes()
+    return code_of(vector).tobytes(), np.round(vector / abs(vector).max() * 127).astype(
+        "i1"
+    ).tobytes()
 
 
 def first_place(user: str, scope: str | None, is_talk: bool = True) -> int:
@@ -134,13 +136,16 @@ class EpisodeStore:
         stays = scope == draft.entry.scope and len(draft.chunks) == 1
         self._insert(user, id, draft, draft.entry.time or 0, place if stays else None)
         self._index_words("id = ? OR parent = ?", id, id)
-        database.run("UPDATE episodes SET count = ?, outdated = ? WHERE id = ?", count, outdated, id)
+        database.run(
+            "UPDATE episodes SET count = ?, outdated = ? WHERE id = ?", count, outdated, id
+        )
         self.link(id, sources)
 
     def shorten(self, user: str, episode: Episode, text: str, vector: Vectors) -> None:
         """Keep only some words of a turn or a chunk."""
         self._database.run(
-            "UPDATE episodes SET text = ?, digest = ?, terms = ?, code = ?, vector = ? WHERE id = ?",
+            "UPDATE episodes SET text = ?, digest = ?, terms = ?, code = ?, vector = ?"
+            " WHERE id = ?",
             *(text, self.digest(user, episode.role, text, episode.speaker)),
             *(stored_terms(user, text, episode.time), *encoded(vector), episode.id),
         )
@@ -148,7 +153,9 @@ class EpisodeStore:
     def rejoin(self, user: str, id: int) -> None:
         """Make a long text agree with what is left of its chunks."""
         database = self._database
-        text = "".join(database.column("SELECT text FROM episodes WHERE parent = ? ORDER BY id", id))
+        text = "".join(
+            database.column("SELECT text FROM episodes WHERE parent = ? ORDER BY id", id)
+        )
         for whole in self.get(user, [id]):
             digest = self.digest(user, whole.role, text, whole.speaker)
             database.run("UPDATE episodes SET text = ?, digest = ? WHERE id = ?", text, digest, id)
@@ -222,7 +229,11 @@ class EpisodeStore:
         if is_turn and when != last and (repairs(entry.text) or points_back(entry.text)):
             return None  # "Sorry, Friday" may amend another turn this time.
         if date.fromtimestamp(last) != day:
-            if entry.time is not None or id > indexed or (is_turn and relative_dates(entry.text, day)):
+            if (
+                entry.time is not None
+                or id > indexed
+                or (is_turn and relative_dates(entry.text, day))
+            ):
                 return None
             database.run(  # It is now part of today's conversation.
                 "UPDATE episodes SET place = ?, terms = ? WHERE id = ? AND place IS NOT NULL",
@@ -241,7 +252,9 @@ class EpisodeStore:
         database, entry = self._database, draft.entry
         is_split = len(draft.chunks) > 1
         # Each is an id, a text, a parent, a place, terms, a code and a vector.
-        rows: list[tuple[Any, ...]] = [(id, entry.text, None, None, "", b"", b"")] if is_split else []
+        rows: list[tuple[Any, ...]] = (
+            [(id, entry.text, None, None, "", b"", b"")] if is_split else []
+        )
         start = self._next_place(user, entry) if place is None else place
         for at, (text, vector) in enumerate(zip(draft.chunks, draft.vectors, strict=True), start):
             own, parent = (database.new_id(), id) if is_split else (id, None)
@@ -257,7 +270,9 @@ class EpisodeStore:
         is_talk = entry.role in ("user", "assistant")
         first = first_place(user, entry.scope, is_talk)
         last = self._database.value(
-            "SELECT max(place) FROM episodes WHERE place BETWEEN ? AND ?", first, first + _PLACES - 1
+            "SELECT max(place) FROM episodes WHERE place BETWEEN ? AND ?",
+            first,
+            first + _PLACES - 1,
         )
         return first if last is None else last + (1 if is_talk else _APART)
 
