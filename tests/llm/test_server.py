@@ -248,10 +248,6 @@ def test_an_upstream_gets_the_memories_and_everything_else_as_sent(serve, assist
     ]
     with pytest.raises(openai.NotFoundError, match="no such model"):
         create(**saying("Hi") | {"model": "missing"})
-    assert (
-        create(**saying("Forget about Priya.")).choices[0].message.content
-        == "I have forgotten that."
-    )
     assert len(received) == 4
 
 

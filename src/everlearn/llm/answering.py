@@ -6,11 +6,18 @@ from everlearn.llm.facts.book import Fact
 from everlearn.llm.stores import Stores
 from everlearn.memory import Heard, Recalled
 from everlearn.memory.english.claims import Claim, claim_of, known_relations
-from everlearn.memory.english.cues import only_asks, repairs, revises
-from everlearn.memory.english.lexicon import GRAMMAR, HEDGES, RELATIONS
+from everlearn.memory.english.cues import adds, only_asks, repairs, revises
+from everlearn.memory.english.lexicon import DISTINGUISHING, GRAMMAR, HEDGES, RELATIONS
 from everlearn.memory.english.phrases import without_politeness
 from everlearn.memory.english.subjects import phrase_about, subject_key
-from everlearn.memory.english.words import forms, holds, split_sentences, split_words, terms
+from everlearn.memory.english.words import (
+    forms,
+    holds,
+    meaning,
+    split_sentences,
+    split_words,
+    terms,
+)
 from everlearn.memory.erasing import claims_in
 from everlearn.memory.filters import EVERYTHING
 from everlearn.memory.messages import text_of
@@ -21,6 +28,7 @@ _PERSONA = re.compile(
 )
 _NOT_A_LOOKUP = HEDGES | {"will", "'ll", "shall", "must", "and", "or", "then", "also", "why"}
 _KIND = re.compile(r"\b(?:what|which) (\w+) (?:do|does|did|is|are|was|were|am|has|have)\b")
+_DISTINGUISHING = frozenset(map(meaning, DISTINGUISHING))
 _SHOWN, _RELATED = 3, 0.3
 """How many later turns go into the prompt, and the cosine from which a turn may concern a fact."""
 
@@ -90,17 +98,21 @@ def _bears(turn: Recalled, fact: Fact) -> bool:
             continue
         # A plain statement on another subject or topic leaves the fact alone.
         is_apart = bool(stated) and all(_is_apart(other, claim) for other in stated)
-        if not is_apart or (revises(clause) and _concerns(clause, stated, fact)):
+        if not is_apart or ((revises(clause) or adds(clause)) and _concerns(clause, stated, fact)):
             return True
     return False
 
 
 def _is_apart(other: Claim, claim: Claim) -> bool:
     differs = bool(claim.content - other.content and other.content - claim.content)
+    differs |= not _DISTINGUISHING.isdisjoint(other.content ^ claim.content)
     return other.subject != claim.subject or (differs and other.topic != claim.topic)
 
 
 def _concerns(clause: str, stated: list[Claim], fact: Fact) -> bool:
-    subject = subject_key(fact.subject)
-    is_shared = "our" in forms(clause) or any(each.subject == subject for each in stated)
-    return is_shared or holds(forms(clause), forms(fact.answer))
+    claim = claim_of(fact)
+    is_same = claim and any(
+        each.subject == claim.subject and _DISTINGUISHING.isdisjoint(each.content - claim.content)
+        for each in stated
+    )
+    return bool(is_same) or adds(clause) or holds(forms(clause), forms(fact.answer))

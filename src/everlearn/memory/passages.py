@@ -45,7 +45,9 @@ def clauses(text: str) -> list[Span]:
     """Sentences, split where a new statement begins. A clause starts with its "and" or comma."""
     found: list[Span] = []
     for start, stop in sentences(text):
-        joints = [each.start() for each in _JOINT.finditer(text, start, stop)]
+        # One word before a joint, such as "Honestly", is no statement.
+        second = text.find(" ", start, stop) + 1 or stop
+        joints = [each.start() for each in _JOINT.finditer(text, second, stop)]
         found += pairwise(dict.fromkeys([start, *joints, stop]))
     return found
 

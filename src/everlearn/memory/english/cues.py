@@ -29,8 +29,8 @@ _POINTS_BACK = _pattern(
     r"|^\W*(?:oh\W+)?(?:and|also|plus|add|that|those|both|the)\b|\b(?:to|of|for|with) (?:that|it)\b"
 )
 _CHANGES = _pattern(
-    r"\b(?:now|nowadays|these days|any ?more|no longer|as of|from (?:here|next|today|tomorrow)|instead"
-    r"|after all|actually|turns out|update|finally|ex|used to|new"
+    r"\b(?:now|nowadays|these days|any ?more|no longer|as of|from (?:here|next|today|tomorrow)"
+    r"|instead|after all|actually|turns out|update|finally|ex|used to|new"
     r"|(?:mov|chang|switch|swapp|replac|relocat|transferr|reschedul|postpon|cancell?|clos|stopp|dropp"
     r"|ditch|push|shift|rais|lower|increas|reduc|doubl|halv|upgrad|renam|promot|resign|retir|migrat"
     r"|extend|trad|reassign|start|join)ed|left|quit|sold|became|(?:gave|given) up|broke up|split up"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from everlearn.memory.english.claims import claim_of
-from everlearn.memory.english.cues import only_asks, points_back, repairs, revises
+from everlearn.memory.english.cues import adds, only_asks, points_back, repairs, revises
 from everlearn.memory.english.turns import read_turn
 from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.ranking import Cue, Hit
@@ -127,12 +127,14 @@ class _Follower:
         likeness = float(row.direction @ later.direction)
         if shares_a_rare_word:
             likeness += _RARE_WORD
-        if likeness < _SAME_MATTER or len(later.text) > _LONGEST_AMENDMENT:
+        if len(later.text) > _LONGEST_AMENDMENT:
             return False
-        if revises(later.text):
+        if likeness >= _SAME_MATTER and revises(later.text):
             return True
         old, new = (
             list(filter(None, map(claim_of, read_turn(each.text).asserted)))
             for each in (row, later)
         )
-        return any(claim.clearly_overrides(earlier) for claim in new for earlier in old)
+        return not adds(later.text) and any(
+            claim.clearly_overrides(earlier) for claim in new for earlier in old
+        )
