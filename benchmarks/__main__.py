@@ -8,6 +8,7 @@ from benchmarks.graph.commands import COMMANDS as GRAPH
 from benchmarks.interfaces.commands import COMMANDS as INTERFACES
 from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
+from benchmarks.memory.commands import COMMANDS as MEMORY
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.stream.commands import COMMANDS as STREAM
 from benchmarks.words import words
@@ -17,7 +18,7 @@ from everlearn.cli.terminal import log_to_standard_error
 
 @click.group(
     "benchmarks",
-    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *GRAPH, *INTERFACES],
+    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *MEMORY, *GRAPH, *INTERFACES],
     context_settings=CONTEXT_SETTINGS,
 )
 def suites() -> None:

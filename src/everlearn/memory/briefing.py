@@ -14,11 +14,11 @@ from everlearn.memory.passages import LONGEST_WHOLE
 
 HEADING = "What the user has told you before, which may help you answer:"
 
-_RELEVANT, _NEAR_THE_BEST = 0.15, 0.4
-"""A matter needs this plain match, and this share of the best one's. Chosen on the tuning talks."""
+_RELEVANT, _NEAR_THE_BEST = 0.12, 0.3
+"""A matter needs this plain match, and this share of the best score. Chosen on the tuning talks."""
 _BUDGET, _LINE = 2_700, 45
 """Bytes in all, and what each memory adds to its text. That is under 1,000 tokens of prose."""
-_MOST_PARTS = 3
+_FEWEST, _MOST_PARTS = 3, 3
 _KINDS = {"assistant": "your own reply", "document": "from a document", "summary": "a summary"}
 
 
@@ -54,13 +54,17 @@ def for_prompt(
 def _relevant(
     matters: Iterable[list[Recalled]], present: Collection[int]
 ) -> Iterator[list[Recalled]]:
-    least = _RELEVANT
-    for matter in matters:
-        turns = [each for each in matter if not only_asks(each.text)]
+    least = 0.0
+    for at, matter in enumerate(matters):
+        leaned_on = {each.follows for each in matter}
+        turns = [x for x in matter if x.id in leaned_on or not only_asks(x.text)]
         match = max((plain_match(each.similarity, each.overlap) for each in turns), default=0)
-        if match >= least and any((each.document or each.id) not in present for each in turns):
-            least = max(least, _NEAR_THE_BEST * match)
-            yield turns
+        is_new = any((each.document or each.id) not in present for each in turns)
+        if is_new and match >= _RELEVANT and (at < _FEWEST or turns[0].score >= least):
+            least = max(least, _NEAR_THE_BEST * turns[0].score)
+            # A pronoun is read more easily after the turn that it points to.
+            pointed = turns[0].follows
+            yield sorted(turns, key=lambda x: x.id != pointed or x.updated_by is not None)
 
 
 def _fitting(matters: Iterable[list[Recalled]], most: int) -> list[Recalled]:
@@ -77,22 +81,21 @@ def _fitting(matters: Iterable[list[Recalled]], most: int) -> list[Recalled]:
 
 def briefing(recalled: Sequence[Recalled], notes: Sequence[str] = ()) -> str:
     """A heading and a line for each memory, or nothing. `notes` are further lines to put first."""
-    lines, ids = [f"- {_quoted(note)}" for note in notes], {each.id for each in recalled}
+    lines, seen = [f"- {_quoted(note)}" for note in notes], set[int]()
     for each in recalled:
         details = [str(date.fromtimestamp(each.time)), each.speaker, _KINDS.get(each.role, "")]
         details += [f"{words} = {period}" for words, period in each.dates.items()]
         if each.guess:
             details.append("a guess")
-        opening = "  Before that: " if each.updated_by in ids else "- "
-        if each.follows in ids and opening == "- " and lines and not _updates(each, recalled):
+        opening = "- "
+        if each.updated_by in seen:
+            opening = "  Before that: "
+        elif each.follows in seen:
             opening = "  Then: "
+        seen.add(each.id)
         said = " ".join(", ".join(filter(None, details)).split())
         lines.append(f"{opening}{_quoted(each.text)} ({said})")
     return "\n".join([HEADING, *lines]) if lines else ""
-
-
-def _updates(later: Recalled, recalled: Sequence[Recalled]) -> bool:
-    return any(each.updated_by == later.id for each in recalled)
 
 
 def _size(turns: Iterable[Recalled]) -> int:

@@ -18,15 +18,16 @@ _NEXT_QUESTION = _pattern(
     r"(?:,? and|,|;) (?:also )?(?=(?:what|where|who|when|which|how|can you)\b)"
 )
 _OWN = _pattern(r"\b(?:I|me|my|we|our)\b")
+_YOU = _pattern(r"\byour?\b")
 _REPAIRS = _pattern(
     r"^\W*(?:(?:oh|ah|um|hmm|ugh|ok)\W+)?(?:sorry|oops|whoops|no\b|nope|wait|actually|correction"
     r"|hang on|hold on|my (?:bad|mistake)|perd[o\u00f3]n|pardon|nein\b|non\b)|^\*\w|\bI meant?\b"
     r"|\b(?:make|scratch|scrap|change|strike|cancel) (?:that|it)\b"
-    r"|\b(?:wrong|typo|misspoke|instead)\b|second thoughts?|, not \w"
+    r"|\b(?:wrong|typo|misspoke)\b|second thoughts?|, not \w"
 )
 _POINTS_BACK = _pattern(
     r"^\W*(?:[\w']+\W+){0,3}?(?:he|she|they|it|him|her|them|his|its|their|hes|shes)\b"
-    r"|^\W*(?:oh\W+)?(?:and|also|plus|add|that|those|both|the)\b|\b(?:to|of|for|with) (?:that|it)\b"
+    r"|^\W*(?:oh\W+)?(?:and|also|plus|add|that|those|both)\b|\b(?:to|of|for|with) (?:that|it)\b"
 )
 _CHANGES = _pattern(
     r"\b(?:now|nowadays|these days|any ?more|no longer|as of|from (?:here|next|today|tomorrow)"
@@ -74,6 +75,11 @@ def own_questions(text: str) -> list[str]:
     ]
     asking = [part for part in parts if ("?" in part or only_asks(part)) and _OWN.search(part)]
     return asking if len(parts) > 1 else []
+
+
+def addresses(text: str) -> bool:
+    """Whether a turn speaks to its reader, and says nothing of its writer."""
+    return bool(_YOU.search(text) or "?" in text) and not _OWN.search(text)
 
 
 def repairs(text: str) -> bool:

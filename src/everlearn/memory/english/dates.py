@@ -71,6 +71,11 @@ def relative_dates(text: str, said: date) -> dict[str, Period]:
     return {found[0]: _resolve(found, said) for found in _RELATIVE.finditer(text)}
 
 
+def tells_when(text: str) -> bool:
+    """Whether a text has a date, relative or not."""
+    return bool(_RELATIVE.search(text) or _ABSOLUTE.search(text))
+
+
 def date_keys(text: str, said: date) -> set[str]:
     """The days, months and years under which a turn is found."""
     keys = {str(said)}.union(*(each.keys() for each in relative_dates(text, said).values()))

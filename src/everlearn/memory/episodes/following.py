@@ -1,25 +1,36 @@
-"""Following a conversation: the turns that amend a hit, and those that it leans on."""
+"""Following a conversation: the turns that amend a hit or take it up, and those it leans on."""
 
+import functools
 from dataclasses import dataclass, field
 
-from everlearn.memory.english.claims import claim_of
-from everlearn.memory.english.cues import adds, only_asks, points_back, repairs, revises
+from everlearn.memory.english.claims import Claim, claim_of
+from everlearn.memory.english.cues import addresses, adds, only_asks, points_back, repairs, revises
+from everlearn.memory.english.phrases import answer_kind
 from everlearn.memory.english.turns import read_turn
 from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.ranking import Cue, Hit
 from everlearn.memory.episodes.search import Row, Search
 from everlearn.memory.episodes.terms import tokens
 
-# The thresholds were chosen on the tuning conversations of `python -m benchmarks talk`.
-_FOLLOWED, _NEAR_THE_BEST = 5, 0.6
+# All of these were chosen on the tuning conversations of `python -m benchmarks talk`.
+_FOLLOWED, _NEAR_THE_BEST = 8, 0.55
 """So many hits are followed, if they have this share of the best one's score."""
-_CONSIDERED = 30
-_LONGEST_AMENDMENT = 160
+_SURE = 0.85
+_LONGEST_AMENDMENT = 200
 """In characters. A longer turn says what it is about, and is found by itself."""
-_REACH, _ADJACENCY = 6, 0.15
-"""How many places back a turn can point, and how much more alike each further turn must be."""
-_FEW_HOLDERS, _RARE_WORD, _SAME_MATTER = 8, 0.25, 0.5
-_LONGEST_CHAIN = 6
+_TERSE, _LEAST_FIT = 30, 0.1
+"""A turn of more characters than this must be so like the one that it points to."""
+_ONE_MATTER = 80
+"""In characters: the longest turn between people that is taken to be on one matter."""
+_REACH, _ADJACENCY, _SAME_KIND = 6, 0.15, 0.3
+"""How many places back a turn can point, what each step costs, and what a like value earns."""
+_FEW_HOLDERS, _SHARED_NAME = 8, 0.27
+"""A name is rare if so few turns have it. Sharing one adds this much to two turns' cosine."""
+_TAKES_UP, _SAME_MATTER, _CHANGED = 0.12, 0.4, 0.6
+"""The closeness needed to join a hit as its next turn, as any later one, and as its update."""
+_PARSED = 0.3
+"""Below this closeness, two turns are not worth parsing for a contradiction."""
+_LONGEST_CHAIN, _MOST_RELATED = 6, 2
 
 
 @dataclass
@@ -28,27 +39,40 @@ class Matter:
 
     best: Hit
     rows: list[Row]
-    """The latest statement first. A turn that only adds to another comes straight after it."""
+    """The latest statement first, and after the statements the turns that only add to them."""
     updated_by: dict[int, int] = field(default_factory=dict)
     follows: dict[int, int] = field(default_factory=dict)
 
 
 def matters(search: Search, cue: Cue, hits: list[Hit], count: int) -> list[Matter]:
     """Group the best hits with their turns, until there are `count` episodes or more."""
-    follower = _Follower(search, cue, [hit.row for hit in hits[:_CONSIDERED]])
-    found, taken = list[Matter](), set[Row]()
+    follower = _Follower(search, cue, [hit.row for hit in hits], _SURE * hits[0].score)
+    found, homes = list[Matter](), dict[int, Matter]()
     for at, hit in enumerate(hits):
-        if len(taken) >= count:
+        if len(homes) >= count:
             break
-        if hit.row in taken:
+        if hit.row.id in homes:
             continue
         matter = Matter(hit, [hit.row])
         if at < _FOLLOWED and hit.score >= _NEAR_THE_BEST * hits[0].score and _states(hit.row):
             follower.follow(matter)
-        matter.rows = [row for row in matter.rows if row not in taken]
-        taken.update(matter.rows)
-        found.append(matter)
+        rows = [row for row in matter.rows if row.id not in homes]
+        # What a better hit updates joins that hit.
+        if home := next((homes[id] for id in matter.updated_by.values() if id in homes), None):
+            home.updated_by = matter.updated_by | home.updated_by
+            home.follows = matter.follows | home.follows
+            home.rows = _in_order([*home.rows, *rows], home)
+        else:
+            found.append(home := matter)
+            matter.rows = rows
+        homes |= dict.fromkeys((row.id for row in rows), home)
     return found
+
+
+def _in_order(rows: list[Row], matter: Matter) -> list[Row]:
+    linked = {matter.best.row.id, *matter.updated_by, *matter.updated_by.values()}
+    chain = sorted((row for row in rows if row.id in linked), key=lambda x: x.order, reverse=True)
+    return list(dict.fromkeys([*chain, *rows]))
 
 
 def _states(row: Row) -> bool:
@@ -57,33 +81,55 @@ def _states(row: Row) -> bool:
 
 @dataclass
 class _Follower:
+    """Cue words only decide what is marked as updated. Closeness alone can bring a turn along."""
+
     search: Search
     cue: Cue
     candidates: list[Row]
+    sure: float
+    """The score from which a hit also brings the turns that are merely close to it."""
 
     def follow(self, matter: Matter) -> None:
         hit = matter.best.row
         chain, added = [hit], list[Row]()
         if earlier := self._antecedent(hit):
             matter.follows[hit.id] = earlier.id
-            if repairs(hit.text):
+            if repairs(hit.text) and _states(earlier):
                 matter.updated_by[earlier.id] = hit.id
             added.append(earlier)
         for row in chain:  # It grows: an amendment can be amended.
             if len(chain) >= _LONGEST_CHAIN:
                 break
-            amendments = self._updates(row)
-            for later in self._dependants(row):
-                matter.follows[later.id] = row.id
-                if repairs(later.text):
-                    amendments.append(later)
-                else:
+            close = {} if self._is_in_dialogue(row) else self._later_on_its_matter(row)
+            amendments = [each for each in close if self._changes(row, each, close[each])]
+            related = [each for each in close if close[each] >= _SAME_MATTER][:_MOST_RELATED]
+            for at, later in enumerate(self._turns_beside(row, 1)):
+                if self._antecedent(later) is row:
+                    matter.follows[later.id] = row.id
+                    if repairs(later.text):
+                        amendments.append(later)
+                    elif not self._is_in_dialogue(row):
+                        added.append(later)
+                elif at == 0 and self._takes_up(row, later):
+                    related.append(later)
+            for later in related if row is hit and matter.best.score >= self.sure else ():
+                if later not in amendments and not addresses(later.text):
+                    matter.follows.setdefault(later.id, row.id)
                     added.append(later)
             if amendments:
                 matter.updated_by[row.id] = max(amendments, key=lambda each: each.order).id
+                matter.updated_by |= {
+                    each.id: matter.updated_by[row.id]
+                    for each in amendments
+                    if each.id != matter.updated_by[row.id]
+                }
             chain += [each for each in dict.fromkeys(amendments) if each not in chain]
-        chain.sort(key=lambda row: row.order, reverse=True)
-        matter.rows = list(dict.fromkeys([*chain, *added]))
+        matter.rows = _in_order([*chain, *added], matter)
+
+    def _is_in_dialogue(self, row: Row) -> bool:
+        """Between people a long turn has several matters, so one like it need be no update."""
+        around = (self.search.beside(row, step) for step in (-1, 1))
+        return len(row.text) > _ONE_MATTER and any(x and x.speaker != row.speaker for x in around)
 
     def _turns_beside(self, row: Row, direction: int) -> list[Row]:
         """The same person's next few statements in the conversation, the nearest first."""
@@ -93,48 +139,68 @@ class _Follower:
         return [each for each in found if each and each.voice == row.voice and _states(each)][:3]
 
     def _antecedent(self, row: Row) -> Row | None:
-        """The turn that a short one amends, or that its pronoun points to."""
-        if len(row.text) > _LONGEST_AMENDMENT or not (repairs(row.text) or points_back(row.text)):
+        """The turn that a short one amends, answers, or points to with a pronoun."""
+        if len(row.text) > _LONGEST_AMENDMENT:
             return None
+        earlier, before = self._turns_beside(row, -1), self.search.beside(row, -1)
+        if not (repairs(row.text) or points_back(row.text)):
+            is_asked = before and before.role == "assistant" and before.text.rstrip().endswith("?")
+            return before if is_asked and not _claims(row.text) else None
         # Another person's turn in between is as likely to be what it answers.
-        before = self.search.beside(row, -1)
         if before and before.speaker != row.speaker and not repairs(row.text):
             return None
+        kind = answer_kind(row.text) if repairs(row.text) else ""
         fits = {
-            each: float(each.direction @ row.direction) - _ADJACENCY * distance
-            for distance, each in enumerate(self._turns_beside(row, -1))
+            each: float(each.direction @ row.direction)
+            - _ADJACENCY * distance
+            + (_SAME_KIND if kind and answer_kind(each.text) == kind else 0)
+            for distance, each in enumerate(earlier)
         }
-        return max(fits, key=fits.__getitem__, default=None)
+        best = max(fits, key=fits.__getitem__, default=None)
+        # "Sorry" and "instead" also occur in turns that amend nothing.
+        return best if best and fits[best] > (_LEAST_FIT if len(row.text) > _TERSE else -1) else None
 
-    def _dependants(self, row: Row) -> list[Row]:
-        return [each for each in self._turns_beside(row, 1) if self._antecedent(each) is row]
+    def _takes_up(self, row: Row, following: Row) -> bool:
+        """Whether the very next turn may go on from one, as a bare new figure does."""
+        if len(following.text) > _LONGEST_AMENDMENT or self._is_in_dialogue(row):
+            return False
+        alike = bool(answer_kind(row.text) and answer_kind(following.text))
+        likeness = float(row.direction @ following.direction)
+        is_close = likeness >= (_TAKES_UP if alike else _SAME_MATTER)
+        return (is_close or (alike and repairs(following.text))) and not _claims(following.text)
 
-    def _updates(self, row: Row) -> list[Row]:
-        """Later statements on the same matter, from any conversation."""
-        words = tokens(self.search.user, terms(row.text[: _LONGEST_AMENDMENT * 2]))
-        sharing = {id for each in words for id in self.search.few_holders(each, _FEW_HOLDERS)}
-        others = [*self.candidates, *self.search.with_ids(sharing, len(row.direction))]
-        return [
-            other
-            for other in dict.fromkeys(others)
+    def _later_on_its_matter(self, row: Row) -> dict[Row, float]:
+        """The same person's later statements that are at all close to a turn, the closest first."""
+        shares = dict[int, float]()
+        for word in row.text.split() if len(row.text) <= _LONGEST_AMENDMENT else ():
+            # A writer who uses no capitals may mean any word as a name.
+            if (word[0].isupper() or row.text.islower()) and not answer_kind(word):
+                for token in tokens(self.search.user, terms(word)):
+                    shares |= dict.fromkeys(self.search.few_holders(token, _FEW_HOLDERS), _SHARED_NAME)
+        others = {*self.candidates, *self.search.with_ids(shares, len(row.direction))}
+        close = {
+            other: float(row.direction @ other.direction) + shares.get(other.id, 0)
+            for other in others
             if other.order > row.order
             and other.voice == row.voice
-            and _states(other)
-            and self._changes(row, other, other.id in sharing)
-        ]
+            and len(other.text) <= _LONGEST_AMENDMENT
+        }
+        ranked = sorted(close, key=lambda other: (close[other], other.id), reverse=True)
+        return {x: close[x] for x in ranked[:_LONGEST_CHAIN] if close[x] > _TAKES_UP and _states(x)}
 
-    def _changes(self, row: Row, later: Row, shares_a_rare_word: bool) -> bool:
-        likeness = float(row.direction @ later.direction)
-        if shares_a_rare_word:
-            likeness += _RARE_WORD
-        if len(later.text) > _LONGEST_AMENDMENT:
+    def _changes(self, row: Row, later: Row, closeness: float) -> bool:
+        if adds(later.text):
             return False
-        if likeness >= _SAME_MATTER and revises(later.text):
+        # Two turns that share a name may be on different matters, so the cue has a say.
+        asked = float(later.direction @ self.cue.vector)
+        if revises(later.text) and closeness >= _SAME_MATTER and closeness + asked / 2 >= _CHANGED:
             return True
-        old, new = (
-            list(filter(None, map(claim_of, read_turn(each.text).asserted)))
-            for each in (row, later)
-        )
-        return not adds(later.text) and any(
-            claim.clearly_overrides(earlier) for claim in new for earlier in old
-        )
+        if closeness < _PARSED:
+            return False
+        new = _claims(later.text)
+        return any(claim.clearly_overrides(old) for claim in new for old in _claims(row.text))
+
+
+@functools.lru_cache(maxsize=1024)
+def _claims(text: str) -> tuple[Claim, ...]:
+    return tuple(filter(None, map(claim_of, read_turn(text).asserted)))

@@ -7,22 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.memory.encoder import Vectors
-from everlearn.memory.english.cues import asks_for_replies, only_asks
-from everlearn.memory.english.dates import asked_keys
+from everlearn.memory.english.cues import addresses, asks_for_replies, only_asks
+from everlearn.memory.english.dates import asked_keys, tells_when
 from everlearn.memory.english.words import forms, holds, terms
 from everlearn.memory.episodes.search import Row, Search
+from everlearn.memory.episodes.store import CONVERSATION_GAP
 from everlearn.memory.episodes.terms import tokens
 
 Floats = NDArray[np.floating]
 
-# Fitted by `python -m benchmarks fit-recall`, on the tuning conversations alone.
-WEIGHTS = {
-    "meaning": 0.6,
-    "words": 0.4,
-}
+# Fitted by `python -m benchmarks recall --weights`, on the tuning conversations alone.
+# That of "addresses" is then halved: their other memories are chattier than most.
+WEIGHTS = {'meaning': 0.748, 'words': 0.252, 'commonplace': -0.331, 'other speaker': -0.294, 'that day': 0.244, 'that month': 0.239, 'answers a question': 0.43, 'addresses': -0.15, 'tells when': 0.237, 'words nearby': 0.386, 'words around': 0.307, 'meaning nearby': 0.308, 'length': 0.096,}
 
-_BY_MEANING, _BY_WORDS, _SEEDS, _MOST_TERMS = 300, 100, 40, 32
-_OFFSETS = (-2, -1, 1, 2)
+_BY_MEANING, _BY_WORDS, _SEEDS, _MOST_TERMS = 300, 100, 50, 32
 _MEANING = 0.6
 """The embedding's share of a plain match. The rest is shared words."""
 _SECOND_HAND = 0.5
@@ -98,7 +96,7 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
 def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str, Floats]]:
     """The candidates, and a column for each of the things that `WEIGHTS` weighs."""
     width, seeds = len(cue.vector), _seeds(search, cue, min(count, search.size))
-    context = search.at((place + step for place in seeds for step in range(-3, 4)), width)
+    context = search.at((place + step for place in seeds for step in range(-5, 6)), width)
     rows = search.at((place + step for place in seeds for step in (0, -1, 1)), width)
     if not rows:
         return [], {}
@@ -107,48 +105,46 @@ def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str,
     for name in named:
         cue.leave_out(name)
     # The last line of each array is zero, and stands for a turn that is not there.
-    numbers: dict[Row | None, int] = {row: at for at, row in enumerate(context)} | {None: -1}
+    numbers = {row: at for at, row in enumerate(context)}
     directions = np.array([*(row.direction for row in context), np.zeros(width, np.float32)])
     shares = np.pad(cue.shares(context), ((0, 1), (0, 0)))
     asks = np.array([*("?" in row.text[-80:] for row in context), False])
     cosines, overlaps = directions @ cue.vector, shares.sum(1)
     own = np.array([numbers[row] for row in rows])
-    around = np.array([[numbers[search.beside(row, step)] for step in _OFFSETS] for row in rows])
-    voices = {voice: at for at, voice in enumerate({row.voice for row in context})}
-    voice = np.array([*(voices[row.voice] for row in context), -1])
+    # For each row, the turns from four before it to four after, where they are in its conversation.
+    places, times = np.array([(row.place, int(row.time)) for row in context]).T
+    order, wanted = np.argsort(places), places[own, None] + np.arange(-4, 5)
+    wide = order[np.searchsorted(places, wanted, sorter=order).clip(max=len(places) - 1)]
+    wide[(places[wide] != wanted) | (abs(times[wide] - times[own, None]) >= CONVERSATION_GAP)] = -1
+    around = wide[:, [2, 3, 5, 6]]
+    voices = {name: at for at, name in enumerate({row.speaker for row in context})}
+    voice = np.array([*(voices[row.speaker] for row in context), -1])
     in_dialogue = ((voice[around] != voice[own, None]) & (around >= 0)).any(1)
+    is_reply = np.array([*(row.role == "assistant" for row in context), False])
+    is_asked = asks[around[:, 1]] & (in_dialogue | is_reply[around[:, 1]])
     matches = _MEANING * cosines + (1 - _MEANING) * overlaps
-    # A missing neighbour counts as a typical one, or the ends of a conversation would lose.
-    nearby = np.where(around >= 0, matches[around] - np.median(matches[:-1]), 0)
+    before = matches[around[:, 1]] - np.median(matches[:-1])
     window = np.c_[own, around]
     passage = directions[window].sum(1)
-    best = own[np.argsort(-matches[own])[:5]]
     table = {
         "meaning": cosines[own],
         "words": overlaps[own],
-        "words nearby": shares[window].max(1).sum(1),
-        "words nearby, in dialogue": shares[window].max(1).sum(1) * in_dialogue,
-        "meaning nearby, in dialogue": passage
-        @ cue.vector
-        / np.linalg.norm(passage, axis=1)
-        * in_dialogue,
-        "two before": nearby[:, 0] * in_dialogue,
-        "one before": nearby[:, 1] * in_dialogue,
-        "one after": nearby[:, 2] * in_dialogue,
-        "two after": nearby[:, 3] * in_dialogue,
-        "answers a question": nearby[:, 1] * asks[around[:, 1]] * in_dialogue,
-        "follows a question": asks[around[:, 1]] * in_dialogue,
-        "asks": asks[own] * in_dialogue,
-        "opens": (around[:, 0] < 0) * in_dialogue,
-        "like the best": directions[own] @ directions[best].mean(0),
         "commonplace": directions[own] @ directions[:-1].mean(0),
-        "length": np.log([min(len(row.text), 400) / 100 for row in rows]),
-        "length, in dialogue": np.log([min(len(row.text), 400) / 100 for row in rows])
-        * in_dialogue,
         "other speaker": np.array([bool(named) and row.speaker not in named for row in rows]),
         "that day": _dated(rows, cue.dates[0]),
         "that month": _dated(rows, cue.dates[1]),
+        "answers a question": before * is_asked,
+        "addresses": np.array([x.role == "user" and addresses(x.text) for x in rows]) & ~in_dialogue,
+        "tells when": np.array([said[:1] == ("when",) and tells_when(row.text) for row in rows]),
     }
+    # Between people, a topic runs over several turns. One user's turns jump about.
+    between_people = {
+        "words nearby": shares[window].max(1).sum(1),
+        "words around": shares[wide].max(1).sum(1),
+        "meaning nearby": passage @ cue.vector / np.linalg.norm(passage, axis=1),
+        "length": np.log([min(len(row.text), 400) / 100 for row in rows]),
+    }
+    table |= {name: column * in_dialogue for name, column in between_people.items()}
     return rows, table
 
 

@@ -32,7 +32,7 @@ class Recalled(Episode):
     updated_by: int | None = None
     """A later statement on the same matter, which comes before it."""
     follows: int | None = None
-    """The turn that it amends, or that its pronoun points to."""
+    """The earlier turn that it amends, answers or takes up."""
     dates: dict[str, str] = field(default_factory=dict)
     """What its relative dates meant when it was said."""
     sources: tuple[int, ...] = ()
@@ -101,7 +101,7 @@ def recall(
                 biases=biases,
             )
             for row in matter.rows
-            if row.role not in skipped_roles
+            if row.role not in skipped_roles or row.id == matter.follows.get(matter.best.row.id)
         ]
         for matter in found
     ]
