@@ -19,6 +19,10 @@ class ConflictError(ModelFileError):
     """Saving would discard what another writer saved in the meantime."""
 
 
+class DamagedInputError(EverlearnError):
+    """An input is cut off or corrupt, so the rest of it cannot be read."""
+
+
 class MissingExtraError(EverlearnError, ImportError):
     """An optional dependency is not installed."""
 

@@ -4,6 +4,7 @@ The safetensors library checks the layout, but it copies NumPy arrays when readi
 them when writing. Kernels need mapped arrays on cache lines, so the bytes are placed here.
 """
 
+import io
 import json
 import mmap
 import os
@@ -20,7 +21,7 @@ import safetensors
 import xxhash
 from numpy.typing import NDArray
 
-from everlearn.core.atomic import locked, replacing
+from everlearn.core.atomic import is_locked, locked, replacing
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
 from everlearn.core.paths import PathLike, as_path
 from everlearn.core.reading import Input, compressing, compression_of, decompressed, is_url
@@ -30,6 +31,7 @@ FORMAT_VERSION = 1
 
 _LENGTH_BYTES = 8
 _MOST_HEADER_BYTES = 100_000_000  # The limit of the safetensors library.
+_SNIFFED = 16
 _COPY_BYTES = 4 << 20
 _DTYPES = {
     f"{code[0].upper()}{8 * int(code[1])}": np.dtype(f"<{code}")
@@ -124,7 +126,7 @@ def read(path: PathLike, kind: str) -> tuple[Snapshot, str]:
         local.open("rb") as file,
     ):
         _check_identity(source.name, _metadata(local, source.name), kind)
-        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        mapped = _in_memory(file) if _is_in_the_way(local) else _mapped(file)
     with reporting_damage(source.name):
         start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES], "little")
         header, data = json.loads(bytes(mapped[_LENGTH_BYTES:start])), mapped[start:]
@@ -143,6 +145,19 @@ def identify(path: PathLike) -> tuple[str, str]:
         metadata = _header_metadata(source)
     _check_identity(source.name, metadata, kind := metadata.get("kind", ""))
     return kind, metadata.get("checksum", "")
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file starts as a model does, of any kind or version, compressed or not."""
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            start = Input(str(path)).start if compression_of(path) else file.read(_SNIFFED)
+    except OSError:
+        return False
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    return length <= _MOST_HEADER_BYTES and start[_LENGTH_BYTES:].startswith(b'{"')
 
 
 @contextmanager
@@ -188,6 +203,22 @@ def _checksum(header: dict[str, Any], data: Iterable[memoryview]) -> str:
     for piece in data:
         digest.update(piece)
     return digest.hexdigest()
+
+
+def _is_in_the_way(path: Path) -> bool:
+    """Whether a mapping would outlive the file. Windows cannot replace a file that is mapped."""
+    return os.name == "nt" or is_locked(path)
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+
+
+def _in_memory(file: io.BufferedReader) -> memoryview:
+    """A copy that starts on a page, as a mapping does."""
+    copy = mmap.mmap(-1, os.fstat(file.fileno()).st_size, access=mmap.ACCESS_COPY)
+    file.readinto(copy)
+    return memoryview(copy)
 
 
 def _is_mappable(source: Input) -> bool:

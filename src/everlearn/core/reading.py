@@ -1,7 +1,7 @@
-"""Reading text from a file, a URL or standard input, as a stream of bytes.
+"""Reading text from a file, a URL, an archive or standard input, as a stream of bytes.
 
 However a text was saved, it reads the same: compression is undone, a byte order mark is dropped,
-UTF-16 becomes UTF-8 and every line end becomes LF. Bytes that are not UTF-8 pass through.
+another encoding becomes UTF-8 and every line end becomes LF. Other bytes pass through.
 """
 
 import codecs
@@ -10,16 +10,17 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from xopen import xopen
 
-from everlearn.core.errors import EverlearnError, explaining
+from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
+from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unpacked, file_system
 
 MAX_LINE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
@@ -27,11 +28,19 @@ STANDARD_INPUT = "-"
 UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
 """The suffix of each, and the bytes that its files start with."""
+ENCODING_ADVICE = "name its encoding, such as --encoding cp1252 for Excel on Windows"
 
 _BLOCK = 1 << 20
 _SNIFFED = 8192
 _LONG_LINE = 1024
-_UNMARKED_UTF16 = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
+_MARK_BYTES = 8
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16, whose mark it starts with.
+    codecs.BOM_UTF32_BE: "utf-32",
+} | dict.fromkeys(UTF16_MARKS, "utf-16")
+_UNMARKED_WIDE = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
+_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # RFC 8878, section 3.1.2
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 Progress = Callable[[int], object]
@@ -39,6 +48,7 @@ Progress = Callable[[int], object]
 
 
 def is_url(location: str) -> bool:
+    """Whether fsspec, and not the operating system, opens this."""
     return "://" in location
 
 
@@ -49,14 +59,56 @@ def suffix_of(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """What the user says of how files were saved. What is None is taken from each file."""
+
+    encoding: str | None = None
+    """Of files with no byte order mark."""
+    quoting: str | None = None
+    """"csv" if quotation marks enclose a table's cells, and "none" if they are text."""
+    header: int | None = None
+    """The line of a table's header, or 0 if it has none."""
+    sheet: str | None = None
+    any_bytes: bool = False
+    """Whether to take bytes that are not text, and not refuse them."""
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError):
+            raise EverlearnError(f"unknown encoding {self.encoding!r:.60}") from None
+        one_of("quoting", self.quoting or "csv", ("csv", "none"))
+        whole_number("header", self.header or 0, 0)
+
+
+@dataclass(frozen=True)
+class Member:
+    """Where a file lies in an archive."""
+
+    archive: "Input"
+    version: str
+    """The archive's details when it was listed."""
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
 class Input:
-    """One file, pipe, device or fsspec URL. The location "-" is standard input."""
+    """One file, pipe, device, fsspec URL or member of an archive. "-" is standard input."""
 
     location: str
     alias: str = ""
     """What to call it, if its location would mean nothing to the user."""
     in_folder: bool = False
-    """Whether it was found in a folder, and not named by the user."""
+    """Whether it was found in a folder or archive, and not named by the user."""
+    root: str = ""
+    """The name of the folder or archive that the user gave, or of the one where a glob starts."""
+    dialect: Dialect = Dialect()
+    member: Member | None = None
+    _pipe: list[Pipe] = field(default_factory=list, compare=False, repr=False)
+    """Holds a stream once its start has been looked at. Copies of this input share it."""
+    _finding: object = field(default_factory=object, compare=False, repr=False)
+    """Keys what is remembered of the file, so that finding it again looks at it again."""
 
     @cached_property
     def name(self) -> str:
@@ -68,6 +120,8 @@ class Input:
     @cached_property
     def size(self) -> int | None:
         """The stored size, or None for a stream, which can be read only once."""
+        if self.member:
+            return self.member.size
         if is_url(self.location):
             return self.details.get("size") or 0
         is_file = self.location != STANDARD_INPUT and os.path.isfile(self.location)
@@ -76,42 +130,86 @@ class Input:
     @property
     def details(self) -> dict[str, Any]:
         """What the storage says of the file. It changes when the content does."""
+        if self.member:
+            return {"archive": self.member.version}
         with self.explaining():
-            if is_url(self.location):
-                files, path = file_system(self.location)
-                return files.info(path)
-            status = os.stat(self.location)
-        return {"size": status.st_size, "times": [status.st_mtime_ns, status.st_ctime_ns]}
+            if not is_url(self.location):
+                status = os.stat(self.location)
+                return {"size": status.st_size, "times": [status.st_mtime_ns, status.st_ctime_ns]}
+            files, path = file_system(self.location)
+            details = dict(files.info(path))
+        # A redirect may be signed anew for each request, so its address is the last resort.
+        target = details.pop("url", None)
+        if target and not details.keys() & {"ETag", "Last-Modified"}:
+            details["url"] = _URL_SECRETS.sub("", target)
+        return details
 
-    def blocks(self, progress: Progress | None = None) -> Iterator[bytes]:
-        """The text, in pieces of any length."""
+    @property
+    def start(self) -> bytes:
+        """The first 8 KiB, decompressed. Of a pipe, at least its first line that is not blank."""
+        return _start_of(self, self._finding)
+
+    @property
+    def marked_encoding(self) -> str | None:
+        """The encoding that a byte order mark declares."""
+        return _marked_encoding(self.start)
+
+    @property
+    def first_text(self) -> str:
+        """`start` as text. Bytes that are not text become surrogates, or U+FFFD."""
+        encoding = self.marked_encoding or self.dialect.encoding or "utf-8"
+        errors = "surrogateescape" if encoding == "utf-8" else "replace"
+        with self.explaining():
+            text = codecs.getincrementaldecoder(encoding)(errors).decode(self.start)
+        return text.removeprefix("\ufeff")
+
+    def is_binary(self) -> bool:
+        """Whether the start holds a zero character, which is how git and grep decide."""
+        return "\0" in self.first_text and not _UNMARKED_WIDE.match(self.start)
+
+    def blocks(self, progress: Progress | None = None, keep_ends: bool = False) -> Iterator[bytes]:
+        """The text, in pieces of any length. With `keep_ends`, line ends stay as they are."""
+        pieces = self.pieces(progress)
+        start = b""
+        while len(start) < _MARK_BYTES and b"\n" not in start:
+            if not (piece := next(pieces, b"")):
+                break
+            start += piece
+        encoding = _marked_encoding(start) or self.dialect.encoding
+        if not encoding and _UNMARKED_WIDE.match(start):
+            raise EverlearnError(
+                f"{self.name} seems to be UTF-16 with no byte order mark; "
+                "name its encoding, such as --encoding utf-16-le"
+            )
+        try:
+            yield from normalised(chain(filter(None, [start]), pieces), encoding, keep_ends)
+        except UnicodeError as error:
+            reason = getattr(error, "reason", error)
+            raise EverlearnError(f"{self.name} is not valid {encoding}: {reason}") from None
+
+    def pieces(self, progress: Progress | None = None) -> Iterator[bytes]:
+        """The bytes, decompressed and otherwise as they are."""
         with self.open() as stored:
-            content, position = decompressed(stored), 0
+            content, position, total = decompressed(stored), 0, 0
+            # Decompressors give little at a time, and only a pipe's reader must not wait.
+            read = content.read1 if self.size is None else content.read
+            while piece := read(_BLOCK):
+                total += len(piece)
+                if self.member:
+                    check_unpacked(self.name, self.member.archive.size or 0, total)
+                advance = len(piece) if self.size is None else stored.tell() - position
+                position += advance
+                if progress:
+                    progress(advance)
+                yield piece
 
-            def pieces() -> Iterator[bytes]:
-                nonlocal position
-                # Decompressors give little at a time, and only a pipe's reader must not wait.
-                read = content.read1 if self.size is None else content.read
-                while piece := read(_BLOCK):
-                    yield piece
-                    advance = stored.tell() - position if stored.seekable() else len(piece)
-                    position += advance
-                    if progress:
-                        progress(advance)
-
-            start = content.peek(8)
-            if _UNMARKED_UTF16.match(start) or start.startswith(codecs.BOM_UTF32_LE):
-                raise EverlearnError(
-                    f"{self.name} seems to be UTF-16 with no byte order mark, or UTF-32; "
-                    "save it as UTF-8"
-                )
-            yield from normalised(pieces(), start.startswith(UTF16_MARKS))
-
-    def lines(self, progress: Progress | None = None) -> Iterator[list[bytes]]:
-        """The lines, without their ends, in batches. From a pipe, they come as they arrive."""
+    def lines(
+        self, progress: Progress | None = None, keep_ends: bool = False
+    ) -> Iterator[list[bytes]]:
+        """The lines in batches, by default without their ends. From a pipe, as they arrive."""
         unfinished, number = bytearray(), 1
-        for block in self.blocks(progress):
-            head, *rest = _split_lines(block)
+        for block in self.blocks(progress, keep_ends):
+            head, *rest = _split_keeping_ends(block) if keep_ends else _split_lines(block)
             unfinished += head
             if len(unfinished) > MAX_LINE_BYTES:
                 raise self.too_long(number)
@@ -121,37 +219,62 @@ class Input:
         if unfinished:
             yield [bytes(unfinished)]
 
-    def is_binary(self) -> bool:
-        """Whether the start holds a zero byte, which is how git and grep decide."""
-        with self.open() as stored:
-            start = decompressed(stored).read(_SNIFFED)
-        return b"\0" in start and not start.startswith(UTF16_MARKS)
-
     def too_long(self, line: int) -> EverlearnError:
+        """The error for a record past the limit."""
         limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
         return EverlearnError(f"{self.name}, line {line}: longer than {limit}")
 
     @contextmanager
-    def open(self, seekable: bool = False) -> Iterator[io.BufferedReader]:
-        """The bytes as stored."""
-        with self.explaining(), self._open(seekable) as stored:
-            yield stored if hasattr(stored, "peek") else io.BufferedReader(stored, _BLOCK)
+    def peeking(self) -> Iterator[None]:
+        """Let a pipe be read without using it up. What is read meanwhile stays in memory."""
+        if self.size is not None:
+            yield
+            return
+        if not self._pipe:
+            with self.explaining():
+                self._pipe.append(Pipe(self._open(False)))
+        pipe = self._pipe[0]
+        before, pipe.remembers = pipe.remembers, True
+        try:
+            yield
+        finally:
+            pipe.remembers = before
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Blame this input for any failure."""
+    def open(self, seekable: bool = False) -> Iterator[io.BufferedReader]:
+        """The bytes as stored. A failure to make sense of them becomes a DamagedInputError."""
+        with self.explaining():
+            opened = self._open(seekable)
+        with self.explaining(DamagedInputError), opened as stored:
+            if self.member:
+                archive = open_archive(self.member.archive, self.member.version)
+                stored = Guarded(stored, lambda: _holding(archive))
+            elif is_url(self.location):
+                stored = Guarded(stored, self.explaining)
+            yield stored if hasattr(stored, "peek") else io.BufferedReader(stored, _SNIFFED * 8)
+
+    @contextmanager
+    def explaining(self, kind: type[EverlearnError] = EverlearnError) -> Iterator[None]:
+        """Blame this input for any failure. One of the operating system's is never a `kind`."""
         try:
-            with explaining(f"read {self.name}") if not is_url(self.location) else nullcontext():
-                yield
+            yield
         except (EverlearnError, MemoryError):
             raise
         except Exception as error:  # Each decompressor and file system has error types of its own.
             reason = error.__cause__ or error
-            told = "not found" if isinstance(reason, FileNotFoundError) else str(reason)
+            if isinstance(reason, OSError) and reason.errno and not is_url(self.location):
+                raise EverlearnError(f"cannot read {self.name}: {reason.strerror}") from error
+            told = str(reason) or type(reason).__name__
+            if isinstance(reason, FileNotFoundError | TimeoutError):
+                told = "not found" if isinstance(reason, FileNotFoundError) else "it timed out"
             told = re.sub(r"\w+://\S+", lambda url: _URL_SECRETS.sub("", url[0]), told)
-            raise EverlearnError(f"cannot read {self.name}: {told}") from error
+            raise kind(f"cannot read {self.name}: {' '.join(told.split()):.300}") from error
 
     def _open(self, seekable: bool) -> AbstractContextManager[Any]:
+        if self._pipe:
+            return Replay(self._pipe[0])
+        if self.member:
+            return open_archive(self.member.archive, self.member.version).open(self.member.path)
         if self.location == STANDARD_INPUT:
             if sys.stdin is None:
                 raise EverlearnError("standard input is closed")
@@ -162,6 +285,46 @@ class Input:
         # With no blocks, HTTP streams one response, which even a server without ranges can give.
         streams = "http" in files.protocol and not seekable
         return files.open(path, "rb", **({"block_size": 0} if streams else {}))
+
+
+@lru_cache(4)
+def _start_of(source: Input, finding: object) -> bytes:
+    start = b""
+    # Damage is reported when the input is read, where it can be set aside.
+    with suppress(DamagedInputError), source.peeking(), source.open() as stored:
+        content = decompressed(stored)
+        while len(start) < _SNIFFED and (piece := content.read1(_SNIFFED - len(start))):
+            start += piece
+            if source.size is None and b"\n" in start.lstrip():
+                break
+    return start
+
+
+@lru_cache(2)
+def open_archive(source: Input, version: str) -> OpenArchive:
+    """An archive as it was when its details were `version`. Its members share one opening."""
+    if repr(source.details) != version:
+        raise EverlearnError(f"{source.name} changed while the job ran")
+    with source.open() as stored:
+        content = decompressed(stored)
+        is_plain = content is stored and not is_url(source.location)
+        path = source.location if is_plain else None
+        return OpenArchive(source.name, source.size or 0, content, path)
+
+
+@contextmanager
+def _holding(archive: OpenArchive) -> Iterator[None]:
+    with archive.lock:
+        yield
+
+
+def _marked_encoding(start: bytes) -> str | None:
+    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+
+
+def _split_keeping_ends(block: bytes) -> list[bytes]:
+    lines = block.splitlines(True)
+    return [*lines, b""] if block.endswith((b"\n", b"\r")) or not lines else lines
 
 
 def _split_lines(block: bytes) -> list[bytes]:
@@ -175,21 +338,19 @@ def _split_lines(block: bytes) -> list[bytes]:
     return [*lines, block[start:]]
 
 
-def file_system(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a URL, and the path within it."""
-    import fsspec  # Only URLs pay for this import.
-
-    return fsspec.url_to_fs(url)
-
-
 def decompressed(stored: io.BufferedReader) -> io.BufferedReader:
-    return xopen(stored, "rb", threads=0)  # type: ignore[return-value]
+    """The content of a file, whether or not it is compressed."""
+    # pzstd starts a file with a skippable frame, which xopen does not know.
+    format = "zst" if _SKIPPABLE_FRAME.match(stored.peek(4)) else None
+    return xopen(stored, "rb", threads=0, format=format)  # type: ignore[return-value]
 
 
 def compression_of(path: Path) -> str | None:
     """The suffix of the compression that a file has, whatever its name says."""
     with path.open("rb") as file:
         start = file.read(8)
+    if _SKIPPABLE_FRAME.match(start):
+        return ".zst"
     return next((suffix for suffix, magic in COMPRESSIONS.items() if start.startswith(magic)), None)
 
 
@@ -204,13 +365,19 @@ def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
             yield compressor
 
 
-def normalised(pieces: Iterable[bytes], utf16: bool = False) -> Iterator[bytes]:
-    """Text as UTF-8, with no byte order mark and with LF line ends."""
-    encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
+def normalised(
+    pieces: Iterable[bytes], encoding: str | None = None, keep_ends: bool = False
+) -> Iterator[bytes]:
+    """Text as UTF-8, with no byte order mark, and with LF line ends unless `keep_ends`."""
+    is_other = codecs.lookup(encoding or "utf-8").name != "utf-8"
+    make = codecs.getincrementaldecoder(encoding or "utf-8")
+    decoder = io.IncrementalNewlineDecoder(
+        make("strict" if is_other else "surrogateescape"), not keep_ends
+    )
     mark = "\ufeff"
     for piece in chain(pieces, [b""]):
-        if piece and not (utf16 or mark or b"\r" in piece) and decoder.getstate() == (b"", 0):
+        has_return = piece.endswith(b"\r") if keep_ends else b"\r" in piece
+        if piece and not (is_other or mark or has_return) and decoder.getstate() == (b"", 0):
             yield piece  # Decoding and encoding would give the same bytes.
         elif text := decoder.decode(piece, final=not piece):
             yield text.removeprefix(mark).encode("utf-8", "surrogateescape")

@@ -70,6 +70,10 @@ class Ledger:
             ]
             del self._digests, self._sizes
 
+    def holds(self, digest: str) -> bool:
+        """Whether this text was learned, under any name."""
+        return digest in self._digests
+
     def already_learned(self, name: str, blocks: Iterable[bytes]) -> tuple[int, int]:
         """How many of a text's first bytes were learned before, and how many it has in all.
 

@@ -1,26 +1,39 @@
-"""From what a user names (files, folders, globs, URLs) to the inputs that it stands for."""
+"""From what a user names (files, folders, archives, globs, URLs) to the inputs it stands for."""
 
 import glob
 import logging
 import os
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from everlearn.core.errors import EverlearnError, explaining
+from everlearn.core.errors import DamagedInputError, EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.core.reading import STANDARD_INPUT, Input, file_system, is_url, suffix_of
+from everlearn.core.reading import STANDARD_INPUT, Dialect, Input, Member, is_url, open_archive
+from everlearn.core.storage import file_system, is_archive
+from everlearn.io.formats import BINARY_FORMATS, format_of
 
 Paths = PathLike | Iterable[PathLike]
 
+_HIDDEN = ".", "~$"  # The second is the lock file of an open workbook.
 
-def find_inputs(paths: Paths) -> list[Input]:
-    """Check that every path exists, and replace each folder or glob with its files, in order."""
+
+def find_inputs(paths: Paths, dialect: Dialect | None = None) -> list[Input]:
+    """Check that every path exists, and replace each folder, archive or glob with its files."""
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
         paths = [paths]
     inputs = []
     for given in paths:
         as_path(given)
-        for location in _matches(os.fspath(given)):
-            inputs += _readable_files(location) if _is_folder(location) else [Input(location)]
+        locations = _matches(pattern := os.fspath(given))
+        for location in locations:
+            source = Input(location, dialect=dialect or Dialect())
+            if locations != [pattern]:
+                fixed = re.split(r"[*?\[]", Input(pattern).name)[0]
+                source = replace(source, root=os.path.dirname(fixed) or os.curdir)
+            holds_files = _is_folder(source) or (is_archive(source.name) and source.size)
+            inputs += _readable_files(source) if holds_files else [source]
     return inputs
 
 
@@ -37,37 +50,65 @@ def _matches(pattern: str) -> list[str]:
     if not found:
         raise EverlearnError(f"no file matches {Input(pattern).name}")
     # A pattern that descends by itself would otherwise give each file once for each level.
-    return sorted(match for match in found if "**" not in pattern or not _is_folder(match))
+    return sorted(match for match in found if "**" not in pattern or not _is_folder(Input(match)))
 
 
-def _is_folder(location: str) -> bool:
-    if location == STANDARD_INPUT:
+def _is_folder(source: Input) -> bool:
+    if source.location == STANDARD_INPUT:
         return False
-    return Input(location).details.get("type") == "directory" or os.path.isdir(location)
+    return source.details.get("type") == "directory" or os.path.isdir(source.location)
 
 
-def _readable_files(folder: str) -> list[Input]:
+def _readable_files(folder: Input) -> list[Input]:
+    found, skipped = [], Counter[str]()
+    for file in _walk(folder, skipped) if _is_folder(folder) else [folder]:
+        for each in _members(file, skipped) if is_archive(file.name) and file.size else [file]:
+            is_damaged_archive = is_archive(each.name) and not each.member
+            is_known = is_damaged_archive or format_of(each.name) in BINARY_FORMATS
+            if each.size is None or (not is_known and each.is_binary()):
+                skipped["binary"] += 1
+            else:
+                found.append(replace(each, in_folder=True, root=folder.root or folder.name))
+    counts = f"{skipped['hidden']} hidden and {skipped['binary']} binary or special"
+    if not found:
+        raise EverlearnError(f"{folder.name} holds no text files ({counts} skipped)")
+    if skipped.total():
+        logging.getLogger(__name__).warning("Skipped in %s: %s", folder.name, counts)
+    return found
+
+
+def _walk(folder: Input, skipped: Counter[str]) -> list[Input]:
     def refuse(error: OSError) -> None:
         with explaining(f"read {error.filename}"):
             raise error
 
-    found, hidden, binary, named = [], 0, 0, Input(folder)
-    with named.explaining():
-        files, root = file_system(folder) if is_url(folder) else (None, folder)
+    found, where = [], folder.location
+    with folder.explaining():
+        files, root = file_system(where) if is_url(where) else (None, where)
         walk = files.walk(root, on_error=refuse) if files else os.walk(root, onerror=refuse)
         for parent, folders, names in walk:
-            hidden += sum(name.startswith(".") for name in folders + names)
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for name in sorted(name for name in names if name and not name.startswith(".")):
+            skipped["hidden"] += sum(name.startswith(_HIDDEN) for name in folders + names)
+            folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+            for name in sorted(name for name in names if name and not name.startswith(_HIDDEN)):
                 place = files.unstrip_protocol(f"{parent}/{name}") if files else None
-                file = Input(place or os.path.join(parent, name), in_folder=True)
-                if file.size is None or (suffix_of(name) != ".parquet" and file.is_binary()):
-                    binary += 1
-                else:
-                    found.append(file)
-    skipped = f"{hidden} hidden and {binary} binary or special"
-    if not found:
-        raise EverlearnError(f"{named.name} holds no text files ({skipped} skipped)")
-    if hidden or binary:
-        logging.getLogger(__name__).warning("Skipped in %s: %s", named.name, skipped)
+                found.append(Input(place or os.path.join(parent, name), dialect=folder.dialect))
     return found
+
+
+def _members(source: Input, skipped: Counter[str]) -> Iterator[Input]:
+    """An archive's files, in the order of a folder's. Archives within it are not opened."""
+    location = source.location if is_url(source.location) else os.path.abspath(source.location)
+    archive, version = Input(location, source.name), repr(source.details)
+    try:
+        sizes = open_archive(archive, version).sizes
+    except DamagedInputError:
+        yield source  # Reading it fails again, where the job can set it aside.
+        return
+    for path in sorted(sizes, key=lambda path: (path.split("/")[:-1], path)):
+        if any(part.startswith(_HIDDEN) for part in path.split("/")):
+            skipped["hidden"] += 1
+        elif is_archive(path):
+            skipped["binary"] += 1
+        else:
+            member = Member(archive, version, path, sizes[path])
+            yield Input(f"{source.name}/{path}", dialect=source.dialect, member=member)

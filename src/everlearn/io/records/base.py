@@ -2,26 +2,30 @@
 
 import json
 import logging
+import pickle
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from typing import IO, Any, ClassVar
 
 import orjson
+import xxhash
 
-from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import Input, Progress
-from everlearn.io.records.values import converted
+from everlearn.core.errors import DamagedInputError, EverlearnError
+from everlearn.core.reading import Input, Progress, decompressed
+from everlearn.io.records.values import MissingFieldError, converted, locate
+
+__all__ = ["BadRecords", "Batch", "Fields", "MissingFieldError", "Records", "Writer", "locate"]
 
 Fields = Mapping[str, Callable[[Any], Any]]
 """The name of each field wanted, and the function that converts its values."""
+Column = list[Any]
+"""A value to write into each record: all strings or all floats. NaN and None are absent values."""
 
-_NAMES_SHOWN = 12
-
-
-class MissingFieldError(EverlearnError):
-    """The field that was asked for is not there."""
+BATCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Batch:
     """Records that were read together."""
 
     lines: Sequence[int]
-    """Where each starts, counted from 1. In Parquet, its row."""
+    """Where each starts, counted from 1. In Parquet, a workbook or WARC, its row or record."""
     columns: list[list[Any]]
     """For each field asked for, the value in each record."""
     stored: Any
@@ -49,6 +53,15 @@ class Batch:
             list(compress(self.stored, chosen)) if listed else self.stored.filter(chosen),
         )
 
+    def digest(self) -> bytes:
+        """Eight bytes that are the same whenever these records are read, parsed or not."""
+        if isinstance(self.stored, list) and self.stored and isinstance(self.stored[0], bytes):
+            return xxhash.xxh3_64_digest(b"\n".join(self.stored))
+        hashed = xxhash.xxh3_64()
+        for value in (value for column in self.columns for value in column):
+            hashed.update(pickle.dumps(value))
+        return hashed.digest()
+
 
 @dataclass
 class BadRecords:
@@ -61,6 +74,7 @@ class BadRecords:
     count: int = 0
 
     def add(self, source: Input, line: int, reason: object, record: bytes) -> None:
+        """Set a record aside, or raise an error of the reason's type if that is one too many."""
         message = f"{source.name}, line {line}: {reason}"
         self.count += 1
         if self.count > self.limit:
@@ -73,20 +87,51 @@ class BadRecords:
             entry = {"source": source.name, "line": line, "reason": str(reason), "record": text}
             self.file.write(json.dumps(entry).encode() + b"\n")
 
+    def add_rest(self, source: Input, line: int, damage: DamagedInputError) -> None:
+        """Set aside all of a damaged input from `line` on, as one bad record."""
+        if not self.limit:
+            raise damage
+        cause = str(damage).removeprefix(f"cannot read {source.name}: ")
+        part = "the rest of the file" if line > 1 else "the whole file"
+        self.add(source, line, DamagedInputError(f"{part} cannot be read ({cause})"), b"")
+
 
 class Writer(ABC):
-    """Writes records as they were stored, with more fields, which replace any of the same name."""
+    """Writes records as they were stored, with more fields.
 
-    def __init__(self, file: IO[bytes], *fields: str) -> None:
-        self.file, self.fields = file, fields
+    Args:
+        replaces: the fields that may take the place of a record's own. Any other clash is an error.
+        name: the output's, for a format that compresses itself.
+    """
+
+    compresses: ClassVar[bool] = False
+    """Whether the file must be opened without compression."""
+
+    def __init__(
+        self, file: IO[bytes], *fields: str, replaces: Collection[str] = (), name: str = ""
+    ) -> None:
+        self.file, self.fields, self.replaces, self.name = file, fields, replaces, name
 
     @abstractmethod
-    def write(self, records: "Records", batch: Batch, *columns: list[float]) -> None:
-        """Write a batch of `records`, and a column for each field. NaN is an absent value."""
+    def write(self, records: "Records", batch: Batch, *columns: Column) -> None:
+        """Write a batch of `records`, and a column for each field."""
 
     def close(self) -> None:
         """End the format, and leave the file open."""
         self.file.flush()
+
+    def _kept(self, records: "Records", names: Iterable[str]) -> list[int]:
+        """The positions of the records' own fields that stay."""
+        kept = []
+        for at, name in enumerate(names):
+            if name.strip() not in self.fields:
+                kept.append(at)
+            elif name.strip() not in self.replaces:
+                raise EverlearnError(
+                    f"{records.source.name} has a field {name!r} of its own; write over it with "
+                    "--replace, or give the score another name with --score-field"
+                )
+        return kept
 
     @staticmethod
     def _other_columns(records: "Records") -> EverlearnError:
@@ -110,15 +155,28 @@ class Records(ABC):
 
     def batches(self, progress: Progress | None = None) -> Iterator[Batch]:
         """The good records, in order. A batch may be empty."""
-        return map(self._converted, self._read(progress))
+        last = 0
+        try:
+            for batch in self._read(progress):
+                last = batch.lines[-1] if batch else last
+                yield self._converted(batch)
+        except DamagedInputError as damage:
+            self.bad.add_rest(self.source, last + 1, damage)
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
         """The records of an input that is known to hold no bad one. Columns may be left empty."""
         return self.batches(progress)
 
+    def names(self) -> list[str]:
+        """The names of the fields, as the first record has them."""
+        first = next(filter(None, self._read(None)), None)
+        text = self.as_json(first.stored[:1])[0].decode(errors="replace") if first else "{}"
+        record = json.loads(text, strict=False)
+        return list(record) if isinstance(record, dict) else []
+
     @abstractmethod
     def as_json(self, stored: Any) -> list[bytes]:
-        """Each whole record as a JSON object."""
+        """Each whole record as a JSON object, on one line."""
 
     @abstractmethod
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
@@ -143,21 +201,62 @@ class Records(ABC):
                 return False
         return True
 
+    def _batched(self, rows: Iterable[tuple[int, list[Any], Any, int]]) -> Iterator[Batch]:
+        """Batches of records, given the line, values, stored form and size of each."""
+        batch, total = Batch(numbers := list[int](), [[] for _ in self.fields], []), 0
+        for line, values, stored, size in rows:
+            numbers.append(line)
+            batch.stored.append(stored)
+            for column, value in zip(batch.columns, values, strict=True):
+                column.append(value)
+            if (total := total + size) >= BATCH_BYTES:
+                yield batch
+                batch, total = Batch(numbers := [], [[] for _ in self.fields], []), 0
+        yield batch
 
-def locate(wanted: str, names: Iterable[str]) -> int:
-    """The position of a name. Letter case and surrounding spaces matter only to break a tie."""
-    names = list(names)
-    folded = wanted.strip().casefold()
-    alike = [at for at, name in enumerate(names) if name.strip().casefold() == folded]
-    alike = [at for at in alike if names[at] == wanted] or alike
-    if len(alike) > 1:
-        raise EverlearnError(f"{len(alike)} fields are called {wanted!r}")
-    if not alike:
-        shown = ", ".join(name[:40] for name in names[:_NAMES_SHOWN]) or "none"
-        raise MissingFieldError(f"no field is called {wanted!r} (it has {shown})")
-    return alike[0]
+    @contextmanager
+    def _seekable(self) -> Iterator[tuple[IO[bytes], int]]:
+        """The content and its size, for a format whose index comes last. It may be a copy."""
+        source = self.source
+        if source.size and not source.member:
+            with source.open(seekable=True) as stored:
+                if stored.seekable() and decompressed(stored) is stored:
+                    yield stored, source.size
+                    return
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(source.pieces())
+            size = copy.tell()
+            copy.seek(0)
+            with source.explaining(DamagedInputError):
+                yield copy, size
 
 
-def spelled(values: list[float], absent: bytes) -> list[bytes]:
-    """Numbers in full, so that cutting scored records again decides as the first cut did."""
+def spelled(values: Column, absent: bytes) -> list[bytes]:
+    """Values as JSON. Numbers are in full, so that cutting again decides as the first cut did."""
+    if not is_numeric(values):
+        return [absent if value is None else to_json(value) for value in values]
     return orjson.dumps(values)[1:-1].replace(b"null", absent).split(b",")[: len(values)]
+
+
+def is_numeric(values: Column) -> bool:
+    """Whether a column to be written holds floats, and not strings."""
+    return bool(values) and isinstance(values[0], float)
+
+
+def to_json(value: Any) -> bytes:
+    """Bytes that were not UTF-8 come out as escapes, which keeps the line valid JSON."""
+    return json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace")
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Names that can all be keys of one object. As in pandas, a second `note` is `note.1`."""
+    taken, found, repeats = set(names), [], dict[str, int]()
+    for name in names:
+        key = name
+        while name in repeats and key in taken:
+            repeats[name] += 1
+            key = f"{name}.{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(key)
+        found.append(key)
+    return found

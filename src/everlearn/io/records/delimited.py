@@ -1,128 +1,280 @@
-"""The rows of CSV and TSV files."""
+"""The rows of CSV and TSV files. Each is stored as it was spelled, and written back so."""
 
+import codecs
 import csv
-import io
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, repeat
 from operator import itemgetter
-from typing import IO
 
 from everlearn.core import reading
-from everlearn.core.reading import Progress, as_bytes
-from everlearn.io.records.base import Batch, Records, Writer, locate, spelled
-from everlearn.io.records.headers import Header, decoded_lines, header_naming, opening, row_parser
-from everlearn.io.records.lines import to_json
+from everlearn.core.errors import EverlearnError
+from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes, suffix_of
+from everlearn.io.formats import NOT_UTF8, require_text
+from everlearn.io.records import headers
+from everlearn.io.records.base import (
+    Batch,
+    Column,
+    Records,
+    Writer,
+    distinct,
+    is_numeric,
+    spelled,
+    to_json,
+)
+from everlearn.io.records.headers import Header, Row, find_header
+from everlearn.io.records.quoting import Spelling, votes
 
-_Rows = tuple[Sequence[int], list[list[str]], int]
-"""The first line and the cells of each good row, and the line that comes next."""
+_ENDS = b"\r\n"
+_CLEAR_LEAD = 20
+_MOST_VOTING_BYTES = 16 << 20
+"""TSV is read ahead until one kind of quoting leads by _CLEAR_LEAD rows, or this far."""
 
 
 class _DelimitedWriter(Writer):
-    def __init__(self, file: IO[bytes], *fields: str) -> None:
-        super().__init__(file, *fields)
-        self._names: list[str] = []
-        self._separator = ""
+    """Adds cells to the end of each row. Rows follow the first input's separator and line ends."""
 
-    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
+    _first: "DelimitedRecords | None" = None
+
+    def write(self, records: Records, batch: Batch, *columns: Column) -> None:
         assert isinstance(records, DelimitedRecords)
-        header, rows = records.header, []
-        kept = [at for at, name in enumerate(header.names) if name.strip() not in self.fields]
-        names = [header.names[at] for at in kept]
-        if not self._separator:
-            self._names, self._separator = names, header.separator
-            rows.append([*names, *self.fields])
+        kept = self._kept(records, records.header.names)
+        names = [records.header.names[at].strip() for at in kept]
+        if not (first := self._first):
+            first = self._first = records
+            self._names = names
+            # Without a mark, Excel takes UTF-8 for the local encoding.
+            is_marked = records.source.marked_encoding or records.source.dialect.encoding
+            self.file.write(codecs.BOM_UTF8 if is_marked else b"")
+            if records.header.first:
+                added = [[name] for name in self.fields]
+                self._write(first, self._rows(records, [records.header_row], kept), added)
         elif names != self._names:
             raise self._other_columns(records)
-        stored = batch.stored
-        added = zip(*(map(bytes.decode, spelled(values, b"")) for values in columns), strict=True)
-        if len(kept) < len(header.names):
-            stored = [[cells[at] for at in kept] for cells in stored]
-        rows += [[*cells, *more] for cells, more in zip(stored, added, strict=True)]
-        self.file.write(as_bytes(_spelled_rows(rows, self._separator)))
+        self._write(first, self._rows(records, batch.stored, kept), list(columns))
+
+    def _rows(self, records: "DelimitedRecords", rows: list[bytes], kept: list[int]) -> list[bytes]:
+        assert self._first
+        own, shared, width = records.spelling, self._first.spelling, len(records.header.names)
+        if own.separator != shared.separator or kept != list(range(len(kept))):
+            cells = (own.cells(row.decode(errors="surrogateescape")) for row in rows)
+            return [as_bytes(shared.row([each[at] for at in kept])) for each in cells]
+        if len(kept) < width:
+            return [self._shortened(own, row, kept, width) for row in rows]
+        return rows
+
+    @staticmethod
+    def _shortened(spelling: Spelling, row: bytes, kept: list[int], width: int) -> bytes:
+        start, *dropped = row.rsplit(spelling.separator.encode(), width - len(kept))
+        if b'"' not in b"".join(dropped):
+            return start
+        return as_bytes(spelling.row(spelling.cells(_decoded([row])[0])[: len(kept)]))
+
+    def _write(self, first: "DelimitedRecords", rows: list[bytes], columns: list[Column]) -> None:
+        spelling = first.spelling
+        separator = (spelling.separator + (" " if spelling.padded else "")).encode()
+        row = [b"", *[separator, b""] * len(columns), first.line_end]
+        pieces = row * len(rows)
+        pieces[:: len(row)] = rows
+        for at, values in enumerate(columns, 1):
+            pieces[2 * at :: len(row)] = (
+                spelled(values, b"")
+                if is_numeric(values)
+                else [as_bytes(spelling.row([value])) if value else b"" for value in values]
+            )
+        self.file.write(b"".join(pieces))
 
 
 class DelimitedRecords(Records):
+    """Rows under a header, which is found as they are read."""
+
     format, writer = "csv", _DelimitedWriter
     header: Header
+    spelling: Spelling
+    header_row: bytes
+    line_end: bytes
 
-    def as_json(self, stored: list[list[str]]) -> list[bytes]:
-        return [to_json(dict(zip(self.header.names, cells, strict=True))) for cells in stored]
+    def names(self) -> list[str]:
+        """The header's names."""
+        return self.header.names if self._begin(self.source.lines(keep_ends=True)) else []
+
+    def as_json(self, stored: list[bytes]) -> list[bytes]:
+        """Each row as an object of strings."""
+        names, rows = distinct(self.header.names), map(self.spelling.cells, _decoded(stored))
+        return [to_json(dict(zip(names, cells, strict=False))) for cells in rows]
+
+    def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
+        """The rows, with their cells as strings."""
+        return self._read(progress)
+
+    def _separators(self) -> str:
+        return "\t,;|" if suffix_of(self.source.name) == ".tsv" else ",\t;|"
+
+    def _begin(self, blocks: Iterator[list[bytes]]) -> list[bytes] | None:
+        """Find the header. Returns the lines that were read for that, or None for no table."""
+        require_text(self.source)
+        lines, dialect = list[bytes](), self.source.dialect
+        searched = max(headers.ROWS_SEARCHED, dialect.header or 0)
+        while len(lines) < searched and (more := next(blocks, None)):
+            lines += more
+        is_whole, start = len(lines) < searched, _decoded(lines[: searched * searched])
+        readings = {}
+        for separator in self._separators():
+            rows = Spelling(separator, dialect.quoting != "none", True).rows(start, is_whole)
+            filled = (Row(at + 1, stop, cells) for at, stop, cells, _ in rows if _has_text(cells))
+            if found := list(islice(filled, searched)):
+                readings[separator] = found
+        if not readings:
+            if not "".join(start).strip(' \t\r\n,;|"'):
+                return None
+            # A quote that stays open has hidden every row.
+            readings = {each: [Row(1, 1, start[0].split(each))] for each in self._separators()}
+        try:
+            self.header = header = find_header(readings, self.fields, self.source, self.bad.quiet)
+        except EverlearnError as error:
+            if NOT_UTF8.search(str(error)):
+                raise EverlearnError(f"{self.source.name} is not UTF-8; {ENCODING_ADVICE}") from None
+            raise
+        self._take_spelling(b"".join(lines[header.first - 1 : header.last] or lines[:1]))
+        return lines
+
+    def _take_spelling(self, spelled_header: bytes) -> None:
+        header, quoting = self.header, self.source.dialect.quoting
+        row, separator = spelled_header.rstrip(_ENDS), header.separator.encode()
+        self.line_end = spelled_header[len(row) :] or b"\n"
+        if header.first:
+            self._require_utf8(row)
+        padded = row.count(separator + b" ") == row.rstrip(separator).count(separator) > 0
+        # Spaces that start the cells of a table with no header may be their own.
+        self.spelling = Spelling(header.separator, quoting != "none", padded and header.first > 0)
+        surplus = len(self.spelling.cells(_decoded([row])[0])) - len(header.names)
+        self.header_row = row.rsplit(separator, max(surplus, 0))[0]
+        has_quoted_names = header.first and (row.startswith(b'"') or b'\t"' in row)
+        self._is_in_doubt = separator == b"\t" and not quoting and not has_quoted_names
+
+    def _require_utf8(self, header: bytes) -> None:
+        if not self.source.dialect.any_bytes and NOT_UTF8.search(_decoded([header])[0]):
+            where = f"{self.source.name}, line {self.header.first}"
+            raise EverlearnError(f"{where}: not UTF-8; {ENCODING_ADVICE}")
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        blocks = decoded_lines(self.source, progress)
-        waiting, start = opening(blocks)
-        if not "".join(start).strip():
+        blocks = self.source.lines(progress, keep_ends=True)
+        if (lines := self._begin(blocks)) is None:
             return
-        self.header = header = header_naming(self.fields, start, self.source)
-        places = [locate(name, header.names) for name in self.fields]
-        waiting, first = deque(islice(waiting, header.line, None)), header.line + 1
+        self._places = [self.header.place_of(name) for name in self.fields]
+        self._is_regular = True
+        lines, first, is_last = lines[self.header.last :], self.header.last + 1, False
         while True:
-            rows = self._all_at_once(waiting, first) or self._one_by_one(waiting, blocks, first)
-            numbers, stored, first = rows
-            yield Batch(numbers, [list(map(itemgetter(at), stored)) for at in places], stored)
-            if not (waiting := waiting or deque(next(blocks, ()))):
+            if self._is_in_doubt and b'"' in b"".join(lines):
+                self._settle_quoting(lines, blocks)
+            batch, used = self._all_at_once(lines, first) or self._one_by_one(lines, first, is_last)
+            yield batch
+            lines, first = lines[used:], first + used
+            if is_last:
                 return
+            # A row that is still open is tried again when it has doubled, to keep the time linear.
+            size = sum(map(len, lines))
+            is_last = not _extend(lines, blocks, min(size, reading.MAX_LINE_BYTES // 8))
+            if is_last and not lines:
+                return
+            if size > reading.MAX_LINE_BYTES:
+                raise self.source.too_long(first)
 
-    def _all_at_once(self, waiting: deque[str], first: int) -> _Rows | None:
-        """Take the waiting lines if each is one good row, as nearly all are."""
-        header = self.header
+    def _settle_quoting(self, lines: list[bytes], blocks: Iterator[list[bytes]]) -> None:
+        """Decide whether a TSV file is quoted. Lines that are read ahead join `lines`."""
+        width, is_last = len(self.header.names), False
+        while True:
+            plain, quoted = votes(_decoded(lines), width, is_last)
+            size = sum(map(len, lines))
+            if is_last or abs(plain - quoted) >= _CLEAR_LEAD or size >= _MOST_VOTING_BYTES:
+                break
+            is_last = not _extend(lines, blocks, size)
+        if plain and plain == quoted:
+            raise EverlearnError(
+                f"{self.source.name} has rows whose quotation marks enclose cells, and rows where "
+                "they are text; say which is right with --quoting csv or --quoting none"
+            )
+        self.spelling = replace(self.spelling, quoted=quoted >= plain)
+        self._is_in_doubt = not (plain or quoted)
+
+    def _all_at_once(self, lines: list[bytes], first: int) -> tuple[Batch, int] | None:
+        """Take the lines if each is one good row, as nearly all are."""
+        if not self._is_regular:
+            return None
+        spelling, stored = self.spelling, list(map(bytes.rstrip, lines, repeat(_ENDS)))
         try:
-            if header.padded or '"' in "".join(waiting):
-                rows = list(row_parser(waiting, header.separator, header.padded, True))
+            texts = list(map(bytes.decode, stored))
+            if spelling.padded or (spelling.quoted and b'"' in b"".join(stored)):
+                rows = list(spelling.parser(texts))
             else:  # Several times as quick as the parser.
-                rows = list(map(str.split, waiting, repeat(header.separator)))
-        except csv.Error:
+                rows = list(map(str.split, texts, repeat(spelling.separator)))
+        except (csv.Error, UnicodeError):
             return None
-        is_regular = len(rows) == len(waiting) and set(map(len, rows)) == {len(header.names)}
-        if not is_regular or not all(map(str.strip, map("".join, rows))):
+        if len(rows) != len(lines) or set(map(len, rows)) != {len(self.header.names)}:
             return None
-        waiting.clear()
-        return range(first, first + len(rows)), rows, first + len(rows)
+        if not all(map(str.strip, texts, repeat(f' \t\xa0"{spelling.separator}'))):
+            return None
+        columns = [list(map(itemgetter(at), rows)) for at in self._places]
+        return Batch(range(first, first + len(rows)), columns, stored), len(rows)
 
-    def _one_by_one(self, waiting: deque[str], blocks: Iterator[list[str]], number: int) -> _Rows:
-        """Take the rows that start on the waiting lines. The last may reach into later blocks."""
-        header, width = self.header, len(self.header.names)
-        taken: list[str] = []
-        numbers, rows, end, length = [], [], number + len(waiting), 0
-
-        def take() -> str:
-            nonlocal length
-            if not waiting:
-                waiting.extend(next(blocks))
-            taken.append(line := waiting.popleft() + "\n")
-            if (length := length + len(line)) > reading.MAX_LINE_BYTES:
-                raise csv.Error(f"longer than the limit of {reading.MAX_LINE_BYTES >> 20} MiB")
-            return line
-
-        parser = None
-        while number < end:
-            parser = parser or row_parser(iter(take, None), header.separator, header.padded, True)
-            try:
-                cells, fault = next(parser), ""
-            except csv.Error as error:
-                # A stray quote spoils its own line only, and in TSV it is often meant literally.
-                waiting.extendleft(line[:-1] for line in reversed(taken[1:]))
-                del taken[1:]
-                cells, parser = taken[0].removesuffix("\n").split(header.separator), None
-                fault = "" if header.separator == "\t" else f"a quote is out of place ({error})"
-            if "".join(cells).strip():
-                if len(cells) < width or "".join(cells[width:]).strip():
-                    fault = fault or f"the header has {width} cells, and this row {len(cells)}"
-                if fault:
-                    self.bad.add(self.source, number, fault, as_bytes("".join(taken)[:-1]))
-                else:
-                    numbers.append(number)
-                    rows.append(cells[:width])
-            number, length = number + len(taken), 0
-            taken.clear()
-        return numbers, rows, number
+    def _one_by_one(self, lines: list[bytes], first: int, is_last: bool) -> tuple[Batch, int]:
+        """Take the rows that end within the lines, and say how many lines they fill."""
+        width, separator = len(self.header.names), self.spelling.separator.encode()
+        numbers, rows, stored, stop = [], [], [], 0
+        try:
+            texts, is_utf8 = list(map(bytes.decode, lines)), True
+        except UnicodeError:
+            texts, is_utf8 = _decoded(lines), self.source.dialect.any_bytes
+        for start, stop, cells, fault in self.spelling.rows(texts, is_last):
+            if not (cells and cells[0].strip()) and not _has_text(cells):
+                continue
+            row = b"".join(lines[start:stop]).rstrip(_ENDS)
+            if separator == b"\t":
+                fault = ""  # A quote that encloses no cell is text.
+            if len(cells) < width or (len(cells) > width and _has_text(cells[width:])):
+                fault = fault or f"the header has {width} cells, and this row {len(cells)}"
+            if not is_utf8 and NOT_UTF8.search("".join(cells)):
+                fault = f"not UTF-8; {ENCODING_ADVICE}"
+            if len(row) > reading.MAX_LINE_BYTES:
+                raise self.source.too_long(first + start)
+            if fault:
+                self.bad.add(self.source, first + start, fault, row)
+            else:
+                numbers.append(first + start)
+                rows.append(cells)
+                stored.append(row.rsplit(separator, len(cells) - width)[0])
+        self._is_regular = len(rows) == stop
+        columns = [_with_line_feeds(list(map(itemgetter(at), rows))) for at in self._places]
+        return Batch(numbers, columns, stored), stop
 
 
-def _spelled_rows(rows: list[list[str]], separator: str) -> str:
-    cells = "".join(map("".join, rows))
-    if not any(special in cells for special in (separator, *'"\r\n')):
-        return "\n".join([*map(separator.join, rows), ""])
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+class TabRecords(DelimitedRecords):
+    """A table that is said to be TSV, whatever its name."""
+
+    format = "tsv"
+
+    def _separators(self) -> str:
+        return "\t,;|"
+
+
+def _decoded(lines: list[bytes]) -> list[str]:
+    return [line.decode(errors="surrogateescape") for line in lines]
+
+
+def _has_text(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def _with_line_feeds(cells: list[str]) -> list[str]:
+    return [
+        cell.replace("\r\n", "\n").replace("\r", "\n") if "\r" in cell else cell for cell in cells
+    ]
+
+
+def _extend(lines: list[bytes], blocks: Iterator[list[bytes]], size: int) -> bool:
+    """Add a block of lines, or as many as make `size` bytes. False if the input ends first."""
+    for more in blocks:
+        lines += more
+        if size <= 0 or (size := size - sum(map(len, more))) <= 0:
+            return True
+    return False

@@ -8,8 +8,12 @@ from typing import Any
 import orjson
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import Progress, as_bytes
-from everlearn.io.records.base import Batch, MissingFieldError, Records, Writer, locate, spelled
+from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes
+from everlearn.io.formats import NOT_UTF8, StrayBytes, require_text
+from everlearn.io.records.base import Batch, Column, Records, Writer, spelled, to_json
+from everlearn.io.records.values import value_of
+
+__all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")
 _LENIENT = json.JSONDecoder(strict=False)
@@ -18,45 +22,87 @@ _LENIENT = json.JSONDecoder(strict=False)
 class _TextWriter(Writer):
     """A line of text has no room for another field, so it is written as it was."""
 
-    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
+    def write(self, records: Records, batch: Batch, *columns: Column) -> None:
         self.file.write(b"\n".join([*batch.stored, b""]))
 
 
 class JsonWriter(Writer):
     """Splices the fields in, so that the rest of a record stays the same to the byte."""
 
-    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
-        objects, members = records.as_json(batch.stored), []
-        for field, values in zip(self.fields, columns, strict=True):
-            key = json.dumps(field, ensure_ascii=False).encode()
-            objects = [_without(field, line) if key in line else line for line in objects]
-            members.append(map((key + b": ").__add__, spelled(values, b"null")))
-        pieces: list[bytes] = []
-        for line, added in zip(objects, map(b", ".join, zip(*members, strict=True)), strict=True):
-            pieces += line[:-1], b"" if line == b"{}" else b", ", added, b"}\n"
-        self.file.write(b"".join(pieces))
+    def write(self, records: Records, batch: Batch, *columns: Column) -> None:
+        """Write each record on a line of its own."""
+        self.file.write(self._joined(records, batch, columns, b"\n"))
+
+    def _joined(
+        self, records: Records, batch: Batch, columns: tuple[Column, ...], end: bytes
+    ) -> bytes:
+        objects, keys = records.as_json(batch.stored), list(map(to_json, self.fields))
+        if not objects or not keys:
+            return end.join([*objects, b""])
+        everything = b"".join(objects)
+        for field, key in zip(self.fields, keys, strict=True):
+            if key in everything:
+                objects = [self._without(records, field, key, line) for line in objects]
+        # One row of pieces for each record, filled a column at a time.
+        row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
+        pieces = row * len(objects)
+        pieces[:: len(row)] = [line[:-1] for line in objects]
+        for at, values in enumerate(columns, 1):
+            pieces[2 * at :: len(row)] = spelled(values, b"null")
+        if b"{}" in objects:
+            first = row[1].removeprefix(b", ")
+            pieces[1 :: len(row)] = [first if line == b"{}" else row[1] for line in objects]
+        return b"".join(pieces)
+
+    def _without(self, records: Records, name: str, key: bytes, line: bytes) -> bytes:
+        """A JSON object less one of its own members, with the others spelled as they were."""
+        if key not in line:
+            return line
+        text, members, end = line.decode(errors="surrogateescape"), [], 1
+
+        def token_after(at: int) -> int:
+            return next(_NOT_PUNCTUATION.finditer(text, at)).start()
+
+        found = False
+        while text[start := token_after(end)] != "}":
+            own, end = _LENIENT.raw_decode(text, start)
+            _, end = _LENIENT.raw_decode(text, token_after(end))
+            if own != name or self._kept(records, [own]):
+                members.append(text[start:end])
+            else:
+                found = True
+        return as_bytes("{" + ", ".join(members) + "}") if found else line
 
 
 class TextRecords(Records):
+    """Lines, as records with one field that answers to any name."""
+
     format, writer = "text", _TextWriter
 
     def as_json(self, stored: list[bytes]) -> list[bytes]:
+        """Each line as the field `text`."""
         return [to_json({"text": line.decode(errors="surrogateescape")}) for line in stored]
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        first = 1
+        require_text(self.source, is_plain=True)
+        first, stray = 1, StrayBytes(self.source, self.bad.quiet)
         for lines in self.source.lines(progress):
+            stray.mention(b"\n".join(lines))
             yield Batch(range(first, first + len(lines)), [lines] * len(self.fields), lines)
             first += len(lines)
 
 
 class JsonRecords(Records):
+    """One JSON object to a line."""
+
     format, writer = "jsonl", JsonWriter
 
     def as_json(self, stored: list[bytes]) -> list[bytes]:
+        """Each line as it was, less the spaces around it."""
         return list(map(bytes.strip, stored))
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
+        """The lines that are not blank, with no columns."""
         first = 1
         for lines in self.source.lines(progress):
             batch = Batch(range(first, first + len(lines)), [[]] * len(self.fields), lines)
@@ -64,13 +110,14 @@ class JsonRecords(Records):
             first += len(lines)
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
+        require_text(self.source)
         first = 1
         for lines in self.source.lines(progress):
             try:  # Nearly every batch is regular throughout.
                 objects = list(map(orjson.loads, lines))
-                columns = [[record[name] for record in objects] for name in self.fields]
+                columns = [_column(name, objects) for name in self.fields]
                 batch = Batch(range(first, first + len(lines)), columns, lines)
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, TypeError, RecursionError, EverlearnError):
                 batch = self._one_by_one(lines, first)
             yield batch
             first += len(lines)
@@ -81,8 +128,7 @@ class JsonRecords(Records):
             if not line.strip():
                 continue
             try:
-                record = parse_object(line)
-                rows.append([value_of(name, record) for name in self.fields])
+                rows.append(self._values(parse_object(line), line))
             except EverlearnError as error:
                 self.bad.add(self.source, number, error, line)
             else:
@@ -90,10 +136,21 @@ class JsonRecords(Records):
                 good.append(line)
         return Batch(numbers, [[row[at] for row in rows] for at in range(len(self.fields))], good)
 
+    def _values(self, record: dict[str, Any], stored: bytes) -> list[Any]:
+        is_checked = not (self.source.dialect.any_bytes or stored.isascii())
+        if is_checked and NOT_UTF8.search(stored.decode(errors="surrogateescape")):
+            raise EverlearnError(f"not UTF-8; {ENCODING_ADVICE}")
+        try:
+            return [value_of(name, record) for name in self.fields]
+        except RecursionError:
+            raise EverlearnError("nested too deeply") from None
 
-def to_json(record: dict[str, Any]) -> bytes:
-    """Bytes that were not UTF-8 come out as escapes, which keeps the line valid JSON."""
-    return json.dumps(record, ensure_ascii=False, default=str).encode(errors="backslashreplace")
+
+def _column(name: str, objects: list[Any]) -> list[Any]:
+    try:
+        return [record[name] for record in objects]
+    except KeyError:
+        return [value_of(name, dict.copy(record)) for record in objects]  # Only from objects.
 
 
 def parse_object(line: bytes) -> dict[str, Any]:
@@ -106,29 +163,3 @@ def parse_object(line: bytes) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
     return record
-
-
-def value_of(name: str, record: dict[str, Any]) -> Any:
-    """The value of a field. Dots in a name lead into nested objects."""
-    try:
-        return list(record.values())[locate(name, record)]
-    except MissingFieldError:
-        outer, dot, inner = name.partition(".")
-        if dot and isinstance(nested := value_of(outer, record), dict):
-            return value_of(inner, nested)
-        raise
-
-
-def _without(name: str, line: bytes) -> bytes:
-    """A JSON object less one of its own members, with the others spelled as they were."""
-    text, members, end = line.decode(errors="surrogateescape"), [], 1
-
-    def token_after(at: int) -> int:
-        return next(_NOT_PUNCTUATION.finditer(text, at)).start()
-
-    while text[start := token_after(end)] != "}":
-        key, end = _LENIENT.raw_decode(text, start)
-        _, end = _LENIENT.raw_decode(text, token_after(end))
-        if key != name:
-            members.append(text[start:end])
-    return as_bytes("{" + ", ".join(members) + "}")

@@ -1,5 +1,8 @@
 """Parquet, through pyarrow."""
 
+import base64
+import json
+import math
 from collections.abc import Iterator
 from types import ModuleType
 from typing import IO, Any
@@ -7,13 +10,23 @@ from typing import IO, Any
 from everlearn.core import reading
 from everlearn.core.errors import EverlearnError, needing_extra
 from everlearn.core.reading import Progress
-from everlearn.io.records.base import Batch, Records, Writer, locate
-from everlearn.io.records.lines import to_json, value_of
+from everlearn.io.records.base import (
+    BATCH_BYTES,
+    Batch,
+    Column,
+    Records,
+    Writer,
+    distinct,
+    is_numeric,
+    to_json,
+)
+from everlearn.io.records.values import MissingFieldError, folded, locate, value_of
 
-_BATCH_BYTES = 1 << 20
 _MOST_ROWS = 1024
 """Dictionary encoding hides the true size of rows, so their number is bounded too."""
 _ROW_GROUP_BYTES = 16 << 20
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
+"""Those that pyarrow reports under one name and takes under another."""
 
 
 def _arrow() -> ModuleType:
@@ -23,19 +36,27 @@ def _arrow() -> ModuleType:
 
 
 class _ParquetWriter(Writer):
-    def __init__(self, file: IO[bytes], *fields: str) -> None:
-        super().__init__(file, *fields)
+    """Keeps the first input's types, metadata and compression."""
+
+    def __init__(self, file: IO[bytes], *fields: str, **settings: Any) -> None:
+        super().__init__(file, *fields, **settings)
         self._writer: Any = None
+        self._empty: tuple[Any, dict[str, Any]] | None = None
         self._waiting: list[Any] = []
         self._waiting_bytes = 0
 
-    def write(self, records: Records, batch: Batch, *columns: list[float]) -> None:
+    def write(self, records: Records, batch: Batch, *columns: Column) -> None:
+        assert isinstance(records, ParquetRecords)
+        records.require_exact()
         arrow, rows = _arrow(), batch.stored
-        names = rows.schema.names
-        rows = rows.select([at for at, name in enumerate(names) if name not in self.fields])
+        rows = rows.select(self._kept(records, rows.schema.names))
         for field, values in zip(self.fields, columns, strict=True):
-            rows = rows.append_column(field, arrow.array(values, "float64", from_pandas=True))
-        self._writer = self._writer or arrow.parquet.ParquetWriter(self.file, rows.schema)
+            kind = "string" if values and not is_numeric(values) else "float64"
+            rows = rows.append_column(field, arrow.array(values, kind, from_pandas=True))
+        if not len(rows):  # Only values show the types of the new columns.
+            self._empty = self._empty or (rows.schema, records.settings)
+            return
+        self._begin(rows.schema, records.settings)
         if not rows.schema.equals(self._writer.schema):
             raise self._other_columns(records)
         self._waiting.append(rows)
@@ -44,9 +65,14 @@ class _ParquetWriter(Writer):
             self._write_row_group()
 
     def close(self) -> None:
-        if self._writer:
+        self._begin(*self._empty or (_arrow().schema([]), {}))
+        try:
             self._write_row_group()
+        finally:
             self._writer.close()
+
+    def _begin(self, schema: Any, settings: dict[str, Any]) -> None:
+        self._writer = self._writer or _arrow().parquet.ParquetWriter(self.file, schema, **settings)
 
     def _write_row_group(self) -> None:
         if self._waiting:
@@ -55,26 +81,75 @@ class _ParquetWriter(Writer):
 
 
 class ParquetRecords(Records):
+    """The rows of a Parquet file, stored as Arrow batches."""
+
     format, writer = "parquet", _ParquetWriter
+    settings: dict[str, Any]
+    """What a writer needs to store rows as this file does."""
+    _is_exact = True
+
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        return next(self._read(None)).stored.schema.names
 
     def as_json(self, stored: Any) -> list[bytes]:
-        return list(map(to_json, stored.to_pylist()))
+        """Bytes become Base64, NaN null, and times and decimals text with all of their digits."""
+        self.require_exact()
+        columns = [column.cast(_spelled_type(column.type)).to_pylist() for column in stored.columns]
+        names = distinct(stored.schema.names)
+        rows = zip(*columns, strict=True)
+        return [to_json(dict(zip(names, map(_for_json, row), strict=True))) for row in rows]
+
+    def require_exact(self) -> None:
+        """Refuse to write rows that Arrow cannot hold."""
+        if not self._is_exact:
+            raise EverlearnError(
+                f"{self.source.name} has INT96 times with nanoseconds, and others outside the "
+                "years 1678 to 2261; they cannot both be written unchanged"
+            )
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         arrow, first = _arrow(), 1
-        if self.source.size is None:
-            raise EverlearnError("Parquet cannot be read from a pipe, since its index comes last")
-        with self.source.open(seekable=True) as stored:
-            file = arrow.parquet.ParquetFile(stored, buffer_size=_BATCH_BYTES, pre_buffer=False)
+        with self._seekable() as (stored, size):
+            file = self._opened(stored)
             total = max(1, file.metadata.num_rows)
-            batch_size = min(_MOST_ROWS, 1 + _BATCH_BYTES * total // (4 * self.source.size))
-            empty = arrow.RecordBatch.from_pylist([], file.schema_arrow)
-            yield self._batch(empty, first)
+            batch_size = min(_MOST_ROWS, 1 + BATCH_BYTES * total // (4 * size))
+            index = _RangeIndex(file.schema_arrow, file.metadata.num_rows)
+            yield self._batch(index.add(arrow.RecordBatch.from_pylist([], file.schema_arrow), 0), 1)
             for rows in file.iter_batches(batch_size, use_threads=False):
-                yield self._batch(rows, first)
+                yield self._batch(index.add(rows, first - 1), first)
                 first += len(rows)
                 if progress:
-                    progress(self.source.size * len(rows) // total)
+                    progress((self.source.size or size) * len(rows) // total)
+
+    def _opened(self, stored: IO[bytes]) -> Any:
+        """The file, with INT96 times in the unit that holds them. Also sets `settings`."""
+
+        def opened(unit: str) -> Any:
+            return _arrow().parquet.ParquetFile(
+                stored, buffer_size=BATCH_BYTES, pre_buffer=False, coerce_int96_timestamp_unit=unit
+            )
+
+        file = opened("us")
+        columns = [file.schema.column(at) for at in range(file.metadata.num_columns)]
+        old_times = [column.path for column in columns if column.physical_type == "INT96"]
+        has_new_times = any(column.logical_type.type == "TIMESTAMP" for column in columns)
+        self.settings = {"use_deprecated_int96_timestamps": bool(old_times) and not has_new_times}
+        if file.metadata.num_row_groups and columns:
+            group = file.metadata.row_group(0)
+            chunk = max(map(group.column, range(len(columns))), key=lambda c: c.total_uncompressed_size)
+            self.settings["compression"] = _CODECS.get(chunk.compression, chunk.compression)
+        if not old_times:
+            return file
+        # Nanoseconds overflow past 2262, and microseconds drop the last three digits.
+        is_fine = is_far = False
+        pairs = (each.iter_batches(columns=old_times) for each in (file, opened("ns")))
+        for coarse, fine in zip(*pairs, strict=True):
+            for micro, nano in zip(_times(coarse.columns), _times(fine.columns), strict=True):
+                is_fine |= bool((micro * 1000 != nano).any())  # Both wrap around alike.
+                is_far |= bool((abs(micro) >= 2**63 // 1000).any())
+        self._is_exact = not (is_fine and is_far)
+        return opened("ns") if is_fine and not is_far else file
 
     def _batch(self, rows: Any, first: int) -> Batch:
         try:
@@ -89,8 +164,80 @@ class ParquetRecords(Records):
 
     @staticmethod
     def _column(rows: Any, name: str) -> list[Any]:
-        outer, _, inner = (name, "", "") if name in rows.schema.names else name.partition(".")
+        is_whole = folded(name) in map(folded, rows.schema.names)
+        outer, _, inner = (name, "", "") if is_whole else name.partition(".")
         values = rows.column(locate(outer, rows.schema.names)).to_pylist()
-        if inner:
-            return [value_of(inner, value) if isinstance(value, dict) else None for value in values]
-        return values
+        if not inner:
+            return values
+        found, errors = [], []
+        for value in values:
+            try:
+                found.append(None if value is None else value_of(inner, value))
+            except MissingFieldError as error:
+                found.append(None)
+                errors.append(error)
+        if errors and len(errors) == len(values):
+            raise errors[0]
+        return found
+
+
+class _RangeIndex:
+    """pandas stores an index such as 100, 101, 102 as its ends, which no longer fit fewer rows."""
+
+    def __init__(self, schema: Any, length: int) -> None:
+        self._name, pandas = None, schema.pandas_metadata or {}
+        index = next(iter(pandas.get("index_columns", [])), None)
+        if not isinstance(index, dict) or (index["name"], index["start"], index["step"]) == (None, 0, 1):
+            return
+        self._values = range(index["start"], index["stop"], index["step"])
+        if len(self._values) != length:
+            return  # pandas ignores it too.
+        is_free = index["name"] is not None and index["name"] not in schema.names
+        self._name = str(index["name"]) if is_free else "__index_level_0__"
+        types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+        pandas["columns"].append({"name": index["name"], "field_name": self._name} | types)
+        pandas["index_columns"] = [self._name]
+        self._metadata = schema.metadata | {b"pandas": json.dumps(pandas).encode()}
+
+    def add(self, rows: Any, start: int) -> Any:
+        """The rows, with such an index as a column."""
+        if not self._name:
+            return rows
+        values = _arrow().array(self._values[start : start + len(rows)], "int64")
+        return rows.append_column(self._name, values).replace_schema_metadata(self._metadata)
+
+
+def _times(arrays: list[Any]) -> Iterator[Any]:
+    """The timestamps in columns, however deep, as NumPy arrays of whole numbers."""
+    types = _arrow().types
+    for array in arrays:
+        if types.is_timestamp(array.type):
+            yield array.drop_null().cast("int64").to_numpy()
+        elif types.is_nested(array.type):
+            yield from _times(array.flatten() if types.is_struct(array.type) else [array.values])
+
+
+def _spelled_type(kind: Any) -> Any:
+    """The type with text for each time within it. Python's own lack nanoseconds and far years."""
+    arrow = _arrow()
+    types = arrow.types
+    if types.is_temporal(kind):
+        return arrow.string()
+    if types.is_struct(kind):
+        return arrow.struct([field.with_type(_spelled_type(field.type)) for field in kind])
+    if types.is_map(kind):
+        return arrow.map_(_spelled_type(kind.key_type), _spelled_type(kind.item_type))
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        inner = _spelled_type(kind.value_type)
+        return kind if inner == kind.value_type else arrow.large_list(inner)
+    return kind
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, dict):
+        return {key: _for_json(inner) for key, inner in value.items()}
+    return list(map(_for_json, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,57 @@
+"""The plain form of a text: accents composed (NFC), and no-break spaces as spaces.
+
+Models read this form, so that how a text was typed does not change its score.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+NO_BREAK_SPACES = "\xa0\u2007\u202f"
+
+# Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
+# ASCII or an ideograph, which joins nothing before it.
+_PIECE = re.compile(r".{1,2000}[^\x00-\x7f\u4e00-\u9fff]{0,2000}", re.DOTALL)
+_BEYOND_ASCII = bytes(range(128, 256))
+_MOST_HELD = 1 << 20
+
+
+def plain_string(text: str) -> str:
+    """One string in its plain form."""
+    if text.isascii():
+        return text
+    for space in NO_BREAK_SPACES:
+        text = text.replace(space, " ")
+    return "".join([unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text)])
+
+
+def plain_texts(texts: list[bytes]) -> list[bytes]:
+    """UTF-8 texts in their plain form. Bytes that are not UTF-8 stay."""
+    if all(map(bytes.isascii, texts)):
+        return texts
+    from everlearn.io.plain_scan import doubtful  # ASCII does not pay for loading a kernel.
+
+    texts = texts.copy()
+    for at, has_accents in doubtful(texts):
+        if has_accents:
+            text = plain_string(texts[at].decode(errors="surrogateescape"))
+            texts[at] = text.encode(errors="surrogateescape")
+        else:
+            for space in NO_BREAK_SPACES:
+                texts[at] = texts[at].replace(space.encode(), b" ")
+    return texts
+
+
+def plain_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """A stream in its plain form, wherever its blocks happen to end."""
+    held = b""
+    for block in blocks:
+        block, held = held + block, b""
+        if not block.endswith(b"\n"):  # The next block may start with an accent for the end.
+            end = max(len(block.rstrip(_BEYOND_ASCII)) - 1, 0)
+            if len(block) - end <= _MOST_HELD:
+                block, held = block[:end], block[end:]
+        if block:
+            yield plain_texts([block])[0]
+    if held:
+        yield plain_texts([held])[0]
