@@ -12,7 +12,7 @@ from xopen import xopen
 
 from everlearn import EverlearnError
 from everlearn.core import reading
-from everlearn.core.reading import Input
+from everlearn.core.reading import Dialect, Input
 from everlearn.io.finding import find_inputs
 
 TEXT = "première ligne\n\nदूसरी पंक्ति\n"
@@ -104,11 +104,12 @@ def test_progress_adds_up_to_the_stored_size(tmp_path):
     assert sum(steps) == path.stat().st_size
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
-def test_a_wide_encoding_that_cannot_be_read_is_named(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_wide_encoding_with_no_mark_must_be_named(tmp_path, encoding):
     (path := tmp_path / "text").write_bytes(TEXT.encode(encoding))
-    with pytest.raises(EverlearnError, match="UTF-16 with no byte order mark, or UTF-32"):
+    with pytest.raises(EverlearnError, match=r"no byte order mark.*--encoding"):
         read(path)
+    assert b"".join(Input(str(path), dialect=Dialect(encoding)).blocks()) == CLEAN
 
 
 def test_globs(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from everlearn import EverlearnError
 from everlearn.core import reading
-from everlearn.core.reading import Input
+from everlearn.core.reading import Dialect, Input
 from everlearn.io.documents import find_documents
 from everlearn.io.records import (
     BadRecords,
@@ -44,7 +44,7 @@ def texts_of(source, field="text", bad=None):
 
 def rewritten(source, values):
     records, file = open_records(source, {"text": as_text}), io.BytesIO()
-    writer = records.writer(file, "score")
+    writer = records.writer(file, "score", replaces=["score"])
     for batch in records:
         writer.write(records, batch, values[: len(batch)])
     writer.close()
@@ -90,7 +90,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts):
 
 def test_rows_span_batches(save, monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK", 1)
-    monkeypatch.setattr(headers, "_LINES_SEARCHED", 1)
+    monkeypatch.setattr(headers, "ROWS_SEARCHED", 1)
     assert texts_of(save("rows.csv", CSV)) == TEXTS
 
 
@@ -98,9 +98,13 @@ def test_rows_span_batches(save, monkeypatch):
     ("name", "content"),
     [("a.jsonl", b'{"text": "caf\xe9", "x": NaN}'), ("a.csv", b"text\ncaf\xe9")],
 )
-def test_bytes_that_are_not_utf8_are_just_bytes(save, name, content):
-    assert texts_of(save(name, content)) == [b"caf\xe9"]
-    assert b"caf\xe9" in rewritten(save(name, content), [1.0])
+def test_records_that_are_not_utf8_need_their_encoding(save, name, content):
+    source = save(name, content)
+    with pytest.raises(EverlearnError, match=r"line \d: not UTF-8.*--encoding"):
+        texts_of(source)
+    named = Input(source.location, dialect=Dialect("cp1252"))
+    assert texts_of(named) == ["café".encode()]
+    assert "café" in rewritten(named, [1.0]).decode()
 
 
 def test_quotes_in_tsv_may_be_meant_literally(save):

@@ -188,7 +188,7 @@ def test_each_format_takes_every_measure_once(command, corpus, suffix):
     pyarrow.parquet.write_table(pyarrow.table({"text": ["two words"]}), "0.parquet")
     for number in range(2):
         files = f"{number}.{suffix}", "-o", f"{number + 1}.{suffix}"
-        command("filter", "model", *files, "--perplexity", "--max-repetition", 1)
+        command("filter", "model", *files, "--perplexity", "--max-repetition", 1, "--replace")
     assert Path(f"1.{suffix}").read_bytes() == Path(f"2.{suffix}").read_bytes()
     [record] = parsed(command("filter", "--scored", f"2.{suffix}", "--json").out)
     assert sorted(record) == ["bits_per_byte", "perplexity", "repetition", "text"]

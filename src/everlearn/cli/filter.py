@@ -41,6 +41,7 @@ _log = logging.getLogger(__name__)
 @click.option(
     "--score-field", metavar="NAME", help="[default: bits_per_byte; with --minus, difference]"
 )
+@click.option("--replace", is_flag=True, help="Write over fields that have the measures' names.")
 @click.option("-o", "--output", help="A file, or a folder for a file per input.  [default: stdout]")
 @click.option("--rejects", type=Path, help="Write the other records here, likewise.")
 @click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, whatever came in.")
@@ -54,6 +55,7 @@ def filter_command(
     perplexity: bool,
     scored: bool,
     score_field: str | None,
+    replace: bool,
     output: str | None,
     rejects: Path | None,
     as_json: bool,
@@ -91,8 +93,12 @@ def filter_command(
     measures = Measures(own, general, score_field, perplexity, bounds.max_repetition is not None)
     if text_field.casefold() in map(str.casefold, measures.fields):
         raise click.UsageError(f"writing the field {text_field!r} would replace the text")
-    job = Filter(bounds, measures, as_json, text_field)
+    job = Filter(bounds, measures, as_json, text_field, replace)
     inputs = given.documents_in(arguments[not scored :], score_field if scored else field, format)
+    if scored:
+        _require_scores(inputs[0], score_field)
+    elif any(each.field.casefold() in map(str.casefold, measures.fields) for each in inputs):
+        raise click.UsageError(f"writing the field {score_field!r} would replace the text")
     to_folder = kept and (
         kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)
     )
@@ -100,7 +106,7 @@ def filter_command(
         raise click.UsageError("shards need --output to name a folder, such as kept/")
     outputs = [kept, *filter(None, [rejects])]
     if to_folder:
-        outputs = [root / name for root in outputs if root for name in job.output_names(inputs)]
+        outputs = [path for root in outputs if root for path in job.outputs_in(root, inputs)]
     given.protect(inputs, models, [*outputs, *filter(None, [bad_path])])
     is_slow = own is not None and issubclass(own.model_class, Completes)
     mention = _mentioning_words(inputs) if is_slow else None
@@ -112,6 +118,21 @@ def filter_command(
             with given.reading_bar("Filtering", inputs, shown=kept is not None) as advance:
                 counts = job.run(inputs, kept, rejects, bad, _telling(advance, mention))
     _summarise(counts, bounds, bad.count)
+
+
+def _require_scores(documents: "Documents", field: str) -> None:
+    """Point to the field that `--minus` wrote, if the records have that and not the one named."""
+    from everlearn.core.errors import EverlearnError
+    from everlearn.io.columns import usual_columns, visible_names
+    from everlearn.jobs.measures import default_score_field
+
+    usual, other = default_score_field(False), default_score_field(True)
+    names = visible_names(documents.source, documents.format) if field == usual else []
+    if usual_columns(names, [other]) and not usual_columns(names, [usual]):
+        raise EverlearnError(
+            f"{documents.source.name} has no field {usual!r}; for the scores that --minus wrote, "
+            f"give --score-field {other}"
+        )
 
 
 def _mentioning_words(inputs: list["Documents"]) -> "Progress | None":

@@ -11,7 +11,7 @@ import click
 from everlearn.cli.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from everlearn.core.reading import Progress
+    from everlearn.core.reading import Dialect, Progress
     from everlearn.io.documents import Documents
     from everlearn.io.records import BadRecords
     from everlearn.jobs.shards import Engine
@@ -59,13 +59,40 @@ bad_record_options = options(
     ),
     click.option("--bad", "bad_path", type=Path, help="Write the bad records to this file."),
 )
+FORMATS = "text", "jsonl", "json", "csv", "tsv", "parquet", "xlsx", "warc"
+
+
+def _dialect_option(name: str, **settings: Any) -> Callable[[Command], Command]:
+    def remember(context: click.Context, _: click.Parameter, value: object) -> None:
+        context.meta.setdefault(__name__, {})[name] = value
+
+    return click.option(f"--{name}", expose_value=False, callback=remember, **settings)
+
+
+dialect_options = options(
+    _dialect_option("encoding", metavar="NAME", help="Such as cp1252.  [default: UTF-8]"),
+    _dialect_option(
+        "quoting",
+        type=click.Choice(["csv", "none"]),
+        help="Whether quotation marks enclose a table's cells.  [default: as the file shows]",
+    ),
+    _dialect_option(
+        "header",
+        type=click.IntRange(min=0),
+        metavar="LINE",
+        help="The line of a table's header, or 0 for none.  [default: as the file shows]",
+    ),
+    _dialect_option("sheet", metavar="NAME", help="The sheet of a workbook."),
+)
+"""Options that a command gets from `dialect()`, and not as parameters."""
 record_options = options(
     field_option,
     click.option(
         "--format",
-        type=click.Choice(["text", "jsonl", "csv", "tsv", "parquet"], case_sensitive=False),
+        type=click.Choice(FORMATS, case_sensitive=False),
         help="For files whose names do not say, and pipes.",
     ),
+    dialect_options,
     bad_record_options,
 )
 
@@ -75,7 +102,16 @@ engine_options = options(
 )
 
 
+def dialect(format: str | None = None) -> "Dialect":
+    """What the running command's `dialect_options` say. The format "text" takes any bytes."""
+    from everlearn.core.reading import Dialect
+
+    chosen = click.get_current_context().meta.get(__name__, {})
+    return Dialect(**chosen, any_bytes=format == "text")
+
+
 def or_standard_input(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """The paths given, or else standard input, unless that is a terminal."""
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("give a file or folder, or pipe text in")
     return paths or ("-",)
@@ -84,9 +120,10 @@ def or_standard_input(paths: tuple[str, ...]) -> tuple[str, ...]:
 def documents_in(
     paths: tuple[str, ...], field: str | None, format: str | None
 ) -> list["Documents"]:
+    """The inputs that a command's paths and `record_options` stand for."""
     from everlearn.io.documents import find_documents
 
-    return find_documents(or_standard_input(paths), field, format)
+    return find_documents(or_standard_input(paths), field, format, dialect())
 
 
 def protect(
@@ -95,11 +132,12 @@ def protect(
     """Refuse outputs that would replace an input or a model."""
     from everlearn.io.output import refuse_overwriting
 
-    refuse_overwriting([*(each.source.location for each in inputs), *models], outputs)
+    refuse_overwriting([*(each.source.holder for each in inputs), *models], outputs)
 
 
 @contextmanager
 def bad_records(limit: int, path: Path | None) -> Iterator["BadRecords"]:
+    """What `bad_record_options` ask for. The file appears only if the job succeeds."""
     from everlearn.io.output import writing
     from everlearn.io.records import BadRecords
 
@@ -108,6 +146,7 @@ def bad_records(limit: int, path: Path | None) -> Iterator["BadRecords"]:
 
 
 def engine(workers: int | None, cluster: str | None) -> "Engine":
+    """What `engine_options` ask for."""
     from everlearn.jobs.shards import Engine
 
     return Engine(workers, cluster)
@@ -116,6 +155,7 @@ def engine(workers: int | None, cluster: str | None) -> "Engine":
 def reading_bar(
     label: str, inputs: list["Documents"], shown: bool = True
 ) -> AbstractContextManager["Progress | None"]:
+    """A progress bar over the stored bytes of the inputs."""
     if not shown:
         return nullcontext()
     sizes = [documents.source.size for documents in inputs]

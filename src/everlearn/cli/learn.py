@@ -1,6 +1,7 @@
 """The `learn` and `unlearn` commands."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -198,5 +199,6 @@ def _open_model(
 def _learn_lines(model: "LearnsLines", inputs: list["Documents"], bad: "BadRecords") -> None:
     with given.reading_bar("Learning", inputs) as advance:
         for documents in inputs:
-            for batch in documents.records(bad).batches(advance):
+            # `watch` takes lines as they are, and must find the same shapes.
+            for batch in replace(documents, plain=False).records(bad).batches(advance):
                 model.learn(batch.columns[0])

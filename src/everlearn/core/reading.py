@@ -117,6 +117,11 @@ class Input:
             return self.alias or _URL_SECRETS.sub("", self.location)
         return self.alias or self.location
 
+    @property
+    def holder(self) -> str:
+        """The location of the file that holds it: its archive's, or else its own."""
+        return self.member.archive.location if self.member else self.location
+
     @cached_property
     def size(self) -> int | None:
         """The stored size, or None for a stream, which can be read only once."""

@@ -69,13 +69,14 @@ def require_text(source: Input, is_plain: bool = False) -> None:
             f"{source.name} is a binary file, and not text; "
             "to read its bytes anyway, give --format text"
         )
-    if is_plain and (stray := NOT_UTF8.search(start := source.first_text)):
-        if not (source.in_folder or source.size is None or _BEYOND_ASCII.search(start)):
-            line = start.count("\n", 0, stray.start()) + 1
-            raise EverlearnError(
-                f"{source.name}, line {line}: not UTF-8; {ENCODING_ADVICE}, "
-                "or take its bytes with --format text"
-            )
+    if not is_plain or source.in_folder or source.size is None:
+        return
+    if (stray := NOT_UTF8.search(start := source.first_text)) and not _BEYOND_ASCII.search(start):
+        line = start.count("\n", 0, stray.start()) + 1
+        raise EverlearnError(
+            f"{source.name}, line {line}: not UTF-8; {ENCODING_ADVICE}, "
+            "or take its bytes with --format text"
+        )
 
 
 class StrayBytes:

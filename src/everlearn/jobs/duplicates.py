@@ -9,8 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from everlearn.core.errors import EverlearnError
 from everlearn.core.sources import Fingerprint, Ledger, Source
 from everlearn.io.documents import Documents
+from everlearn.io.recognising import already_learned, old_digests
 from everlearn.io.records import BadRecords
 from everlearn.jobs.shards import Engine, Shard, key_of, name_of
 
@@ -27,6 +29,7 @@ class _Survey(NamedTuple):
     """The first bytes, one character for each."""
     has_grown: bool
     """Whether it starts with a source that the model has learned."""
+    old_digests: list[str]
 
 
 def sort_out(
@@ -35,23 +38,25 @@ def sort_out(
     engine: Engine,
     folder: Path,
     bad: BadRecords,
+    may_be_old: bool,
 ) -> tuple[list[Documents], list[Documents]]:
     """The inputs that are new, and those that may repeat or continue a source or an earlier input.
 
-    Each group is read by one worker.
+    Each group is read by one worker. `may_be_old` says that version 0.1.0 may have made the model.
     """
     shards = []
     for group in groups:
         names = set(map(_file_name, group))
         namesakes = [source for source in learned if os.path.basename(source.name) in names]
-        key, work = key_of("survey", group, namesakes), partial(_survey, group, namesakes)
+        key = key_of("survey", group, namesakes, may_be_old)
+        work = partial(_survey, group, namesakes, may_be_old)
         shards.append(Shard(f"fingerprints of {name_of(group)}", key, work, []))
     surveys = map(_Survey._make, chain.from_iterable(engine.run(shards, folder, bad)))
     digests, heads = {source.digest for source in learned}, dict[str, set[str]]()
     places = {os.path.realpath(source.name) for source in learned}
-    new, continuations = [], []
+    known, new, continuations = frozenset(digests), [], []
     for documents, survey in zip(chain.from_iterable(groups), surveys, strict=True):
-        if not survey.size or survey.digest in digests:
+        if not survey.size or survey.digest in digests or known.intersection(survey.old_digests):
             continuations.append(documents)
             continue
         earlier = heads.setdefault(_file_name(documents), set())
@@ -71,13 +76,25 @@ def _file_name(documents: Documents) -> str:
     return os.path.basename(documents.source.name)
 
 
-def _survey(group: list[Documents], learned: list[Source], bad: BadRecords) -> list[_Survey]:
+def _survey(
+    group: list[Documents], learned: list[Source], may_be_old: bool, bad: BadRecords
+) -> list[_Survey]:
     ledger = Ledger()
     ledger.max_bytes = sys.maxsize
     for source in learned:
         ledger.add(source)
     # Bad records are counted when a file is learned, and a duplicate's never are.
-    return [_surveyed(documents, ledger, replace(bad, file=None)) for documents in group]
+    survey = _surveyed_as_of_old if may_be_old else _surveyed
+    return [survey(documents, ledger, replace(bad, file=None)) for documents in group]
+
+
+def _surveyed_as_of_old(documents: Documents, ledger: Ledger, bad: BadRecords) -> _Survey:
+    try:
+        survey = _surveyed(documents, ledger, replace(bad))
+    except EverlearnError:
+        return _Survey(0, "", "", True, [])  # The model may know it all the same.
+    has_grown = bool(ledger.lines) and already_learned(ledger, documents, bad)[0] > 0
+    return survey._replace(has_grown=has_grown, old_digests=list(old_digests(documents)))
 
 
 def _surveyed(documents: Documents, ledger: Ledger, bad: BadRecords) -> _Survey:
@@ -90,4 +107,4 @@ def _surveyed(documents: Documents, ledger: Ledger, bad: BadRecords) -> _Survey:
             yield block
 
     known, size = ledger.already_learned(documents.source.name, blocks())
-    return _Survey(size, fingerprint.digest, head.decode("latin-1"), known > 0)
+    return _Survey(size, fingerprint.digest, head.decode("latin-1"), known > 0, [])

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import shutil
 import tempfile
 from collections import Counter
@@ -17,24 +16,17 @@ import numpy as np
 
 from everlearn.core.contracts import Scores
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import COMPRESSIONS, Input, Progress, suffix_of
+from everlearn.core.reading import Input, Progress
 from everlearn.io.documents import DEFAULT_FIELD, Documents
 from everlearn.io.output import writing
-from everlearn.io.records import (
-    BadRecords,
-    Batch,
-    Records,
-    as_number,
-    as_text,
-    format_of,
-    open_records,
-)
+from everlearn.io.records import BadRecords, Batch, Records, as_number, as_text, open_records
 from everlearn.io.records.base import Fields, Writer
-from everlearn.io.records.lines import JsonWriter
+from everlearn.io.writers import writer_for
 from everlearn.jobs.bounds import VERDICTS, Bounds
-from everlearn.jobs.measures import REPETITION, Measures
+from everlearn.jobs.measures import REPETITION, Measures, default_score_field
+from everlearn.jobs.outputs import WORK_FOLDER, OutputFolder
 from everlearn.jobs.scoring import Result, scored
-from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
+from everlearn.jobs.shards import Engine, Shard, key_of, portable
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +46,8 @@ class Filter:
     measures: Measures
     as_json: bool = False
     text_field: str = DEFAULT_FIELD
+    replace_fields: bool = False
+    """Whether a measure may take the place of a record's own field of the same name."""
     parse: bool = True
     """False once a first pass has found every record good, and has measured all that is needed."""
 
@@ -67,12 +61,12 @@ class Filter:
     ) -> Counts:
         """Filter all inputs into one file, or into standard output if `kept` is None."""
         for output in (kept, *filter(None, [rejects])):
-            self._writer(inputs, output)
+            writer_for(inputs, output, self.as_json)
         if not self.bounds.has_percentiles:
             return self._cut(inputs, None, kept, rejects, bad, progress)
         with tempfile.TemporaryDirectory() as folder:
             inputs = [_spooled(each, Path(folder, str(n))) for n, each in enumerate(inputs)]
-            scores = Path(folder, "scores")
+            scores = Path(folder, "all.scores")
             self._measure(inputs, scores, found := replace(bad, file=None, quiet=True), progress)
             return self._resolved([scores], found)._cut(inputs, scores, kept, rejects, bad)
 
@@ -84,35 +78,33 @@ class Filter:
         bad: BadRecords,
         engine: Engine,
     ) -> Counts:
-        """Filter each input into a file of the same name in the folders `kept` and `rejects`."""
-        job, folder, names = self, kept.absolute() / WORK_FOLDER, self.output_names(inputs)
+        """Filter each input into a file of its own in the folders `kept` and `rejects`."""
+        job, folder, given = self, kept.absolute() / WORK_FOLDER, self._named(inputs)
         inputs, shards = list(map(portable, inputs)), []
+        paths = [OutputFolder(root, "filter").claim(*given) for root in (kept, rejects) if root]
+        names = [str(path.relative_to(kept.absolute())) for path in paths[0]]
         score_files: list[Path | None] = [None] * len(inputs)
         if self.bounds.has_percentiles:
             # Keyed without the bounds, so that cutting at another percentile scores nothing again.
             keys = [key_of(self._basis_of_scores(), each) for each in inputs]
-            scores = [folder / f"{key}.scores" for key in keys]
-            measuring = [
-                Shard(f"scores of {name}", key, partial(self._measure, [each], path), [path])
-                for each, name, key, path in zip(inputs, names, keys, scores, strict=True)
-            ]
+            scores, measuring = [folder / f"{key}.scores" for key in keys], []
+            for each, name, key, path in zip(inputs, names, keys, scores, strict=True):
+                work, made = partial(self._measure, [each], path), [path, _digests_of(path)]
+                measuring.append(Shard(f"scores of {name}", key, work, made))
             list(engine.run(measuring, folder, found := replace(bad, file=None, quiet=True)))
             job, score_files = self._resolved(scores, found), [*scores]
-        for each, name, path in zip(inputs, names, score_files, strict=True):
-            outputs = [root.absolute() / name for root in (kept, rejects) if root]
-            work = partial(job._cut_shard, each, path, outputs)
-            shards.append(Shard(name, key_of(job, each, name, len(outputs)), work, outputs))
+        for each, name, known, *outputs in zip(inputs, names, score_files, *paths, strict=True):
+            cut = partial(job._cut_shard, each, known, outputs)
+            shards.append(Shard(name, key_of(job, each, name, len(outputs)), cut, outputs))
         return sum(map(Counts, engine.run(shards, folder, bad)), Counts())
 
-    def output_names(self, inputs: list[Documents]) -> list[str]:
-        """What `in_shards` calls each input's outputs."""
-        names = relative_names(inputs)
-        for number, (name, each) in enumerate(zip(names, inputs, strict=True)):
-            if self.as_json and each.format != "jsonl":
-                stem, packing = os.path.splitext(name)
-                packed = packing.lower() in COMPRESSIONS
-                names[number] = f"{stem}.jsonl{packing}" if packed else f"{name}.jsonl"
-        return names
+    def outputs_in(self, folder: Path, inputs: list[Documents]) -> list[Path]:
+        """The files that `in_shards` would write in a folder."""
+        return OutputFolder(folder, "filter").planned(*self._named(inputs))
+
+    def _named(self, inputs: list[Documents]) -> tuple[list[Input], list[str]]:
+        suffixes = [".jsonl" if self.as_json and each.format != "jsonl" else "" for each in inputs]
+        return [each.source for each in inputs], suffixes
 
     def _basis_of_scores(self) -> object:
         """All that decides which records have scores, and what those are."""
@@ -132,9 +124,10 @@ class Filter:
         bad: BadRecords,
         progress: Progress | None = None,
     ) -> None:
-        with writing(output) as file:
-            for _, _, scores in self._measured(inputs, self._scores, bad, progress):
+        with writing(output) as file, writing(_digests_of(output)) as digests:
+            for _, batch, scores in self._measured(inputs, self._scores, bad, progress):
                 file.write(scores.tobytes())
+                digests.write(batch.digest() if batch else b"")
 
     def _cut_shard(
         self, documents: Documents, scores: Path | None, outputs: list[Path], bad: BadRecords
@@ -153,23 +146,35 @@ class Filter:
     ) -> Counts:
         counts = np.zeros(len(VERDICTS), np.int64)
         with ExitStack() as stack:
-            writers = []
-            for output in (kept, *filter(None, [rejects])):
-                file = stack.enter_context(writing(output))
-                make = self._writer(inputs, output)
-                writers.append(stack.enter_context(closing(make(file, *self.measures.fields))))
-            known = stack.enter_context(known_scores.open("rb")) if known_scores else None
+            outputs = kept, *filter(None, [rejects])
+            writers = [self._writer(inputs, output, stack) for output in outputs]
+            known = _FirstPass(known_scores, stack) if known_scores else None
             measure = partial(self._columns, known)
             for records, batch, columns in self._measured(inputs, measure, bad, progress):
                 scores = columns[self.measures.score_field]
                 verdicts = self.bounds.verdicts(scores, columns.get(REPETITION))
                 for writer, chosen in zip(writers, (verdicts == 0, verdicts > 0), strict=False):
-                    values = (column[chosen].tolist() for column in columns.values())
+                    values = (columns[field][chosen].tolist() for field in writer.fields)
                     writer.write(records, batch.where(chosen.tolist()), *values)
                 if kept is None:
                     writers[0].file.flush()
                 counts += np.bincount(verdicts, minlength=len(VERDICTS))
+            if known:
+                known.require_end()
         return Counts(dict(zip(VERDICTS, counts.tolist(), strict=True)))
+
+    def _writer(self, inputs: list[Documents], output: Path | None, stack: ExitStack) -> Writer:
+        make, fields = writer_for(inputs, output, self.as_json), self.measures.fields
+        # No other program's field has the usual score's name, so filtering again replaces it.
+        replaces = fields if self.replace_fields else [default_score_field(False)]
+        if not self.measures.model:
+            # A score stays as it is stored, unless it is text in a table that becomes JSON.
+            is_text = any(each.format in ("csv", "tsv") for each in inputs)
+            is_converted = is_text and make is not inputs[0].records().writer
+            fields, replaces = fields if is_converted else fields[1:], fields
+        file = stack.enter_context(writing(output, compress=not make.compresses))
+        writer = make(file, *fields, replaces=replaces, name=output.name if output else "")
+        return stack.enter_context(closing(writer))
 
     def _measured(
         self,
@@ -186,8 +191,8 @@ class Filter:
         first = batch.columns[0]
         return self.measures.scores(first) if self.measures.model else np.array(first, np.float64)
 
-    def _columns(self, known_scores: IO[bytes] | None, batch: Batch) -> dict[str, Scores]:
-        scores = _next_scores(known_scores, len(batch)) if known_scores else self._scores(batch)
+    def _columns(self, known: "_FirstPass | None", batch: Batch) -> dict[str, Scores]:
+        scores = known.scores_of(batch) if known else self._scores(batch)
         return self.measures.columns(batch.columns[-1], scores)
 
     def _records(self, documents: Documents, bad: BadRecords) -> Records:
@@ -203,42 +208,41 @@ class Filter:
         text = {self.text_field: as_text} if self.measures.repetition else {}
         return {self.measures.score_field: _as_score, **text}
 
-    def _writer(self, inputs: list[Documents], output: Path | None) -> type[Writer]:
-        """Records are written in the format that they came in, or as JSON Lines."""
-        formats = {documents.format for documents in inputs}
-        promised = suffix_of(output.name) if output and format_of(output.name) else None
-        wants_json = output is not None and format_of(output.name) == "jsonl"
-        writer: type[Writer] = JsonWriter
-        if self.as_json or wants_json or (not output and formats == {"parquet"}):
-            fits = wants_json or not promised
-        else:
-            writer, name = inputs[0].records().writer, inputs[0].source.name
-            own = suffix_of(name) if format_of(name) else f".{inputs[0].format}"
-            fits = len(formats) == 1 and promised in (None, own)
-        if not fits:
-            raise EverlearnError(
-                f"cannot write {' and '.join(sorted(formats))} records to "
-                f"{output or 'standard output'}; keep one format throughout, or write JSON Lines "
-                "with --json"
-            )
-        return writer
+
+class _FirstPass:
+    """The scores found for a percentile, which only the very same records may be given."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._scores: IO[bytes] = stack.enter_context(path.open("rb"))
+        self._digests = stack.enter_context(_digests_of(path).open("rb"))
+
+    def scores_of(self, batch: Batch) -> Scores:
+        if batch and self._digests.read(len(digest := batch.digest())) != digest:
+            raise self._changed()
+        return np.fromfile(self._scores, np.float64, len(batch))
+
+    def require_end(self) -> None:
+        if self._digests.read(1):
+            raise self._changed()
+
+    @staticmethod
+    def _changed() -> EverlearnError:
+        return EverlearnError("the input changed between finding the percentile and applying it")
+
+
+def _digests_of(scores: Path) -> Path:
+    return scores.with_suffix(".digests")
 
 
 def _as_score(value: object) -> float:
-    return math.nan if value in (None, "") else as_number(value)
-
-
-def _next_scores(file: IO[bytes], count: int) -> Scores:
-    scores = np.fromfile(file, np.float64, count)
-    if len(scores) < count:
-        raise EverlearnError("the input grew between finding the percentile and applying it")
-    return scores
+    return math.nan if value in (None, "", " ") else as_number(value)
 
 
 def _spooled(documents: Documents, path: Path) -> Documents:
     """A pipe's content as a file, which can be read twice."""
-    if documents.source.size is not None:
+    if (source := documents.source).size is not None:
         return documents
-    with documents.source.open() as stored, path.open("wb") as file:
+    with source.open() as stored, path.open("wb") as file:
         shutil.copyfileobj(stored, file)
-    return replace(documents, source=Input(str(path), documents.source.name))
+    # As for a folder's file, stray bytes are no reason to refuse what has been used up.
+    return replace(documents, source=Input(str(path), source.name, True, dialect=source.dialect))

@@ -11,7 +11,7 @@ from pathlib import Path
 from everlearn.core import model_file
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Progress
-from everlearn.io.contracts import LearnsSources
+from everlearn.io.contracts import LearnsSources, Unlearns
 from everlearn.io.documents import Documents
 from everlearn.io.records import BadRecords
 from everlearn.jobs.duplicates import sort_out
@@ -72,8 +72,11 @@ class Learning:
         self.model.blank().save(blank, overwrite=True)
         continuations: list[Documents] = []
         if not self.again:
+            # Version 0.1.0 had no model that unlearns.
+            may_be_old = bool(self.model.sources) and not isinstance(self.model, Unlearns)
+            groups, sources = groups_of(inputs, count), self.model.sources
             inputs, continuations = sort_out(
-                groups_of(inputs, count), self.model.sources, engine, self._folder, self.bad
+                groups, sources, engine, self._folder, self.bad, may_be_old
             )
         for group in groups_of(inputs, count):
             output = self._folder / f"{(key := key_of(start, group))}.shard"

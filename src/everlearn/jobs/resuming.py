@@ -1,9 +1,9 @@
 """Running tasks through joblib, each only once, however often the job is stopped and rerun."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -36,7 +36,7 @@ class Task(Generic[Result]):
 
 def run_once(
     tasks: Sequence[Task[Result]], workers: Workers, noun: str, *, reuse: bool = True
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield each task's result in order, from its record if it has one and `reuse` is true.
 
     A task that fails stops the job. One whose worker dies is tried again. `noun` is what messages
@@ -46,19 +46,19 @@ def run_once(
     waiting = [task for task, result in zip(tasks, stored, strict=True) if result is None]
     if len(waiting) < len(tasks):
         _log.info("Reusing %d of %d %ss", len(tasks) - len(waiting), len(tasks), noun)
-    fresh = _perform_all(waiting, workers, noun, reuse)
-    for number, (task, result) in enumerate(zip(tasks, stored, strict=True), 1):
-        if result is None:
-            result = next(fresh)
-            if len(tasks) > 1:
-                _log.info("Finished %s %d of %d: %s", noun, number, len(tasks), task.name)
-        yield result
-    next(fresh, None)  # Lets the workers go.
+    with closing(_perform_all(waiting, workers, noun, reuse)) as fresh:
+        for number, (task, result) in enumerate(zip(tasks, stored, strict=True), 1):
+            if result is None:
+                result = next(fresh)
+                if len(tasks) > 1:
+                    _log.info("Finished %s %d of %d: %s", noun, number, len(tasks), task.name)
+            yield result
+        next(fresh, None)  # Lets the workers go.
 
 
 def _perform_all(
     tasks: list[Task[Result]], workers: Workers, noun: str, reuse: bool
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     from joblib import Parallel, delayed
 
     done, deaths = 0, 0

@@ -20,7 +20,8 @@ from everlearn.io.output import writing
 from everlearn.io.records import BadRecords, Batch, Records
 from everlearn.io.records.base import spelled
 from everlearn.jobs.models import lacking, text_class_of
-from everlearn.jobs.shards import WORK_FOLDER, Engine, Shard, key_of, portable, relative_names
+from everlearn.jobs.outputs import WORK_FOLDER, OutputFolder
+from everlearn.jobs.shards import Engine, Shard, key_of, portable
 
 Result = TypeVar("Result")
 
@@ -127,9 +128,11 @@ class Scoring:
     ) -> Iterator[Path]:
         """Write a file in `folder` for each input, and yield its path once it is there."""
         shards, suffix = [], ".scores.jsonl" if self.as_json else ".scores.txt"
-        for documents, name in zip(inputs, relative_names(inputs), strict=True):
-            output = folder.absolute() / (name + suffix)
-            work = partial(self.write, [portable(documents)], output)
+        sources, inputs = [each.source for each in inputs], list(map(portable, inputs))
+        outputs = OutputFolder(folder, suffix[1:]).claim(sources, [suffix] * len(inputs))
+        for documents, output in zip(inputs, outputs, strict=True):
+            name = str(output.relative_to(folder.absolute())).removesuffix(suffix)
+            work = partial(self.write, [documents], output)
             shards.append(Shard(name, key_of(self, documents, name), work, [output]))
         for shard, _ in zip(shards, engine.run(shards, folder / WORK_FOLDER, bad), strict=True):
             yield shard.outputs[0]

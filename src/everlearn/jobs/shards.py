@@ -2,10 +2,13 @@
 
 import io
 import json
+import logging
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -17,6 +20,7 @@ import numpy as np
 import xxhash
 
 import everlearn
+from everlearn.core.atomic import clear_leftovers
 from everlearn.core.errors import EverlearnError, explaining, needing_extra
 from everlearn.core.reading import Input, is_url
 from everlearn.core.threads import thread_count
@@ -24,10 +28,11 @@ from everlearn.io.documents import Documents
 from everlearn.io.records import BadRecords
 from everlearn.jobs.resuming import Task, run_once
 
-WORK_FOLDER = ".everlearn"
-"""Where an output folder keeps the record of its finished shards."""
-
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 120
+"""How long a cluster may be without workers. One that scales takes about a minute to add some."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,11 +66,19 @@ class Engine:
             )
             for shard in shards
         ]
-        for receipt in run_once(tasks, self._connected, "shard"):
-            for entry in receipt["bad"]:
-                record = entry["record"].encode(errors="surrogateescape")
-                bad.add(Input(entry["source"]), entry["line"], entry["reason"], record)
-            yield receipt["result"]
+        try:
+            with closing(run_once(tasks, self._connected, "shard")) as receipts:
+                for receipt in receipts:
+                    for entry in receipt["bad"]:
+                        record = entry["record"].encode(errors="surrogateescape")
+                        bad.add(Input(entry["source"]), entry["line"], entry["reason"], record)
+                    yield receipt["result"]
+        except BaseException:
+            # The workers were killed, and could not tidy up.
+            for shard, task in zip(shards, tasks, strict=True):
+                for path in filter(None, [*shard.outputs, task.path]):
+                    clear_leftovers(path)
+            raise
 
     def size(self) -> int:
         """How many shards can run at once."""
@@ -85,7 +98,7 @@ class Engine:
             client = Client(self.cluster, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise EverlearnError(f"cannot reach the cluster at {self.cluster}: {error}") from error
-        with client, parallel_config("dask"):
+        with client, parallel_config("dask"), _while_staffed(client, self.cluster):
             try:
                 # With one job, joblib would run the shards here and not on the cluster.
                 yield max(2, self.workers or sum(client.nthreads().values()))
@@ -93,12 +106,46 @@ class Engine:
                 raise BrokenExecutor from error
 
 
+@contextmanager
+def _while_staffed(client: Any, address: str) -> Iterator[None]:
+    """End the job if the cluster stays without workers, for whom Dask would wait for ever."""
+    finished, abandoned = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        since = None
+        with suppress(OSError, RuntimeError, CancelledError):  # The client is closing.
+            while not finished.wait(_IDLE_SECONDS / 60):
+                if client.nthreads():
+                    since = None
+                elif since is None:
+                    since = time.monotonic()
+                    _log.warning("%s has no workers; waiting %d seconds", address, _IDLE_SECONDS)
+                elif time.monotonic() - since > _IDLE_SECONDS:
+                    abandoned.set()
+                    client.cancel([Future(key, client) for key in list(client.futures)])
+
+    from distributed import Future
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception:
+        if not abandoned.is_set():
+            raise
+        raise EverlearnError(
+            f"the cluster at {address} has no workers; finished shards are kept"
+        ) from None
+    finally:
+        finished.set()
+
+
 def key_of(*parts: object) -> str:
     """A digest of all that a result depends on. Inputs stand for their present contents."""
 
     def described(part: object) -> object:
         if isinstance(part, Documents):
-            return [part.source.name, part.source.details, part.format, part.field]
+            source = part.source
+            return [source.name, source.details, repr(source.dialect), part.format, part.field]
         return repr(part)
 
     text = json.dumps([everlearn.__version__, *parts], default=described, sort_keys=True)
@@ -112,7 +159,8 @@ def portable(documents: Documents) -> Documents:
         raise EverlearnError(f"shards must be files, and {source.name} is a pipe")
     if is_url(source.location):
         return documents
-    return replace(documents, source=Input(os.path.abspath(source.location), source.name))
+    moved = replace(source, location=os.path.abspath(source.location), alias=source.name)
+    return replace(documents, source=moved)
 
 
 def groups_of(inputs: list[Documents], count: int) -> list[list[Documents]]:
@@ -126,18 +174,6 @@ def groups_of(inputs: list[Documents], count: int) -> list[list[Documents]]:
 def name_of(group: list[Documents]) -> str:
     """What messages call a shard of several inputs."""
     return group[0].source.name + (f" and {len(group) - 1} more" if group[1:] else "")
-
-
-def relative_names(inputs: list[Documents]) -> list[str]:
-    """Each input's path below the folder that holds them all, to name its output by."""
-    paths = [
-        os.path.abspath(os.path.join(os.sep, source.name.partition("://")[2]))
-        if is_url(source.name)
-        else os.path.abspath(source.name)
-        for source in (documents.source for documents in inputs)
-    ]
-    root = os.path.commonpath(list(map(os.path.dirname, paths)))
-    return [os.path.relpath(path, root) for path in paths]
 
 
 def _perform(shard: Shard, most_bad: int) -> bytes:

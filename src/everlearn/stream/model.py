@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import AnyStr, Self
+from typing import Any, AnyStr, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,12 @@ from everlearn.core.display import human_size
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import Progress, as_bytes, as_texts
+from everlearn.core.reading import Dialect, Progress, as_bytes, as_texts
 from everlearn.core.sources import Fingerprint, Ledger, Source
 from everlearn.core.threads import Threaded
 from everlearn.io.documents import Documents, find_documents
 from everlearn.io.finding import Paths
+from everlearn.io.recognising import already_learned
 from everlearn.io.records import BadRecords
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
@@ -144,6 +145,7 @@ class StreamModel(Learner, Threaded):
         format: str | None = None,
         again: bool = False,
         progress: Progress | None = None,
+        **dialect: Any,
     ) -> None:
         """Learn files, folders, globs or URLs, in bounded memory.
 
@@ -154,8 +156,9 @@ class StreamModel(Learner, Threaded):
             again: learn a file even if its text was learned before. Otherwise it is skipped, with
                 a logged warning, and of a file that has grown only the new end is learned.
             progress: called with each further number of stored bytes that has been dealt with.
+            dialect: `encoding`, `quoting`, `header` or `sheet`, as the command's options are.
         """
-        for documents in find_documents(paths, field, format):
+        for documents in find_documents(paths, field, format, Dialect(**dialect)):
             for _ in self.learn_in_steps(documents, again=again, progress=progress):
                 pass
 
@@ -345,11 +348,9 @@ class StreamModel(Learner, Threaded):
         if documents.source.size is None:
             return 0
         # This also finds a damaged archive or a bad record before any of the file is learned.
-        blocks = documents.blocks(replace(bad, file=None, quiet=True))
         with self._lock.reading():
-            known, size = self._ledger.already_learned(name, blocks)
-        if again:
-            known = 0
+            ledger = Ledger() if again else self._ledger
+            known, size = already_learned(ledger, documents, replace(bad, file=None, quiet=True))
         if known == size:
             _log.warning("Skipped %s: %s", name, "already learned" if size else "empty")
             return None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from everlearn.core.contracts import Fact, Scores, Text
 from everlearn.core.errors import EverlearnError, explaining, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import Progress, as_bytes
+from everlearn.core.reading import Dialect, Progress, as_bytes
 from everlearn.core.sources import Source
 from everlearn.core.threads import Threaded
 from everlearn.io.documents import Documents, find_documents
@@ -152,6 +152,7 @@ class WordModel(Learner, Threaded):
         format: str | None = None,
         again: bool = False,
         progress: Progress | None = None,
+        **dialect: Any,
     ) -> None:
         """Learn files, folders, globs or URLs, in bounded memory. Each file is a source.
 
@@ -162,8 +163,9 @@ class WordModel(Learner, Threaded):
             again: learn a file even if its text was learned before. Otherwise it is skipped, with
                 a logged warning, and of a file that has grown only the new end is learned.
             progress: called with each further number of stored bytes that has been dealt with.
+            dialect: `encoding`, `quoting`, `header` or `sheet`, as the command's options are.
         """
-        for documents in find_documents(paths, field, format):
+        for documents in find_documents(paths, field, format, Dialect(**dialect)):
             for _ in self.learn_in_steps(documents, again=again, progress=progress):
                 pass
 
@@ -223,15 +225,15 @@ class WordModel(Learner, Threaded):
         self._warn_if_pruned()
 
     def unlearn_files(
-        self, paths: Paths, *, field: str | None = None, format: str | None = None
+        self, paths: Paths, *, field: str | None = None, format: str | None = None, **dialect: Any
     ) -> None:
         """Take out the sources in files or folders: all of them, or none if one was not learned.
 
         A source is known by its text, under any name. Text that another file also brought stays
         until that one goes too. Of a file that has grown, the start that was learned is taken out.
-        `field` and `format` must be those that it was learned with.
+        `field`, `format` and the dialect must be those that it was learned with.
         """
-        self.unlearn_documents(find_documents(paths, field, format))
+        self.unlearn_documents(find_documents(paths, field, format, Dialect(**dialect)))
 
     def unlearn_documents(
         self,

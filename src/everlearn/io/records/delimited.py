@@ -133,7 +133,9 @@ class DelimitedRecords(Records):
             self.header = header = find_header(readings, self.fields, self.source, self.bad.quiet)
         except EverlearnError as error:
             if NOT_UTF8.search(str(error)):
-                raise EverlearnError(f"{self.source.name} is not UTF-8; {ENCODING_ADVICE}") from None
+                raise EverlearnError(
+                    f"{self.source.name} is not UTF-8; {ENCODING_ADVICE}"
+                ) from None
             raise
         self._take_spelling(b"".join(lines[header.first - 1 : header.last] or lines[:1]))
         return lines

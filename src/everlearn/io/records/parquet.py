@@ -137,7 +137,9 @@ class ParquetRecords(Records):
         self.settings = {"use_deprecated_int96_timestamps": bool(old_times) and not has_new_times}
         if file.metadata.num_row_groups and columns:
             group = file.metadata.row_group(0)
-            chunk = max(map(group.column, range(len(columns))), key=lambda c: c.total_uncompressed_size)
+            chunk = max(
+                map(group.column, range(len(columns))), key=lambda c: c.total_uncompressed_size
+            )
             self.settings["compression"] = _CODECS.get(chunk.compression, chunk.compression)
         if not old_times:
             return file
@@ -187,7 +189,11 @@ class _RangeIndex:
     def __init__(self, schema: Any, length: int) -> None:
         self._name, pandas = None, schema.pandas_metadata or {}
         index = next(iter(pandas.get("index_columns", [])), None)
-        if not isinstance(index, dict) or (index["name"], index["start"], index["step"]) == (None, 0, 1):
+        if not isinstance(index, dict) or (index["name"], index["start"], index["step"]) == (
+            None,
+            0,
+            1,
+        ):
             return
         self._values = range(index["start"], index["stop"], index["step"])
         if len(self._values) != length:

@@ -153,7 +153,9 @@ class WorkbookRecords(Records):
                     fitting[title] = readings, start
         if len(fitting) > 1:
             titles = ", ".join(list(fitting)[:12])
-            raise EverlearnError(f"{self.source.name} has the sheets {titles}; name one with --sheet")
+            raise EverlearnError(
+                f"{self.source.name} has the sheets {titles}; name one with --sheet"
+            )
         if not fitting:
             if errors:
                 raise errors[0]
