@@ -53,7 +53,9 @@ def rewrite(path):
     """What `filter` does: read, set aside, and write back with one more field."""
     for documents in find_documents(path, "text"):
         records = documents.records(BadRecords(100, io.BytesIO(), quiet=True))
-        own, as_json = records.writer(io.BytesIO(), "score"), JsonWriter(io.BytesIO(), "score")
+        own, as_json = (
+            make(io.BytesIO(), "score", replaces=["score"]) for make in (records.writer, JsonWriter)
+        )
         try:
             for batch in records:
                 for writer in (own, as_json):

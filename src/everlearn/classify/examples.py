@@ -8,9 +8,8 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import Input, Progress
+from everlearn.core.reading import Input, Progress, suffix_of
 from everlearn.io.columns import usual_columns, visible_names
-from everlearn.io.formats import format_within
 from everlearn.io.labels import as_label
 from everlearn.io.records import (
     BadRecords,
@@ -56,8 +55,8 @@ def read_examples(
 ) -> Iterator[list[Example]]:
     """Batches of examples, none of them empty. Unless `labelled`, labels are not looked for."""
     bad, named = bad or BadRecords(), layout.text or layout.label or layout.weight
-    format = layout.format or format_of(source.name) or format_within(source)
-    format = format or (("csv" if named.isdecimal() else "jsonl") if named else "fasttext")
+    format = layout.format or format_of(source.name)
+    format = format or ("jsonl" if named or suffix_of(source.name) == ".json" else "fasttext")
     if format in ("fasttext", "text"):
         batches = _from_lines(source, labelled, bad, progress)
     else:

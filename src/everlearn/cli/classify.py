@@ -14,11 +14,8 @@ import click
 
 import everlearn
 from everlearn.cli.inputs import (
-    FORMATS,
     bad_record_options,
     bad_records,
-    dialect,
-    dialect_options,
     field_option,
     model_argument,
     model_location_argument,
@@ -34,7 +31,7 @@ if TYPE_CHECKING:
     from everlearn.classify.examples import Example
     from everlearn.classify.inputs import Label
 
-_FORMATS = ["fasttext", *FORMATS]
+_FORMATS = ["fasttext", "text", "jsonl", "csv", "tsv", "parquet"]
 _BATCHES_AT_ONCE = 16
 """Each large change copies all that the model knows, so changes should be few."""
 
@@ -48,7 +45,6 @@ _text_options = options(
         type=click.Choice(_FORMATS, case_sensitive=False),
         help="For files whose names do not say, and pipes.  [default: fasttext]",
     ),
-    dialect_options,
     bad_record_options,
 )
 _label_option = click.option(
@@ -232,9 +228,8 @@ def _batches(
     from everlearn.io.finding import find_inputs
     from everlearn.io.output import refuse_overwriting
 
-    sources = find_inputs(or_standard_input(paths), dialect(format))
-    layout = Layout(format, field, label, weight)
-    refuse_overwriting([*(source.holder for source in sources), model_path], [bad_path])
+    sources, layout = find_inputs(or_standard_input(paths)), Layout(format, field, label, weight)
+    refuse_overwriting([*(source.location for source in sources), model_path], [bad_path])
     with bad_records(max_bad, bad_path) as bad:
         for source in sources:
             for batch in read_examples(source, layout, labelled, bad):

@@ -130,9 +130,11 @@ def protect(
     inputs: list["Documents"], models: Sequence[str | Path], outputs: list[Path | None]
 ) -> None:
     """Refuse outputs that would replace an input or a model."""
-    from everlearn.io.output import refuse_overwriting
+    from everlearn.io.output import refuse_model, refuse_overwriting
 
     refuse_overwriting([*(each.source.holder for each in inputs), *models], outputs)
+    for path in filter(None, outputs):
+        refuse_model(path)
 
 
 @contextmanager

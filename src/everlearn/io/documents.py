@@ -106,8 +106,13 @@ def _with_usual_field(source: Input, format: str | None, is_promised: bool) -> D
         for other in (replace(documents, field=name) for name in USUAL_FIELDS[1:]):
             if (is_json or documents.format == "parquet") and not _fault(other):
                 return other
-        if is_promised or source.size is None:
+        if is_promised or not is_json:
             raise fault
+        if source.size is None:
+            logging.getLogger(__name__).warning(
+                "%s; whole lines are read as text, unless --field names another", fault
+            )
+        return Documents(source)
     start = source.first_text.lower()
     if is_json and start and f'"{DEFAULT_FIELD}"' not in start:
         if not is_promised:

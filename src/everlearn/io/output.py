@@ -30,7 +30,7 @@ def writing(path: Path | None, compress: bool = True) -> Iterator[IO[bytes]]:
             target = path
             if path.is_file() or not path.exists():  # A device or a pipe cannot be replaced.
                 stack.enter_context(locked(path))
-                _refuse_model(path)
+                refuse_model(path)
                 target = stack.enter_context(replacing(path))
             file = stack.enter_context(compressing(target, path.suffix if compress else ""))
         try:
@@ -44,7 +44,7 @@ def writing(path: Path | None, compress: bool = True) -> Iterator[IO[bytes]]:
 
 
 def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[Path | None]) -> None:
-    """Raise if an output is an input, a model or another output, under whatever name or link."""
+    """Raise if an output is an input or another output, under whatever name or link."""
     taken = {_identity(sys.stdin if path == STANDARD_INPUT else path) for path in inputs}
     written = set()
     for path in outputs:
@@ -52,12 +52,11 @@ def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[Path | None
         if identity is not None and (identity in taken or identity in written):
             role = "an input" if identity in taken else "another output"
             raise EverlearnError(f"{path or 'standard output'} is also {role}; choose another")
-        if path is not None:
-            _refuse_model(path)
         written.add(identity)
 
 
-def _refuse_model(path: Path) -> None:
+def refuse_model(path: Path) -> None:
+    """Raise if a file that is about to be replaced by results holds a model."""
     if is_model(path):
         raise EverlearnError(f"{path} is a saved model, which no output replaces; choose another")
 

@@ -87,8 +87,8 @@ class TextRecords(Records):
         require_text(self.source, is_plain=True)
         first, stray = 1, StrayBytes(self.source, self.bad.quiet)
         for lines in self.source.lines(progress):
-            stray.mention(b"\n".join(lines))
             yield Batch(range(first, first + len(lines)), [lines] * len(self.fields), lines)
+            stray.mention(b"\n".join(lines))
             first += len(lines)
 
 
