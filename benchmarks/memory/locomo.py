@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.memory.english.words import terms
 
-_TUNING, _RECALLED, _UNANSWERABLE = 3, 10, 5
+TUNING, _RECALLED, _UNANSWERABLE = 3, 10, 5
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _conversation(item: dict[str, Any]) -> Conversation:
     return Conversation(turns, [each for each in questions if each[1]])
 
 
-def _bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.75) -> Any:
+def bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.75) -> Any:
     """With our stems, synonyms and stop words, which make it stronger."""
     counter = CountVectorizer(
         analyzer=lambda text: [term for word in text.split() for term in terms(word)]
@@ -71,3 +71,8 @@ def _bm25(texts: list[str], questions: list[str], k1: float = 1.2, b: float = 0.
     rarity = np.log1p((len(texts) - holders + 0.5) / (holders + 0.5))
     weights = rarity * counts * (k1 + 1) / (counts + k1 * (1 - b + b * lengths / lengths.mean()))
     return counter.transform(questions) @ weights.T
+
+
+def records(conversation: Conversation) -> list[dict[str, Any]]:
+    """A conversation as `remember_many` takes it."""
+    return [{"speaker": by, "text": text, "time": when} for by, text, when in conversation.turns]

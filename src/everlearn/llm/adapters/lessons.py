@@ -1,7 +1,7 @@
 """What an adapter is trained on: each statement in several wordings, and which ones to replay."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from everlearn.llm.model.backbone import Backbone
 from everlearn.memory.english.lexicon import Relation
 from everlearn.memory.english.phrases import worded
 from everlearn.memory.english.statements import Statement
+from everlearn.memory.episodes import distributed
 from everlearn.sdm import HammingIndex
 
 _FRAMES = (
@@ -68,14 +69,29 @@ def lesson_for(backbone: Backbone, said: Statement, relation: Relation | None) -
 
 
 def choose_replay(
-    codes: NDArray[np.uint8], times: Sequence[float], count: int, chance: np.random.Generator
+    codes: NDArray[np.uint8],
+    times: Sequence[float],
+    count: int,
+    chance: np.random.Generator,
+    sdm: Collection[str] = (),
 ) -> list[int]:
-    """Draw memories by novelty, the distance to the nearest other code, and by recency."""
+    """Draw memories by novelty and recency. `sdm` is as in `Settings`."""
     if len(codes) <= count:
         return list(range(len(codes)))
-    index = HammingIndex(8 * codes.shape[1])
-    index.add(codes)
-    novelty = index.search(codes, 2)[0][:, 1] + 1.0
+    weights = replay_weights(codes, times, "novelty" in sdm)
+    drawn = chance.choice(len(codes), count, replace=False, p=weights / weights.sum()).tolist()
+    return list(dict.fromkeys(distributed.read_back(codes, drawn))) if "replay" in sdm else drawn
+
+
+def replay_weights(
+    codes: NDArray[np.uint8], times: Sequence[float], by_sdm: bool = False
+) -> NDArray[np.float64]:
+    """Novelty is an SDM's error before the write, or the distance to the nearest other code."""
+    if by_sdm:
+        novelty = distributed.novelty_in_turn(codes)
+    else:
+        index = HammingIndex(8 * codes.shape[1])
+        index.add(codes)
+        novelty = index.search(codes, 2)[0][:, 1]
     ages = max(times) - np.array(times)
-    weights = novelty * (1 + 0.5 ** (ages / _HALF_LIFE))
-    return chance.choice(len(codes), count, replace=False, p=weights / weights.sum()).tolist()
+    return (novelty + 1.0) * (1 + 0.5 ** (ages / _HALF_LIFE))
