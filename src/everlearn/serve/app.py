@@ -1,132 +1,94 @@
-"""The HTTP server: its routes, and the checks that every request passes."""
+"""The server for a memory: its endpoints and its page, put together."""
 
-import asyncio
+import contextlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import asdict
 from importlib.resources import files
-from typing import Annotated, Any
+from pathlib import PurePath
 
-from fastapi import FastAPI, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI, Request, Response
 
-from everlearn.llm import Assistant
-from everlearn.llm.checks import as_user
-from everlearn.llm.errors import ContextLengthError, NoSuchMemoryError
-from everlearn.serve import protocol
+from everlearn.memory import MemoryFullError, NoSuchMemoryError
+from everlearn.memory.checks import as_user
+from everlearn.serve import chat, memories
 from everlearn.serve.access import Access
 from everlearn.serve.base import base_app
+from everlearn.serve.conversations import Conversations
 from everlearn.serve.door import Limits
-from everlearn.serve.errors import RefusalError, parse
-from everlearn.serve.local import LocalModel
-from everlearn.serve.protocol import records
-from everlearn.serve.upstream import Upstream
-from everlearn.serve.users import NO_USER, required_user, user_of
+from everlearn.serve.errors import RefusalError
+from everlearn.serve.protocol import Json, Writer
+from everlearn.serve.summaries import summarising
+from everlearn.serve.upstream import PASSED, Upstream
+from everlearn.serve.users import named_user
 
-_PAGES = {
-    "/": ("page.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_PAGE_FILES = {
+    "/" if each.name == "index.html" else f"/page/{each.name}": each
+    for each in (files(__package__) / "page").iterdir()
+    if PurePath(each.name).suffix in _MEDIA_TYPES
 }
 _PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
     "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",
 }
 
 
 def create_app(
-    assistant: Assistant,
+    writer: Writer,
     access: Access | None = None,
-    upstream: Upstream | None = None,
     limits: Limits | None = None,
+    *,
     user: str | None = None,
+    summary_model: str | None = None,
 ) -> FastAPI:
-    """`user` is whose memory a request gets when it names nobody."""
-    model = upstream or LocalModel(assistant)
+    """The app, which closes `writer` when it stops.
 
-    @asynccontextmanager
+    Args:
+        user: whose memory a request gets when it names nobody.
+        summary_model: the model that summarises turns in the background. None never does.
+    """
+
+    @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        await model.close()
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(writer.close)
+            if summary_model is not None:
+                await stack.enter_async_context(summarising(writer, summary_model))
+            yield
 
-    app = base_app(access, limits, lifespan, _PAGES)
+    app = base_app(access, limits, lifespan, _PAGE_FILES)
+    app.state.writer, app.state.conversations, app.state.has_warned = writer, Conversations(), False
     app.state.user = None if user is None else as_user(user)
     app.add_exception_handler(NoSuchMemoryError, _not_found)
-    app.add_exception_handler(ContextLengthError, _too_long)
-    for path in _PAGES:
-        app.get(path)(_page)
-    _add_memory_routes(app, assistant)
-
-    @app.post("/v1/chat/completions")
-    async def chat(request: Request) -> Response:
-        body = await request.body()
-        user = user_of(request, parse(protocol.Addressed, body).named)
-        response = await model.chat(request, body, user)
-        if user is None:
-            response.headers["x-everlearn-notice"] = NO_USER
-        return response
-
-    @app.api_route("/v1/{name:path}", methods=["GET", "POST"])
-    async def other(request: Request, name: str) -> Response:
-        if (response := await model.other(request, name)) is None:
-            raise RefusalError(404, "there is no such endpoint", "not_found")
-        return response
-
+    app.add_exception_handler(MemoryFullError, _full)
+    app.include_router(chat.router)
+    app.include_router(memories.router)
+    app.get("/v1/me")(_me)
+    for path in _PAGE_FILES:
+        app.get(path)(_page_file)
+    if isinstance(writer, Upstream):
+        for name in PASSED:
+            app.post(f"/v1/{name}")(writer.passed)
     return app
 
 
-def _add_memory_routes(app: FastAPI, assistant: Assistant) -> None:
-    @app.get("/v1/memories")
-    def memories(
-        request: Request,
-        user: str | None = None,
-        query: str | None = None,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    ) -> Response:
-        user = required_user(request, user)
-        facts = assistant.related_facts(query, user) if query else assistant.facts(user)[::-1]
-        episodes = (
-            assistant.recall(query, limit, user) if query else assistant.episodes(user, limit)
-        )
-        return JSONResponse({"facts": records(facts[:limit]), "episodes": records(episodes)})
-
-    @app.post("/v1/memories")
-    async def remember(request: Request) -> Response:
-        new = parse(protocol.NewEpisode, await request.body())
-        episode = await asyncio.to_thread(
-            assistant.remember, new.text, required_user(request, new.named)
-        )
-        return JSONResponse(records([episode])[0])
-
-    @app.post("/v1/facts")
-    async def teach(request: Request) -> Response:
-        new = parse(protocol.NewFact, await request.body())
-        fact = await asyncio.to_thread(
-            assistant.teach, new.text, new.answer, new.subject, required_user(request, new.named)
-        )
-        return JSONResponse(records([fact])[0])
-
-    @app.delete("/v1/memories/{id}")
-    def forget(request: Request, id: int, user: str | None = None) -> dict[str, Any]:
-        return asdict(assistant.forget(id, required_user(request, user)))
-
-    @app.delete("/v1/users/{user:path}")
-    def forget_user(request: Request, user: str) -> dict[str, Any]:
-        return asdict(assistant.forget_user(required_user(request, user)))
-
-    @app.get("/v1/versions")
-    def versions(request: Request, user: str | None = None) -> dict[str, Any]:
-        return {"versions": list(map(asdict, assistant.versions(required_user(request, user))))}
+async def _me(request: Request) -> Json:
+    return {"user": named_user(request), "upstream": request.app.state.writer.is_upstream}
 
 
-async def _page(request: Request) -> Response:
-    name, kind = _PAGES[request.scope["path"]]
-    return Response(files(__package__).joinpath(name).read_bytes(), 200, _PAGE_HEADERS, kind)
+async def _page_file(request: Request) -> Response:
+    file = _PAGE_FILES[request.scope["path"]]
+    return Response(file.read_bytes(), 200, _PAGE_HEADERS, _MEDIA_TYPES[PurePath(file.name).suffix])
 
 
 async def _not_found(_: Request, error: Exception) -> Response:
     return RefusalError(404, str(error), "not_found").response()
 
 
-async def _too_long(_: Request, error: Exception) -> Response:
-    return RefusalError(400, str(error), "context_length_exceeded", "messages").response()
+async def _full(_: Request, error: Exception) -> Response:
+    return RefusalError(400, str(error), "memory_full").response()

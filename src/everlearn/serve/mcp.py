@@ -1,60 +1,172 @@
 """One user's memory as MCP tools. The caller is a model, so what it stores is never a fact."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
+from pydantic import Field
 
 from everlearn import __version__
-from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.llm import Assistant
-from everlearn.llm.checks import as_user
+from everlearn.core.errors import EverlearnError
+from everlearn.memory import Episode, Memory
+from everlearn.memory.checks import as_user
 
-_MOST_RECALLED = 100
+Json = dict[str, Any]
+Scope = Annotated[str | None, Field(description="A part of the memory, such as a project's name")]
+Metadata = Annotated[Json | None, Field(description="Labels to find it by with `where`")]
+Time = Annotated[str | float | None, Field(description="ISO 8601, or seconds since 1970")]
+Where = Annotated[
+    Json | None, Field(description='A filter on metadata: {"tag": "a", "n": {"gte": 2}}')
+]
+Count = Annotated[int, Field(ge=1, le=100)]
+DryRun = Annotated[bool, Field(description="Only list what would be erased")]
+
+_SHOWN = ("speaker", "scope", "metadata", "score", "updated_by", "dates", "document")
+"""Shown if they hold anything. The rest of a record would only cost the caller tokens."""
 
 
-def create_server(assistant: Assistant, user: str = "default") -> MCPServer[Any]:
-    user, server = (
-        as_user(user),
-        MCPServer[Any]("everlearn", version=__version__, log_level="WARNING"),
-    )
+class _Tools:
+    def __init__(self, memory: Memory, user: str) -> None:
+        self._memory, self._user = memory, as_user(user)
 
-    @server.tool(annotations=ToolAnnotations(destructive_hint=False))
-    def remember(text: str) -> dict[str, int]:
+    def remember(
+        self, text: str, scope: Scope = None, metadata: Metadata = None, time: Time = None
+    ) -> dict[str, int]:
         """Keep something that the user said, in their own words, for later conversations."""
-        with _explained():
-            return {"id": assistant.remember(text, user).id}
+        return {"id": self._memory.remember(text, self._user, scope, metadata, time).id}
 
-    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
-    def recall(query: str, k: int = 5) -> dict[str, list[dict[str, Any]]]:
-        """Find up to k things that the user said before which bear on a query, the best first."""
-        with _explained():
-            episodes = assistant.recall(query, whole_number("k", k, 1, _MOST_RECALLED), user)
-            facts = assistant.related_facts(query, user)[:k]
+    def remember_many(
+        self, items: list[str | Json], scope: Scope = None, metadata: Metadata = None
+    ) -> dict[str, list[int]]:
+        """Keep several things, or none if one is refused. Each is a text, or an object with text
+        and any of time, speaker, role (user, assistant or document), scope and metadata."""
+        kept = self._memory.remember_many(items, self._user, scope, metadata)
+        return {"ids": [each.id for each in kept]}
+
+    def recall(
+        self,
+        query: str,
+        k: Count = 5,
+        scope: Scope = None,
+        where: Where = None,
+        since: Time = None,
+        until: Time = None,
+    ) -> dict[str, list[Json]]:
+        """Find up to k things that the user said before which bear on a query, the best first.
+        `updated_by` is the id of a later memory that may have replaced one."""
+        found = self._memory.recall(query, k, self._user, scope, where, since=since, until=until)
         return {
-            "facts": [{"id": each.id, "text": each.text} for each in facts],
-            "episodes": [
-                {"id": each.id, "text": each.text, "time": each.time, "score": each.score}
-                for each in episodes
-            ],
+            "facts": _shown(each for each in found if each.role == "fact"),
+            "episodes": _shown(each for each in found if each.role != "fact"),
         }
 
-    @server.tool(annotations=ToolAnnotations(destructive_hint=True))
-    def forget(id: int) -> dict[str, list[int]]:
+    def briefing(self, query: str, scope: Scope = None, where: Where = None) -> str:
+        """What bears on a query, as dated lines of text to read before replying."""
+        return self._memory.briefing(query, self._user, scope, where)
+
+    def list_memories(
+        self,
+        limit: Count = 20,
+        before: int | None = None,
+        scope: Scope = None,
+        where: Where = None,
+        since: Time = None,
+        until: Time = None,
+    ) -> Json:
+        """List memories, the latest first, with their total and the scopes in use.
+        For the next page, pass the last id as `before`."""
+        memory, user = self._memory, self._user
+        found = memory.episodes(user, limit, scope, where, since=since, until=until, before=before)
+        total = memory.count(user, scope, where, since=since, until=until)
+        return {"memories": _shown(found), "total": total, "scopes": memory.scopes(user)}
+
+    def get(self, id: int) -> Json:
+        """Read the memory with this id, such as the whole document that a passage is from."""
+        return _shown([self._memory.get(id, self._user)])[0]
+
+    def update(
+        self,
+        id: int,
+        text: str | None = None,
+        scope: Scope = None,
+        metadata: Metadata = None,
+        time: Time = None,
+    ) -> Json:
+        """Replace the given parts of the memory with this id. What is left out stays."""
+        given: Json = {"text": text, "scope": scope, "metadata": metadata, "time": time}
+        changes = {name: value for name, value in given.items() if value is not None}
+        return _shown([self._memory.update(id, user=self._user, **changes)])[0]
+
+    def forget(self, id: int, dry_run: DryRun = False) -> Json:
         """Erase for good the memory with this id, from `recall`, and whatever repeats it."""
-        with _explained():
-            return asdict(assistant.forget(id, user))
+        return asdict(self._memory.forget(id, self._user, dry_run=dry_run))
 
-    return server
+    def forget_matching(
+        self,
+        text: str | None = None,
+        scope: Scope = None,
+        where: Where = None,
+        since: Time = None,
+        until: Time = None,
+        dry_run: DryRun = True,
+    ) -> Json:
+        """Find what a text such as "my PIN" describes, or else all that passes the filters.
+        Show the user that list, and call again with dry_run false to erase it for good."""
+        memory, user = self._memory, self._user
+        if text is None:
+            gone = memory.forget_where(
+                user, scope, where, since=since, until=until, dry_run=dry_run
+            )
+        elif (where, since, until) != (None, None, None):
+            raise EverlearnError("text cannot be given with where, since or until")
+        else:
+            gone = memory.forget(text, user, scope, dry_run=dry_run)
+        return asdict(gone) | {"dry_run": dry_run}
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except EverlearnError as error:
-        raise ToolError(str(error)) from error
+def create_server(memory: Memory, user: str = "default") -> MCPServer[Any]:
+    """A server whose tools reach this user's memory and no other."""
+    tools = _Tools(memory, user)
+    adding, erasing = (ToolAnnotations(destructive_hint=each) for each in (False, True))
+    reading = ToolAnnotations(read_only_hint=True)
+    offered = [
+        *(_tool(each, adding) for each in (tools.remember, tools.remember_many)),
+        *(_tool(each, reading) for each in (tools.recall, tools.briefing)),
+        *(_tool(each, reading) for each in (tools.list_memories, tools.get)),
+        *(_tool(each, erasing) for each in (tools.update, tools.forget, tools.forget_matching)),
+    ]
+    return MCPServer[Any]("everlearn", version=__version__, log_level="WARNING", tools=offered)
+
+
+def _tool(method: Callable[..., object], annotations: ToolAnnotations) -> Tool:
+    @functools.wraps(method)
+    def explained(**arguments: object) -> object:
+        try:
+            return method(**arguments)
+        except EverlearnError as error:
+            raise ToolError(str(error)) from error
+
+    tool = Tool.from_function(
+        explained, description=inspect.getdoc(method), annotations=annotations
+    )
+    # The SDK would drop an unknown argument, and a caller would think that it had been kept.
+    arguments = tool.fn_metadata.arg_model
+    arguments.model_config["extra"] = "forbid"
+    arguments.model_rebuild(force=True)
+    return tool
+
+
+def _shown(found: Iterable[Episode]) -> list[Json]:
+    return [
+        {"id": each.id, "text": each.text, "role": each.role, "time": each.time}
+        | {"date": str(datetime.fromtimestamp(each.time).date())}
+        | {name: value for name in _SHOWN if (value := getattr(each, name, None))}
+        for each in found
+    ]
