@@ -9,6 +9,7 @@ from benchmarks.interfaces.commands import COMMANDS as INTERFACES
 from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
 from benchmarks.sdm.commands import COMMANDS as SDM
+from benchmarks.server.commands import COMMANDS as SERVER
 from benchmarks.stream.commands import COMMANDS as STREAM
 from benchmarks.words import words
 from everlearn.cli import CONTEXT_SETTINGS, main
@@ -17,7 +18,7 @@ from everlearn.cli.terminal import log_to_standard_error
 
 @click.group(
     "benchmarks",
-    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *GRAPH, *INTERFACES],
+    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *SERVER, *GRAPH, *INTERFACES],
     context_settings=CONTEXT_SETTINGS,
 )
 def suites() -> None:

@@ -1,7 +1,5 @@
 """The assistant's calls through Python, commands, HTTP and MCP, on texts of three lengths."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,13 +8,12 @@ from itertools import product
 from typing import Any
 
 import httpx2
-import orjson
 
-from benchmarks.llm.serving import running_server
 from benchmarks.process import one_processor, peak_mib, require_linux, reset_peak, run_command
 from benchmarks.samples import labelled_phrases
+from benchmarks.server.latency import mcp_session
+from benchmarks.server.running import running_server
 from everlearn.bench.domains import timed
-from everlearn.core.errors import EverlearnError
 from everlearn.llm import Assistant
 
 _WORDS = {"tiny": 1, "usual": 10, "large": 100}
@@ -99,35 +96,12 @@ def _http(folder: str, model: str) -> Opened:
 
 @contextmanager
 def _mcp(folder: str, _: str) -> Opened:
-    """The SDK's client hides its server's process, so the protocol is spoken directly."""
-    command = [sys.executable, "-m", "everlearn", "mcp", folder]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        requests, answers = server.stdin, server.stdout
-        assert requests
-        assert answers
-
-        def send(**message: object) -> None:
-            requests.write(orjson.dumps({"jsonrpc": "2.0"} | message) + b"\n")
-            requests.flush()
-
-        def ask(method: str, **parameters: object) -> None:
-            send(id=1, method=method, params=parameters)
-            answer = orjson.loads(answers.readline() or b"{}")
-            if "result" not in answer or answer["result"].get("isError"):
-                raise EverlearnError(f"the MCP server answered {method} with {answer}")
-
-        client = {"name": "everlearn bench", "version": "1"}
-        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-        send(method="notifications/initialized")
-        tool = partial(ask, "tools/call")
+    with mcp_session(folder) as (tool, pid):
         calls: Calls = {
-            "remember": lambda text, _: tool(name="remember", arguments={"text": text}),
-            "recall": lambda text, _: tool(
-                name="recall", arguments={"query": text, "k": _RECALLED}
-            ),
+            "remember": lambda text, _: tool("remember", text=text),
+            "recall": lambda text, _: tool("recall", query=text, k=_RECALLED),
         }
-        yield calls, partial(peak_mib, server.pid)
-        server.kill()
+        yield calls, partial(peak_mib, pid)
 
 
 def _commands(folder: str, model: str) -> list[dict[str, Any]]:

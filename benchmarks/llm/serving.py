@@ -3,8 +3,6 @@
 import itertools
 import random
 import re
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -18,8 +16,8 @@ import httpx2
 
 from benchmarks.llm.edits import invented_edits
 from benchmarks.llm.timing import our_seconds_a_token, seconds_a_token
+from benchmarks.server.running import running_server
 from everlearn.bench.llm.edit_sets import Row
-from everlearn.core.errors import EverlearnError
 from everlearn.llm import Assistant
 
 _PROMPTS = ("The history of the bicycle began when", "To bake bread, first", "Once upon a time")
@@ -42,27 +40,6 @@ def token_speed(model: str) -> list[Row]:
         {"state": name, "ms a token": 1000 * each, "ratio": each / bare}
         for name, each in timings.items()
     ]
-
-
-@contextmanager
-def running_server(folder: str, *options: str) -> Iterator[tuple[subprocess.Popen[str], str]]:
-    """`everlearn serve` on a free loopback port, and its address."""
-    command = [sys.executable, "-m", "everlearn", "serve", folder, "--port", "0", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr
-        try:
-            line = ""
-            for line in process.stderr:
-                if line.startswith("Serving on "):
-                    break
-            else:
-                raise EverlearnError(f"the server did not start: {line.strip()}")
-            draining = threading.Thread(target=sys.stderr.writelines, args=(process.stderr,))
-            draining.start()
-            yield process, line.split()[-1]
-        finally:
-            process.kill()
-        draining.join()
 
 
 @dataclass

@@ -1,14 +1,32 @@
-"""The commands that put an assistant behind a protocol."""
+"""The commands that put a memory behind a protocol."""
 
+import contextlib
+import logging
 import os
+import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from everlearn.cli.llm import folder_argument, model_options, open_assistant, user_option
 from everlearn.cli.terminal import parse_size
-from everlearn.core.errors import needing_extra
+from everlearn.core.errors import EverlearnError, needing_extra
+
+if TYPE_CHECKING:
+    from everlearn.llm import Assistant
+    from everlearn.memory import Memory
+    from everlearn.serve.protocol import Writer
+
+_LOADED_USERS = 1024
+"""With an upstream a loaded user costs only an index, of under 100 bytes a memory."""
+
+_encoder_option = click.option(
+    "--encoder",
+    metavar="NAME",
+    help="What embeds the memories of a new folder.  [default: the folder's, or MiniLM]",
+)
 
 
 @click.command()
@@ -47,6 +65,14 @@ from everlearn.core.errors import needing_extra
     default="ease",
     help="Any of ease, substitution, anchoring, halo and framing, with commas between.",
 )
+@click.option(
+    "--summarise-with",
+    metavar="MODEL",
+    help="Have this model of the upstream's write dated facts from turns, in the background. "
+    "Without --upstream, any name means the local model.",
+)
+@click.option("--max-episodes", type=click.IntRange(min=1), help="For each user. More are refused.")
+@_encoder_option
 @model_options
 def serve(
     folder: Path,
@@ -59,41 +85,96 @@ def serve(
     max_body: int,
     consolidate_every: int,
     heuristics: str,
+    summarise_with: str | None,
+    max_episodes: int | None,
+    encoder: str | None,
     **model: Any,
 ) -> None:
-    """Serve an assistant that remembers, in the OpenAI protocol and on a page."""
-    with needing_extra("llm", "the server"):
-        from everlearn.llm import Settings
+    """Serve a chat that remembers, in OpenAI's protocols and on a page."""
+    with needing_extra("serve", "the server"):
         from everlearn.serve.access import Access, read_keys
-        from everlearn.serve.app import create_app
         from everlearn.serve.base import listening, run
         from everlearn.serve.door import Limits
-        from everlearn.serve.upstream import Upstream
 
     access, limits = Access(host, read_keys(keys) if keys else {}), Limits(queue, max_body)
-    settings = Settings(
-        consolidate_every=consolidate_every or None, heuristics=heuristics.replace(",", " ").split()
-    )
-    with (
-        listening(host, port) as listener,
-        open_assistant(folder, True, settings=settings, lazy=bool(upstream), **model) as assistant,
-    ):
-        other = (
-            Upstream(assistant, upstream, os.environ.get("EVERLEARN_UPSTREAM_KEY"))
-            if upstream
-            else None
-        )
-        assistant.recall("Load what recall needs, before the first request.")
-        run(create_app(assistant, access, other, limits, user), listener)
+    with needing_extra("memory,serve", "serving a memory"):
+        from everlearn.serve.app import create_app
+
+    options: dict[str, Any] = {
+        "encoder": encoder,
+        "max_episodes": max_episodes,
+        "heuristics": heuristics.replace(",", " ").split(),
+    }
+    if upstream is not None:
+        opening, summary_model = _upstream(folder, upstream, options, model), summarise_with
+    else:  # The assistant writes its own summaries, when no reply is waiting.
+        options["consolidate_every"] = consolidate_every or None
+        options["summarise"] = summarise_with is not None
+        opening, summary_model = _local(folder, options, model), None
+    with listening(host, port) as listener, opening as writer:
+        app = create_app(writer, access, limits, user=user, summary_model=summary_model)
+        writer.memory.load(user)
+        if user is None and not keys:
+            logging.getLogger(__name__).info(
+                "Only a request that names a user has a memory. For one person, pass --user NAME"
+            )
+        run(app, listener)
+
+
+@contextlib.contextmanager
+def _local(folder: Path, options: dict[str, Any], model: dict[str, Any]) -> Iterator["Writer"]:
+    with needing_extra("llm", "serving without --upstream"):
+        from everlearn.llm import Settings
+        from everlearn.serve.local import LocalModel
+
+    with open_assistant(folder, True, False, settings=Settings(**options), **model) as assistant:
+        yield LocalModel(assistant)
+
+
+@contextlib.contextmanager
+def _upstream(
+    folder: Path, url: str, options: dict[str, Any], model: dict[str, Any]
+) -> Iterator["Writer"]:
+    from everlearn.memory import Memory
+    from everlearn.serve.upstream import Upstream, upstream_url
+
+    url, opened, opening = upstream_url(url), list["Assistant"](), threading.Lock()
+
+    def assistant() -> "Assistant":
+        from everlearn.llm import Settings
+
+        with opening:
+            if not opened:
+                chosen = open_assistant(folder, settings=Settings(**options), **model)
+                opened.append(stack.enter_context(chosen))
+        return opened[0]
+
+    with contextlib.ExitStack() as stack:
+        memory = stack.enter_context(Memory(folder, loaded_users=_LOADED_USERS, **options))
+        yield Upstream(memory, assistant, url, os.environ.get("EVERLEARN_UPSTREAM_KEY"))
 
 
 @click.command()
 @folder_argument
 @user_option
-def mcp(folder: Path, user: str) -> None:
+@_encoder_option
+def mcp(folder: Path, user: str, encoder: str | None) -> None:
     """Offer one user's memory as MCP tools, on standard input and output."""
-    with needing_extra("llm", "the MCP server"):
-        from everlearn.serve.mcp import create_server
+    from everlearn.memory import Memory
 
-    with open_assistant(folder, True) as assistant:
-        create_server(assistant, user).run()
+    with Memory(folder, encoder=encoder) as memory:
+        # Meanwhile the MCP library is imported, and the client introduces itself.
+        loading = threading.Thread(target=_load_early, args=(memory, user))
+        loading.start()
+        try:
+            with needing_extra("mcp", "the MCP server"):
+                from everlearn.serve.mcp import create_server
+
+            create_server(memory, user).run()
+        finally:
+            loading.join()
+
+
+def _load_early(memory: "Memory", user: str) -> None:
+    with contextlib.suppress(EverlearnError):  # The first tool call meets it again, and says so.
+        memory.load(user)

@@ -1,0 +1,1 @@
+"""The memory in front of another server, and behind MCP."""

@@ -1,0 +1,38 @@
+"""Servers in processes of their own."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from everlearn.core.errors import EverlearnError
+
+Running = tuple[subprocess.Popen[str], str]
+"""A process, and the URL that it serves."""
+
+
+def running_server(folder: str, *options: str) -> AbstractContextManager[Running]:
+    """`everlearn serve` on a free loopback port."""
+    return running("everlearn", "serve", folder, "--port", "0", *options)
+
+
+@contextmanager
+def running(module: str, *arguments: str) -> Iterator[Running]:
+    """A module that says where it is serving, on standard error. It is killed at the end."""
+    command = [sys.executable, "-m", module, *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        try:
+            line = ""
+            for line in process.stderr:
+                if line.startswith("Serving on "):
+                    break
+            else:
+                raise EverlearnError(f"the server did not start: {line.strip()}")
+            draining = threading.Thread(target=sys.stderr.writelines, args=(process.stderr,))
+            draining.start()
+            yield process, line.split()[-1]
+        finally:
+            process.kill()
+        draining.join()
