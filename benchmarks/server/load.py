@@ -107,7 +107,8 @@ def load(folder: Path, memory: str, clients: int, seconds: float, seed: int) -> 
 
     with tempfile.TemporaryDirectory() as scratch, running("benchmarks.server.echo") as (_, echo):
         own = "".join(f'"client {each.number}" = "{each.key}"\n' for each in crowd)
-        (keys := Path(scratch, "keys.toml")).write_text(
+        keys = Path(scratch, "keys.toml")
+        keys.write_text(
             f'proxies = ["{_PROXY_KEY}"]\n[users]\n{own}'
         )
         with running_server(memory, "--upstream", echo, "--keys", str(keys)) as (server, url):

@@ -5,12 +5,11 @@ import logging
 from collections.abc import AsyncGenerator
 from typing import Any
 
-import orjson
 from fastapi import APIRouter, Request, Response
 
 from everlearn.memory.messages import as_messages
 from everlearn.serve.conversations import Conversations
-from everlearn.serve.errors import RefusalError, parse
+from everlearn.serve.errors import RefusalError, json_body, parse
 from everlearn.serve.open_webui import is_task
 from everlearn.serve.protocol import Ask, Chunks, Json, Writer
 from everlearn.serve.responses_in import ResponseRequest
@@ -79,8 +78,8 @@ async def model(request: Request, id: str) -> Response:
 
 
 async def _read(request: Request) -> tuple[_Turn, Json]:
-    sent = await request.body()
-    turn, body = parse(_Turn, sent), orjson.loads(sent)
+    body = await json_body(request)
+    turn = parse(_Turn, body)
     if "time" in body:
         message = "a chat turn is dated when it arrives; send earlier turns to /v1/memories"
         raise RefusalError(400, message, "unsupported_parameter", "time")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import orjson
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import BaseModel, ValidationError
 
 from everlearn.core.errors import EverlearnError, ModelFileError
@@ -48,6 +48,17 @@ def as_refusal(error: BaseException) -> RefusalError:
         return RefusalError(400, str(error))
     logging.getLogger(__name__).error("A request failed: %s: %s", type(error).__name__, error)
     return RefusalError(500, "the server failed; its log says why")
+
+
+async def json_body(request: Request) -> dict[str, Any]:
+    """The request's JSON object."""
+    try:
+        body = orjson.loads(await request.body())
+    except ValueError as error:
+        raise RefusalError(400, f"the body is not JSON: {error}", "invalid_value") from error
+    if not isinstance(body, dict):
+        raise RefusalError(400, "the body must be a JSON object", "invalid_value")
+    return body
 
 
 def parse(kind: type[Model], body: bytes | Mapping[str, Any]) -> Model:

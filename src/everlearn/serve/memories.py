@@ -9,10 +9,10 @@ from typing import Annotated, Any, TypeVar
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from everlearn.memory import Episode, Memory
-from everlearn.serve.errors import RefusalError, parse
+from everlearn.serve.errors import RefusalError, json_body, parse
 from everlearn.serve.protocol import Json, Writer, records
 from everlearn.serve.sending import json_response
 from everlearn.serve.summaries import writing_with
@@ -97,18 +97,17 @@ Form = TypeVar("Form", bound=_Plain)
 
 async def _read(request: Request, form: type[Form], *names: str) -> tuple[Form, str, Memory]:
     """The fields of the URL and of the body, the user whom they name, and the memory."""
-    fields: Json = dict(request.query_params)
-    if body := await request.body():
-        in_body = parse(_AnyObject, body).model_extra or {}
-        for name in fields.keys() & in_body.keys() - {"user", "user_id"}:
-            raise RefusalError(400, f"{name} is in both the URL and the body", param=name)
-        fields |= in_body
+    given = [*request.query_params.multi_items()]
+    if await request.body():
+        given += (await json_body(request)).items()
+    fields: Json = {}
+    for name, value in given:
+        # Two users are refused below, with the status that a wrong user gets.
+        if fields.get(name, value) != value and name not in ("user", "user_id"):
+            raise RefusalError(400, f"{name:.60} is given twice", "invalid_value", name)
+        fields[name] = value
     asked = parse(form, fields)
     return asked, required_user(request, *asked.names, *names), request.app.state.writer.memory
-
-
-class _AnyObject(BaseModel):
-    model_config = ConfigDict(extra="allow")
 
 
 def _find(memory: Memory, user: str, asked: _Search) -> tuple[list[Episode], Json]:

@@ -14,7 +14,7 @@ from everlearn.memory import Heard, Memory
 from everlearn.memory.messages import Message
 from everlearn.serve import protocol
 from everlearn.serve.access import is_loopback
-from everlearn.serve.errors import RefusalError
+from everlearn.serve.errors import RefusalError, json_body
 from everlearn.serve.open_webui import last_turn, without_sources
 from everlearn.serve.protocol import Ask, Chunks, Json, explanation, first_choice
 from everlearn.serve.sending import EventStream, event, unless_left
@@ -107,10 +107,7 @@ class Upstream:
     async def passed(self, request: Request) -> Response:
         """Answer a request for one of `PASSED` as the upstream does."""
         name, body = request.url.path.rpartition("/")[2], await request.body()
-        try:
-            is_streamed = orjson.loads(body).get("stream")
-        except (ValueError, AttributeError):
-            raise RefusalError(400, "the body must be a JSON object", "invalid_value") from None
+        is_streamed = (await json_body(request)).get("stream")
 
         async def pieces() -> AsyncGenerator[bytes, None]:
             async with self._call("POST", name, body) as answer:
