@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from everlearn.cmp import leaky, tensors
+from everlearn.cmp import tensors
 from everlearn.cmp.network import passes
+from everlearn.cmp.scoring import Reader
 from everlearn.cmp.settings import TERMS, Settings
-from everlearn.cmp.windows import Sampler, Scorer, usable_device
+from everlearn.cmp.windows import Sampler, usable_device
 from everlearn.core.contracts import Fact
 from everlearn.core.errors import EverlearnError, whole_number
 from everlearn.core.learner import Learner
@@ -21,7 +22,8 @@ from everlearn.core.reading import as_bytes, as_texts
 
 _POSITIONS_ENCODED = 1 << 19
 """Steps are drawn ahead up to this many bytes, so that they share one book of frozen codes."""
-_LONGEST_WINDOW = 4096
+_FIRST_RELEASE = {"bigram_start": "zero", "memory": "stepwise"}
+"""What a file that lacks these settings was trained with."""
 
 Text = str | bytes
 
@@ -44,6 +46,10 @@ class CMP(Learner):
         rate: the learning rate, eta.
         protection: the strength of weight-protect, lambda. 0 switches it off.
         without: the terms of the readout to switch off, from `TERMS`.
+        bigram_start: "counts" starts the bigram table from the first domain's log counts, and
+            "zero" from nothing. The paper gives no starting value.
+        memory: "recurrent" writes the slots after each byte, in scoring too, where it is to a
+            copy. "stepwise" writes them only between steps, which is faster.
         blocks: replace the frozen binding with this many learned blocks, as Appendix D does.
         sparse_blocks: apply k-WTA after each block.
         shuffle_deepest: Appendix C's control, which shuffles the deepest block's input among
@@ -68,6 +74,8 @@ class CMP(Learner):
         rate: float = 0.12,
         protection: float = 5.0,
         without: Iterable[str] = (),
+        bigram_start: str = "counts",
+        memory: str = "recurrent",
         blocks: int = 0,
         sparse_blocks: bool = False,
         shuffle_deepest: bool = False,
@@ -75,7 +83,9 @@ class CMP(Learner):
     ) -> None:
         terms: Any = without
         depth = blocks, sparse_blocks, shuffle_deepest
-        settings = Settings(r, steps, batch, length, rate, protection, terms, *depth, seed)
+        settings = Settings(
+            r, steps, batch, length, rate, protection, terms, *depth, seed, bigram_start, memory
+        )
         target = usable_device(device)
         self._adopt(settings, tensors.initial(settings), [])
         self.to(target)
@@ -117,6 +127,7 @@ class CMP(Learner):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return self._tensors["readout.bias"].device
 
     def to(self, device: str | torch.device) -> Self:
@@ -142,7 +153,10 @@ class CMP(Learner):
         if not text:
             return
         with self._lock.writing(), torch.no_grad():
-            before, after = self._tensors, {n: each.clone() for n, each in self._tensors.items()}
+            before = dict(self._tensors)
+            if not self._domains and settings.bigram_start == "counts" and settings.uses("bigram"):
+                before["readout.bigram"] = tensors.log_bigrams(text).to(self.device)
+            after = {name: each.clone() for name, each in before.items()}
             self._train(settings, after, text, progress)
             for name in tensors.readouts(self._settings):  # Eq. 9
                 movement = after[f"readout.{name}"] - before[f"readout.{name}"]
@@ -155,19 +169,18 @@ class CMP(Learner):
 
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
-        return self._scorer().bits_per_byte(list(as_texts(items)))
+        return self._reader().bits_per_byte(list(as_texts(items)))
 
     def score_blocks(self, blocks: Iterable[Text]) -> tuple[float, int]:
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
-        scorer, recent, bits, size = self._scorer(), b"", 0.0, 0
-        for block in map(as_bytes, blocks):
-            bits += float(scorer.surprises([recent + block])[0][len(recent) :].sum())
-            recent, size = (recent + block)[-leaky.REACH :], size + len(block)
+        bits, size = 0.0, 0
+        for piece in self._reader().read_on(map(as_bytes, blocks)):
+            bits, size = bits + float(piece.sum()), size + len(piece)
         return bits / max(size, 1), size
 
     def surprise(self, data: Text) -> NDArray[np.float64]:
         """The bits of each byte, given the bytes before it."""
-        return self._scorer().surprises([as_bytes(data)])[0]
+        return np.concatenate([np.empty(0), *self._reader().read_on([as_bytes(data)])])
 
     def describe(self) -> list[Fact]:
         """Its settings, and the domains learned."""
@@ -203,15 +216,9 @@ class CMP(Learner):
                 if progress:
                     progress(1)
 
-    def _scorer(self) -> Scorer:
+    def _reader(self) -> Reader:
         """Learning swaps in new tensors when it ends, so scoring needs no lock."""
-        settings, weights = self._settings, self._tensors
-
-        def logits(windows: Tensor) -> Tensor:
-            return next(passes(settings, weights, windows, len(windows))).logits()
-
-        device = weights["readout.bias"].device
-        return Scorer(logits, device, settings.context, _LONGEST_WINDOW, leaky.REACH)
+        return Reader(self._settings, self._tensors)
 
     def _adopt(self, settings: Settings, weights: dict[str, Tensor], domains: list[int]) -> None:
         super().__init__()
@@ -224,7 +231,7 @@ class CMP(Learner):
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
         try:
-            settings = Settings(**snapshot.settings["model"])
+            settings = Settings(**_FIRST_RELEASE | snapshot.settings["model"])
             domains = [whole_number("a length", size, 1) for size in snapshot.settings["domains"]]
         except EverlearnError as error:
             raise ValueError(error) from error
