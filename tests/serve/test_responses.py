@@ -77,7 +77,7 @@ def test_a_previous_response_is_its_users_alone_and_obeys_forgetting(front, mock
     first = create(input="My PIN is 4821.", user="ana")
     unheld = create(input="Hi", user="ana", store=False)
     for id, user in [(first.id, "ben"), (first.id, openai.omit), (unheld.id, "ana")]:
-        with pytest.raises(openai.BadRequestError, match="previous_response_not_found"):
+        with pytest.raises(openai.BadRequestError, match="not held"):
             create(input="Go on", previous_response_id=id, user=user)
     memory.forget(memory.episodes("ana")[-1].id, "ana")
     create(input="Go on", previous_response_id=first.id, user="ana")

@@ -247,6 +247,13 @@ class Assistant:
         generation, stated = engine.reply(heard, sampling or Sampling())
         return Reply(heard, written, generation, stated, lambda text: self.keep_reply(heard, text))
 
+    def reply_without_memory(
+        self, messages: str | Sequence[Message], sampling: Sampling | None = None
+    ) -> Reply:
+        """The bare model's reply. Nothing is recalled, and nothing is stored."""
+        nobody = Heard("", as_messages(messages))  # No user has the empty name.
+        return Reply(nobody, (), self._engine().reply(nobody, sampling or Sampling())[0])
+
     def hear(
         self,
         messages: str | Sequence[Message],

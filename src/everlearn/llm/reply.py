@@ -29,7 +29,9 @@ class Reply:
         self.stated = list(stated)
         """The facts whose neurons give the reply."""
         self.text = ""
-        self._generation, self._keep, self._notice = generation, keep, heard.notice
+        self.notice = heard.notice
+        """What the memory adds after the model's text."""
+        self._generation, self._keep = generation, keep
 
     def __iter__(self) -> Iterator[str]:
         for piece in self._generation or ():
@@ -37,9 +39,9 @@ class Reply:
                 self.text += piece
                 yield piece
         self._keep(self.text)
-        if self._notice:
-            self.text += self._notice
-            yield self._notice
+        if self.notice:
+            self.text += self.notice
+            yield self.notice
 
     @property
     def finish_reason(self) -> str:

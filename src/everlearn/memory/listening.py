@@ -14,7 +14,7 @@ from everlearn.memory.erasing import Eraser, Forgotten
 from everlearn.memory.filters import as_filter
 from everlearn.memory.keeper import Keeper
 from everlearn.memory.marks import FORGOTTEN, OUTDATED
-from everlearn.memory.messages import Message, text_of
+from everlearn.memory.messages import Message, text_of, without_thinking
 from everlearn.memory.offers import NOTICE, Offers, offer_notice
 
 REMOVED = "[forgotten]"
@@ -84,7 +84,7 @@ class Listener:
         keeper, user = self.keeper, heard.user
         heard.messages = list(map(_without_notice, heard.messages))
         turns = [
-            Entry(text_of(each), heard.scope, heard.metadata, role=each["role"])
+            Entry(_said(each), heard.scope, heard.metadata, role=each["role"])
             for each in heard.messages
         ]
         asking = [at for at, turn in enumerate(turns) if turn.role == "user"]
@@ -112,7 +112,8 @@ class Listener:
     def keep_reply(self, heard: Heard, text: str) -> None:
         """Store what the model said, unless something that it may quote was erased meanwhile."""
         keeper, user = self.keeper, heard.user
-        text = as_text("the reply", text, empty=True).partition(NOTICE.lstrip())[0].rstrip()
+        text = without_thinking(as_text("the reply", text, empty=True))
+        text = text.partition(NOTICE.lstrip())[0].rstrip()
         if not text or heard.episode is None:
             return
         (draft,) = keeper.draft([Entry(text, heard.scope, heard.metadata, role="assistant")])
@@ -215,6 +216,12 @@ class Listener:
 
             tone = sum(each.tone or 0 for each in heard.recalled)
             heard.style = style_instruction(cue, tone, "framing" in using)
+
+
+def _said(message: Message) -> str:
+    """A reply as `keep_reply` stores it, so that it is known again when a client resends it."""
+    text = text_of(message)
+    return without_thinking(text).rstrip() if message["role"] == "assistant" else text
 
 
 def _without_notice(message: Message) -> Message:

@@ -25,6 +25,15 @@ def text_of(message: Message) -> str:
     return as_text("a message's content", "" if content is None else content, empty=True)
 
 
+def without_thinking(reply: str) -> str:
+    """A reply without the reasoning before it. Some templates put the opening tag in the prompt."""
+    thinking, end, answer = reply.partition("</think>")
+    is_opened = thinking.lstrip().startswith("<think>")
+    if is_opened or (end and "<think>" not in thinking and answer.startswith("\n")):
+        return answer.lstrip()
+    return reply
+
+
 def as_messages(messages: object, most: int = MOST_MESSAGES) -> list[Message]:
     """A conversation in OpenAI's form, checked. A text alone is one turn of the user's."""
     if isinstance(messages, str):
