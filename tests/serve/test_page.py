@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=20_000)
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 

@@ -161,6 +161,7 @@ export class Chat {
 
   #after(turn, article, reply) {
     const nodes = [];
+    if (turn.used.length) nodes.push(usedList(turn));
     if (noteOn(turn)) nodes.push(element("p", { className: turn.state === "failed" ? "error" : "note" }, noteOn(turn)));
     if (["failed", "stopped"].includes(turn.state) && turn === this.#session.turns.at(-1)) {
       const retry = () => {
@@ -176,7 +177,6 @@ export class Chat {
       };
       nodes.push(element("button", { onclick: copy, ariaLabel: `Copy the reply to: ${excerpt(turn.said, 40)}` }, "Copy"));
     }
-    if (turn.used.length) nodes.push(usedList(turn));
     return nodes;
   }
 }

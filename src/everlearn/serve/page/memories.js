@@ -26,7 +26,9 @@ export class Memories {
     part("export").onclick = () => this.#reporting(() => this.#export());
     part("forget-all").onclick = () => this.#reporting(() => this.#forgetAll());
     // The second half of a double click must not answer the question that the first half raised.
-    part("confirm").onclick = (event) => event.detail > 1 && event.preventDefault();
+    part("confirm").onclick = (event) => {
+      if (event.detail > 1) event.preventDefault();
+    };
   }
 
   /** Show this session's memories, and nothing of the one before. */
@@ -118,8 +120,8 @@ export class Memories {
     const lines = plan.erased.map(({ text, kept }) =>
       element("li", {}, excerpt(text, SHOWN_LETTERS), kept ? element("small", {}, `This stays: ${excerpt(kept, 200)}`) : ""),
     );
-    const reach = lines.length > 1 ? "These repeat it or came from it, so all of them are" : "It is";
-    const body = [element("p", {}, `${reach} erased for good.`), element("ul", {}, ...lines)];
+    const reach = lines.length > 1 ? "It, and what repeats it or came from it," : "It";
+    const body = [element("p", {}, `${reach} will be erased for good.`), element("ul", {}, ...lines)];
     if (!(await confirmed("Forget this?", body))) return;
     const gone = await session.json("DELETE", path);
     const at = [...part("memories").children].indexOf(row);
