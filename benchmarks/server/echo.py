@@ -1,6 +1,6 @@
 """An upstream that costs nothing. Its reply lists the code words in its prompt.
 
-So a client can tell whose memories were in the prompt. Run it as a module.
+So a client can tell whose memories were in the prompt. Run it as a script.
 """
 
 import logging

@@ -16,7 +16,7 @@ import orjson
 from benchmarks.process import peak_mib
 from benchmarks.server.echo import code_word
 from benchmarks.server.filling import USER, Talk, read_talk
-from benchmarks.server.running import running, running_server
+from benchmarks.server.running import running_echo, running_server
 from everlearn.core.errors import EverlearnError
 from everlearn.jobs.experiments.results import Row
 
@@ -30,7 +30,7 @@ def first_token(
     """Each conversation takes all three routes in turn, so a busy moment slows them alike."""
     talk, rng = read_talk(folder), random.Random(seed)
     with ExitStack() as stack:
-        direct = upstream or stack.enter_context(running("benchmarks.server.echo"))[1]
+        direct = upstream or stack.enter_context(running_echo())[1]
         server, through = stack.enter_context(running_server(memory, "--upstream", direct))
         http = stack.enter_context(httpx2.Client(timeout=600, trust_env=False))
         model = {"model": http.get(f"{direct}/models").json()["data"][0]["id"]} if upstream else {}

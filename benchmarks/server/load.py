@@ -15,7 +15,7 @@ import orjson
 from benchmarks.process import peak_mib
 from benchmarks.server.echo import CODE, code_word
 from benchmarks.server.filling import Talk, read_talk
-from benchmarks.server.running import running, running_server
+from benchmarks.server.running import running_echo, running_server
 from everlearn.jobs.experiments.results import Row
 
 _PROXY_KEY = "the-key-of-the-benchmark-proxy"
@@ -105,7 +105,7 @@ def load(folder: Path, memory: str, clients: int, seconds: float, seed: int) -> 
     async def talk_at_once(url: str) -> None:
         await asyncio.gather(*(each.run(url, time.monotonic() + seconds) for each in crowd))
 
-    with tempfile.TemporaryDirectory() as scratch, running("benchmarks.server.echo") as (_, echo):
+    with tempfile.TemporaryDirectory() as scratch, running_echo() as (_, echo):
         own = "".join(f'"client {each.number}" = "{each.key}"\n' for each in crowd)
         keys = Path(scratch, "keys.toml")
         keys.write_text(

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from benchmarks.server import echo
 from everlearn.core.errors import EverlearnError
 
 Running = tuple[subprocess.Popen[str], str]
@@ -14,13 +15,18 @@ Running = tuple[subprocess.Popen[str], str]
 
 def running_server(folder: str, *options: str) -> AbstractContextManager[Running]:
     """`everlearn serve` on a free loopback port."""
-    return running("everlearn", "serve", folder, "--port", "0", *options)
+    return _running("-m", "everlearn", "serve", folder, "--port", "0", *options)
+
+
+def running_echo() -> AbstractContextManager[Running]:
+    """The upstream that costs nothing."""
+    return _running(echo.__file__)
 
 
 @contextmanager
-def running(module: str, *arguments: str) -> Iterator[Running]:
-    """A module that says where it is serving, on standard error. It is killed at the end."""
-    command = [sys.executable, "-m", module, *arguments]
+def _running(*arguments: str) -> Iterator[Running]:
+    """A program that says where it is serving, on standard error. It is killed at the end."""
+    command = [sys.executable, *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         try:
