@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-from everlearn.memory.encoder import Vectors
 
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.memory import Memory
+from everlearn.memory.encoder import Vectors
 
 USER = "client 0"
 

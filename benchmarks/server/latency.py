@@ -66,8 +66,8 @@ def first_token(
         }
         for route, name in enumerate(_ROUTES)
     ]
-    rows[-1] |= {"recalled %": 100 * sum(found) / len(found), "first ms": 1000 * cold}
-    rows[-1]["peak MiB"] = round(peak)
+    extra = {"recalled %": 100 * sum(found) / len(found), "first ms": 1000 * cold}
+    rows[-1] = {**rows[-1], **extra, "peak MiB": round(peak)}
     return rows
 
 

@@ -108,9 +108,7 @@ def load(folder: Path, memory: str, clients: int, seconds: float, seed: int) -> 
     with tempfile.TemporaryDirectory() as scratch, running_echo() as (_, echo):
         own = "".join(f'"client {each.number}" = "{each.key}"\n' for each in crowd)
         keys = Path(scratch, "keys.toml")
-        keys.write_text(
-            f'proxies = ["{_PROXY_KEY}"]\n[users]\n{own}'
-        )
+        keys.write_text(f'proxies = ["{_PROXY_KEY}"]\n[users]\n{own}')
         with running_server(memory, "--upstream", echo, "--keys", str(keys)) as (server, url):
             asyncio.run(talk_at_once(url))
             peak = peak_mib(server.pid)
