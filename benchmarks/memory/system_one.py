@@ -50,9 +50,9 @@ class Talk:
         return 100 * fmean(len(wanted & set(found)) / len(wanted) for (_, wanted), found in pairs)
 
 
-def measure(folder: Path, validation: bool, encoder: str) -> Rows:
+def measure(folder: Path, validation: bool) -> Rows:
     """For each use and each path, a row for each conversation."""
-    every, embedder = read_conversations(folder), CachedEncoder(encoder)
+    every, embedder = read_conversations(folder), CachedEncoder()
     talks = [Talk(each, embedder) for each in (every[:TUNING] if validation else every[TUNING:])]
     if not talks:
         raise EverlearnError(f"the first {TUNING} conversations are for tuning, and no more follow")
@@ -117,7 +117,7 @@ def _replay(talk: Talk) -> Scores:
     returned = np.array(read_back(talk.codes, range(count)))
     for path, weights, replayed in (
         ("uniform", np.ones(count), np.arange(count)),
-        ("Hamming index", replay_weights(talk.codes, times), np.arange(count)),
+        ("Hamming index", replay_weights(talk.codes, times, by_sdm=False), np.arange(count)),
         ("SDM", replay_weights(talk.codes, times, by_sdm=True), returned),
     ):
         shares, size = weights / weights.sum(), min(_REPLAYED, count)

@@ -1,12 +1,12 @@
 """The suites of Hamming search and the memory."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from everlearn.cli.bench.sdm import model_option, seed_option
-from everlearn.cli.suites import folder_argument, suite_command
+from everlearn.cli.suites import folder_argument, suite_command, validation_option
 
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
@@ -36,4 +36,15 @@ def text(folder: Path, model: str, seed: int) -> "Suite":
     return Suite("sdm-text", runs(folder, model, seed), summarise)
 
 
-COMMANDS = [hamming, text]
+@suite_command("sdm-locomo")
+@folder_argument
+@validation_option
+def sdm_locomo(**settings: Any) -> "Suite":
+    """Recall, novelty and replay by an SDM and by the Hamming index, on FOLDER's locomo10.json."""
+    from benchmarks.memory import system_one
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    return Suite("sdm-locomo", [Run("paths", system_one.measure, settings)], system_one.tables)
+
+
+COMMANDS = [sdm_locomo, hamming, text]

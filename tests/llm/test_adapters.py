@@ -136,6 +136,6 @@ def test_replay_favours_the_novel_and_the_recent():
     codes[:10] = codes[0]
     times = [1e9] * 25 + [0.0] * 15
     drawn = np.bincount(
-        [at for _ in range(200) for at in choose_replay(codes, times, 5, chance)], minlength=40
+        [at for _ in range(200) for at in choose_replay(codes, times, 5, chance, ())], minlength=40
     )
     assert 10 * drawn[:10].mean() < drawn[25:].mean() < drawn[10:25].mean() / 1.5

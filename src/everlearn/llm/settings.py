@@ -51,6 +51,8 @@ class Settings:
     stem_heat: bool = False
     """Whether writing a derivative ("apple juice") adds to the count of its stem ("apple")."""
     heuristics: Collection[str] = ("ease",)
+    sdm: Collection[str] = ("novelty",)
+    """Which of "recall", "novelty" and "replay" go through an SDM, and not the Hamming index."""
     recalled: int = 12
     """The most episodes to put in a prompt."""
     consolidate_every: int | None = None
@@ -74,6 +76,8 @@ class Settings:
             raise EverlearnError(f"rule must be None or a TopK, not {self.rule!r:.60}")
         for name in [self.heuristics] if isinstance(self.heuristics, str) else self.heuristics:
             one_of("heuristic", name, HEURISTICS)
+        for name in [self.sdm] if isinstance(self.sdm, str) else self.sdm:
+            one_of("use of the SDM", name, ("recall", "novelty", "replay"))
         whole_number("recalled", self.recalled, 0)
         if self.consolidate_every is not None:
             whole_number("consolidate_every", self.consolidate_every, 1)

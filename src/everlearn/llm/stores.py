@@ -12,6 +12,8 @@ from everlearn.llm.facts.trigger import Trigger
 from everlearn.llm.settings import ENCODER, Settings
 from everlearn.memory import Memory
 from everlearn.memory.encoder import Vectors
+from everlearn.memory.episodes.distributed import SdmCodes
+from everlearn.memory.episodes.index import HammingCodes
 from everlearn.memory.episodes.store import Entry
 from everlearn.sdm.sentences import SentenceEncoder
 
@@ -29,6 +31,7 @@ class Stores:
             recalled=settings.recalled,
             loaded_users=settings.loaded_users,
             create=create,
+            index=SdmCodes if "recall" in settings.sdm else HammingCodes,
         )
         self.keeper = keeper = self.memory.keeper
         self.database, self.episodes, self.marks = keeper.database, keeper.episodes, keeper.marks

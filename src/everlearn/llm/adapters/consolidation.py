@@ -93,9 +93,8 @@ def run_round(
     if old and new:
         codes, times = np.stack([item.code for item in old]), [item.time for item in old]
         count = max(len(new), _FEWEST_REPLAYED)
-        old = [
-            old[at] for at in choose_replay(codes, times, count, np.random.default_rng(considered))
-        ]
+        rng = np.random.default_rng(considered)
+        old = [old[at] for at in choose_replay(codes, times, count, rng, memory.settings.sdm)]
     learned = known.union(*(item.ids for item in new))
 
     def still_wanted() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.settings import Settings
 from everlearn.memory.english.lexicon import Relation
 from everlearn.memory.english.phrases import worded
 from everlearn.memory.english.statements import Statement
@@ -73,7 +74,7 @@ def choose_replay(
     times: Sequence[float],
     count: int,
     chance: np.random.Generator,
-    sdm: Collection[str] = (),
+    sdm: Collection[str] = Settings.sdm,
 ) -> list[int]:
     """Draw memories by novelty and recency. `sdm` is as in `Settings`."""
     if len(codes) <= count:
@@ -84,7 +85,7 @@ def choose_replay(
 
 
 def replay_weights(
-    codes: NDArray[np.uint8], times: Sequence[float], by_sdm: bool = False
+    codes: NDArray[np.uint8], times: Sequence[float], by_sdm: bool
 ) -> NDArray[np.float64]:
     """Novelty is an SDM's error before the write, or the distance to the nearest other code."""
     if by_sdm:
