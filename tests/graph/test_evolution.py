@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.graph import Graph, breeding, evolution, evolve, fitness, teach
+from everlearn.graph import Graph, breeding, evolve, fitness, proving, teach
 from everlearn.graph.tables import GATES, as_table
 
 
@@ -48,7 +48,7 @@ def test_threads_change_nothing():
         ("maybe", {}, "neither a gate"),
         ("011", {}, "neither a gate"),
         ({}, {}, "maps bits to answers"),
-        ({(0, 2): 1}, {}, "needs bits"),
+        ({(0, "1"): 1}, {}, "needs bits"),
         ({(0, 1): 1, (1,): 0}, {}, "ragged"),
         ({(0, 1): "yes"}, {}, "the answer"),
         ("01" * 256, {}, "at most 256 rows"),
@@ -64,7 +64,7 @@ def test_a_bad_request_is_explained(table, option, message):
 
 
 def population(size=10):
-    return evolution._Population(Graph(), GATES["xor"], size, workers=1)
+    return proving._Population(Graph(), GATES["xor"], size, workers=1)
 
 
 def nets(graphs):

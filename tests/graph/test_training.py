@@ -43,7 +43,7 @@ def test_the_units_of_the_inputs_do_not_matter_unless_scaling_is_off():
         return np.abs(graph.predict(inputs * unit)[:, 0] - inputs[:, 0]).max()
 
     assert max(error(1e-9), error(1e-3), error(1), error(1e6)) < 0.01
-    assert error(1e-3, scale=False) > 1
+    assert error(1e-3, scale=False, rule="delta") > 1
 
 
 def test_a_rate_that_would_diverge_is_refused():
@@ -90,9 +90,8 @@ def test_chl_learns_xor_through_a_hidden_layer():
 
 
 def test_unseen_sequences_are_recalled_and_only_with_recurrence():
-    quick = {"readout.epochs": 5}
-    assert tasks.recall(quick, length=10, seed=7)["exact"] >= 0.95
-    assert tasks.recall(quick | {"edges.recurrent": None}, length=10, seed=7)["exact"] < 0.01
+    assert tasks.recall({}, length=10, seed=7)["exact"] >= 0.95
+    assert tasks.recall({"edges.recurrent": None}, length=10, seed=7)["exact"] < 0.01
 
 
 @pytest.mark.parametrize(

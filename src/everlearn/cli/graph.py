@@ -2,9 +2,7 @@
 
 import json
 import logging
-import os
 import shlex
-import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,6 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from everlearn.cli import graph_tasks
+from everlearn.cli.graph_shared import (
+    check_output,
+    describe,
+    is_saved,
+    model_argument,
+    now_and_then,
+    open_graph,
+    overwrite_option,
+    set_option,
+    sizes,
+)
 from everlearn.cli.inputs import writable_model
 from everlearn.cli.suites import seeds_option, suite_command
 from everlearn.cli.terminal import json_option, print_json, print_table
@@ -20,23 +30,11 @@ from everlearn.core.errors import EverlearnError
 if TYPE_CHECKING:
     from everlearn.graph import Graph
     from everlearn.graph.data import Dataset
-    from everlearn.graph.tables import TruthTable
     from everlearn.jobs.experiments.runner import Suite
 
-_QUIET_SECONDS = 5
 _ANSWERS_AT_ONCE = 10_000
 
 _log = logging.getLogger(__name__)
-
-model_argument = click.argument("model", metavar="MODEL")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a graph that is there.")
-set_option = click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Change one line of the model, such as regions.pool.size=500.",
-)
 
 
 def column_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,71 +62,6 @@ def graph() -> None:
 
 
 @graph.command()
-@click.argument("table")
-@click.option("-o", "--output", type=Path, help="Save the graph to this file.")
-@overwrite_option
-@click.option("--seed", default=0)
-@click.option("--neurons", type=int, help="Up to 32.  [default: 20, or 32 for over 8 rows]")
-@click.option(
-    "--rule",
-    type=click.Choice(["error", "paper", "none"]),
-    default="error",
-    help="Learn in life from mistakes only; always, as the paper does; or not at all.",
-)
-@click.option("--sequential", is_flag=True, help="Show the bits one after another.")
-@click.option("--listen", default=80, help="How many of the last silent ticks count.")
-@click.option("--population", default=100)
-@click.option("--generations", default=20_000, help="Give up after this many.")
-@click.option("--threads", type=int, help="[default: one for each processor]")
-@json_option
-def evolve(table: str, output: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
-    """Evolve a graph that computes TABLE.
-
-    TABLE is and, or, not, nand, xor, nor or xnor; or the column of answers, such as 01101001; or a
-    CSV file with a column for each bit and then the answer.
-    """
-    from everlearn import graph as graphs
-
-    rows, report = _table(table, output, overwrite), _now_and_then("Generation %d: fitness %.3f")
-    evolved = graphs.evolve(rows, progress=report, **given)
-    rule = {"error": "on errors", "paper": "always on", "none": None}[given["rule"]]
-    learning = ["evolution", *([f"synaptic and structural plasticity ({rule})"] if rule else [])]
-    _answer(
-        evolved, rows, {"generations": len(evolved.history), "learning": learning}, output, as_json
-    )
-
-
-@graph.command()
-@click.argument("table")
-@click.option("-o", "--output", type=Path, help="Save the graph to this file.")
-@overwrite_option
-@click.option("--seed", default=0)
-@json_option
-def teach(table: str, output: Path | None, overwrite: bool, seed: int, as_json: bool) -> None:
-    """Teach TABLE to one growing graph, by reward alone.
-
-    TABLE is as for evolve, but may have up to 4,096 rows.
-    """
-    from everlearn import graph as graphs
-
-    taught = graphs.teach(rows := _table(table, output, overwrite), seed)
-    learning = ["synaptic and structural plasticity (on errors)"]
-    _answer(taught, rows, {"learning": learning}, output, as_json)
-
-
-@graph.command()
-@model_argument
-@click.argument("questions", metavar="BITS...", nargs=-1, required=True)
-def ask(model: str, questions: tuple[str, ...]) -> None:
-    """Print a graph's answer to each of BITS, such as 01. MODEL stays as it is."""
-    opened = _open(model)
-    if wrong := [bits for bits in questions if bits.strip("01")]:
-        raise EverlearnError(f"{wrong[0]:.40} is not a string of bits such as 01")
-    for answer in [opened.ask([*map(int, bits)]) for bits in questions]:
-        click.echo("none" if answer is None else answer)
-
-
-@graph.command()
 @model_argument
 @click.argument("data")
 @click.option("-o", "--output", type=Path, help="[default: a saved MODEL itself, or NAME.graph]")
@@ -149,7 +82,8 @@ def ask(model: str, questions: tuple[str, ...]) -> None:
     type=click.Choice(["softmax", "regression", "chl"]),
     help="Replaces the model's readout.kind. CHL is experimental.",
 )
-@click.option("--epochs", type=int, help="[default: the model's readout.epochs]")
+@click.option("--rule", type=click.Choice(["ridge", "delta"]), help="Replaces readout.rule.")
+@click.option("--epochs", type=int, help="For the delta rule and CHL.  [default: readout.epochs]")
 @click.option("--seed", type=int, help="[default: the model's seed]")
 @set_option
 @json_option
@@ -162,6 +96,7 @@ def train(
     holdout: float,
     inputs: tuple[str, ...],
     readout: str | None,
+    rule: str | None,
     epochs: int | None,
     seed: int | None,
     settings: tuple[str, ...],
@@ -175,23 +110,25 @@ def train(
     """
     from everlearn.graph import training
 
-    changes = {"readout.kind": readout, "seed": seed}
-    opened = _open(model, (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None)))
-    in_place = output is None and _is_saved(model)
+    changes = {"readout.kind": readout, "readout.rule": rule, "seed": seed}
+    opened = open_graph(
+        model, (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None))
+    )
+    in_place = output is None and is_saved(model)
     output = writable_model(model) if in_place else output or Path(f"{Path(model).stem}.graph")
-    _check_output(output, [data, test, None if in_place else model], overwrite or in_place)
+    check_output(output, [data, test, None if in_place else model], overwrite or in_place)
     taught, held = _read(opened, data, inputs, **columns)
     if test:
         held = _read(opened, test, taught.columns, **columns)[0]
     elif held is None and holdout:
         taught, held = taught.split(holdout, opened.spec.seed)
-    scores = training.train(opened, taught, held, epochs, _now_and_then("Epoch %d"))
+    scores = training.train(opened, taught, held, epochs, now_and_then("Epoch %d"))
     opened.save(output)
-    facts = _sizes(opened) | {
+    facts = sizes(opened) | {
         "learning": training.kinds_of_learning(opened.spec),
         "mode": "independent rows" if taught.starts.all() else "sequences",
         "train_steps": len(taught.starts),
-        "test_steps": len(held.starts) if held else 0,
+        "test_steps": len(held.starts) - held.lead if held else 0,
     }
     if as_json:
         print_json(facts | {name: score.metrics for name, score in scores.items()})
@@ -208,7 +145,7 @@ def train(
     click.echo(
         "Data: {mode}; {train_steps:,} steps trained on, {test_steps:,} held out".format(**facts)
     )
-    _describe(facts, output)
+    describe(facts, output)
 
 
 @graph.command()
@@ -219,7 +156,7 @@ def predict(model: str, data: str, **columns: Any) -> None:
     """Print a trained graph's answer to each row of DATA, as JSON. MODEL stays as it is."""
     from everlearn.graph import training
 
-    opened = _open(model)
+    opened = open_graph(model)
     if not opened._coding.inputs:
         raise EverlearnError(f"{model} has no trained readout; run `everlearn graph train` first")
     rows = _read(opened, data, (), labelled=False, **columns)[0]
@@ -244,10 +181,11 @@ def probe(model: str, without: str | None, settings: tuple[str, ...], seeds: ran
 
     words = [model, *(["--without", without] if without else []), *(f"--set={s}" for s in settings)]
     command = f"everlearn graph probe {shlex.join(words)} --seed {seeds[0]} --seeds {len(seeds)}"
-    return suite(_open(model, settings).spec, without, seeds, command)
+    return suite(open_graph(model, settings).spec, without, seeds, command)
 
 
-graph.add_command(probe)
+for _command in (probe, *graph_tasks.COMMANDS):
+    graph.add_command(_command)
 
 
 @graph.command()
@@ -266,8 +204,8 @@ def draw(model: str, output: Path | None, only: tuple[str, ...], settings: tuple
     from everlearn.io.output import writing
 
     output = output or Path(f"{Path(model).stem}.png")
-    _check_output(output, [model], overwrite=True)
-    picture = drawing.draw(_open(model, settings), only, output.suffix.lower().lstrip("."))
+    check_output(output, [model], overwrite=True)
+    picture = drawing.draw(open_graph(model, settings), only, output.suffix.lower().lstrip("."))
     with writing(output) as file:
         file.write(picture)
     _log.info("Wrote %s", output)
@@ -287,52 +225,6 @@ def example(name: str | None) -> None:
         click.echo(f"{each:<13}{summary.removesuffix('.')}")
 
 
-def _table(table: str, output: Path | None, overwrite: bool) -> "TruthTable":
-    from everlearn.graph.tables import as_table, read_table
-
-    is_file = os.path.isfile(table)
-    if output:
-        _check_output(output, [table], overwrite)
-    return as_table(table) if table.isalnum() and not is_file else read_table(table)
-
-
-def _answer(
-    made: "Graph", rows: "TruthTable", facts: dict[str, Any], output: Path | None, as_json: bool
-) -> None:
-    """Save a graph, and print its own answers to a table's questions."""
-    twin = made.frozen_copy()
-    answers = [[*bits, twin.ask(bits)] for bits in rows]
-    if output:
-        made.save(output)
-    if as_json:
-        print_json(_sizes(made) | facts | {"answers": answers})
-        return
-    print_table([[*(f"in{place}" for place in range(1, len(answers[0]))), "answer"], *answers])
-    if "generations" in facts:
-        click.echo(f"Proved right in generation {facts['generations']:,}.")
-    _describe(_sizes(made) | facts, output)
-
-
-def _is_saved(model: str) -> bool:
-    """A saved graph opens with its header's length, whose top bytes are zero. Text has no zeros."""
-    from everlearn.core.reading import Input, is_url
-
-    if is_url(model):
-        return True
-    return Path(model).is_file() and Path(model).suffix != ".toml" and Input(model).is_binary()
-
-
-def _open(model: str, settings: tuple[str, ...] = ()) -> "Graph":
-    from everlearn.graph import Graph
-    from everlearn.graph.loading import parse_setting
-
-    if not _is_saved(model):
-        return Graph(model, settings=dict(map(parse_setting, settings)))
-    if settings:
-        raise EverlearnError(f"{model} is a saved graph, so {settings[0]} can no longer be set")
-    return Graph.load(model)
-
-
 def _read(
     opened: "Graph", path: str, inputs: Sequence[str], **how: Any
 ) -> tuple["Dataset", "Dataset | None"]:
@@ -346,37 +238,3 @@ def _read(
             path,
         )
     return data, test
-
-
-def _check_output(output: Path, inputs: list[str | None], overwrite: bool) -> None:
-    from everlearn.io.output import refuse_overwriting
-
-    refuse_overwriting([name for name in inputs if name and os.path.exists(name)], [output])
-    if not output.absolute().parent.is_dir():
-        raise EverlearnError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists() and not overwrite:
-        raise EverlearnError(f"{output} exists; choose another with -o, or pass --overwrite")
-
-
-def _now_and_then(message: str) -> Callable[..., None]:
-    """A progress callback that says nothing of short jobs."""
-    last = time.monotonic()
-
-    def report(*values: object) -> None:
-        nonlocal last
-        if time.monotonic() - last > _QUIET_SECONDS:
-            last = time.monotonic()
-            _log.info(message, *values)
-
-    return report
-
-
-def _sizes(opened: "Graph") -> dict[str, Any]:
-    return {"neurons": sum(opened.neurons.values()), "edges": opened.edge_count}
-
-
-def _describe(facts: dict[str, Any], output: Path | None) -> None:
-    click.echo(f"Graph: {facts['neurons']:,} neurons and {facts['edges']:,} edges")
-    click.echo(f"Learning: {'; '.join(facts['learning'])}")
-    if output:
-        _log.info("Saved %s", output)

@@ -131,8 +131,10 @@ class Layout:
     def step_ticks(self) -> int:
         """How long a row of data is held: by default, until it has reached the whole readout."""
         spec = self.spec
-        if spec.readout is None or spec.readout.ticks:
-            return (spec.readout.ticks or 1) if spec.readout else 1
+        if spec.readout is None:
+            return 1 if spec.trial.off else spec.trial.on
+        if spec.readout.ticks:
+            return spec.readout.ticks
         hops = dict.fromkeys(spec.with_role("input"), 0)
         for hop in range(len(self.names)):
             for bundle in self.bundles:
@@ -151,6 +153,7 @@ class Layout:
         regimes = {"default": Regime()} | (spec.controller.regimes if spec.controller else {})
         rules = spec.controller.rules if spec.controller else []
         per_neuron = "signs thresholds rates potentials raised recency traces tally drive spare"
+        normalizes = any(region.normalize for region in self.regions)
         net = Net.zeros(
             dict.fromkeys([*per_neuron.split(), "stimulus", "unsettled"], self.width)
             | dict.fromkeys(["regions", "alive", "fatigue", "levels"], count)
@@ -168,6 +171,10 @@ class Layout:
                 "activity": self.depth * self.width,
                 "polarity": count * self.dimensions,
                 "active": self.width + LANES,
+                "senses": 1 + 2 * spec.size_of("input") if normalizes else 0,
+                "scales": 2 + len(self.bundles) if spec.acts else 0,
+                "eligibility": weights if spec.acts else 0,
+                "episode": 3 if spec.acts else 0,
                 "lane_leaks": SMALL * self.small,
                 "square": SMALL * (SMALL + 1) * self.small,
             }
@@ -199,6 +206,7 @@ class Layout:
             always=spec.reward.when == "always",
             plastic=self.plastic,
             stale=True,
+            acts=spec.acts,
             **spec.reward.model_dump(exclude={"when", "window"}),
             **spec.plasticity.model_dump(),
             **(spec.workspace.model_dump(exclude={"regions"}) if spec.workspace else {}),
@@ -210,11 +218,12 @@ class Layout:
             kind: str = region.kind if region.kind == "spiking" else region.activation
             if region.role == "input" or self.spec.reads_out(name):
                 kind = "input" if region.role == "input" else "linear"
-            _fill(record, first=self.spans[name].start, capacity=region.capacity)
+            _fill(record, first=self.spans[name].start, born=region.size, capacity=region.capacity)
             _fill(record, kind=getattr(codes, kind.upper()), winners=region.winners or 0)
             _fill(record, competes=name in competing, watched=name in {*competing, *watched})
             lowest, highest = self._threshold_range(name)
             _fill(record, lowest=lowest, highest=highest, noise=region.noise)
+            _fill(record, normalize=region.normalize)
             if adaptation := region.adaptation:
                 _fill(record, adaptation=adaptation.strength, adaptation_decay=adaptation.decay)
             if homeostasis := region.homeostasis:
@@ -243,6 +252,7 @@ class Layout:
                 chemical=list(spec.chemistry).index(edges.chemical) if edges.chemical else NOBODY,
                 broadcast=edges.broadcast and spec.workspace is not None,
                 norm=edges.norm or 0,
+                decay=edges.decay,
                 low=bundle.weight_range[0],
                 high=bundle.weight_range[1],
                 **edges.model_dump(include={"rate", "baseline", "max_weight", "prune", "grow"}),

@@ -38,13 +38,22 @@ class Dataset:
     starts: NDArray[np.bool_]
     """Whether a step is the first of its sequence."""
     columns: list[str] = field(default_factory=list)
+    lead: int = 0
+    """How many of the first steps are only there to lead up to those held out."""
 
     @property
     def sequences(self) -> int:
+        """How many there are."""
         return int(self.starts.sum())
 
     @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The steps in each sequence."""
+        return np.diff(np.flatnonzero(np.append(self.starts, True)))
+
+    @property
     def scored(self) -> NDArray[np.bool_]:
+        """Whether each step has a target."""
         if self.targets.ndim == 2:
             return ~np.isnan(self.targets).any(axis=1)
         return np.not_equal(self.targets, np.array(None))
@@ -67,9 +76,15 @@ class Dataset:
             parts = [self.steps_of(np.sort(kept)), self.steps_of(np.sort(held))]
         if not all(self.scored[steps].any() for steps in parts):
             raise EverlearnError("too few targets to hold some out; give a test set of its own")
-        return self.only(parts[0]), self.only(parts[1])
+        if self.sequences > 1:
+            return self.only(parts[0]), self.only(parts[1])
+        # The end of a sequence can only be answered from the state that its start leads to.
+        targets = self.targets.copy()
+        targets[parts[0]] = np.nan if targets.ndim == 2 else None
+        return self.only(parts[0]), replace(self, targets=targets, lead=len(parts[0]))
 
     def only(self, steps: NDArray[np.int64]) -> "Dataset":
+        """Just these steps, of which the first starts a sequence."""
         starts = self.starts[steps] | (steps == steps[0])
         return replace(self, inputs=self.inputs[steps], targets=self.targets[steps], starts=starts)
 
@@ -150,6 +165,7 @@ def read(
 
 
 def is_regression(spec: Spec) -> bool:
+    """Whether targets are quantities. A model with no readout is an error."""
     if spec.readout is None:
         raise EverlearnError('readout: is missing; add a [readout] table, with kind = "softmax"')
     return spec.readout.kind == "regression"

@@ -170,9 +170,12 @@ def _raster(axes: Axes, graph: Graph) -> None:
 def _fitness(axes: Axes, graph: Graph) -> None:
     generations = np.arange(1, len(graph.history) + 1)
     style = ".-" if len(generations) < 50 else "-"
-    for name, values in zip(("best", "mean"), graph.history.clip(0, 1).T, strict=True):
+    # A graph that is proved right has a fitness of 2, which is a mark and not a share.
+    proved = graph.history[-1, 0] == 2 and graph.history.min() >= -1 and graph.spec.trial.off
+    history = graph.history.clip(0, 1) if proved else graph.history
+    for name, values in zip(("best", "mean"), history.T, strict=True):
         axes.plot(generations, values, style, label=name, lw=1)
-    axes.set(xlabel="generation", ylabel="share of the reward", ylim=(0, 1.05))
+    axes.set(xlabel="generation", ylabel="share of the reward" if proved else "fitness")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False, loc="lower right")
     axes.set_title("Fitness", loc="left")

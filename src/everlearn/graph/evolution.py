@@ -1,207 +1,202 @@
-"""Evolving a small graph that computes a truth table."""
+"""`evolve`: from a table, a fitness function or an environment to a graph that does well at it."""
 
-import itertools
+import copy
+import logging
+import math
+import re
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.threads import thread_count
-from everlearn.graph import breeding, fitness
+from everlearn.core.errors import EverlearnError, real_number, whole_number
+from everlearn.graph import environments, proving, search
+from everlearn.graph.acting import is_unscaled, note_inputs
+from everlearn.graph.answers import Answers
 from everlearn.graph.inputs import question_frames
-from everlearn.graph.loading import shipped
+from everlearn.graph.joining import side_by_side
+from everlearn.graph.loading import Model, load_spec, shipped
 from everlearn.graph.model import Graph
-from everlearn.graph.net import SMALL
-from everlearn.graph.tables import TruthTable, as_table
-from everlearn.kernels.arrays import aligned_zeros
+from everlearn.graph.spec import Spec
+from everlearn.graph.tables import TruthTable, as_table, name_columns
 
-RULES: dict[str, dict[str, Any]] = {
-    "error": {},
-    "paper": {
-        **{f"edges.{name}.rate": 0.01 for name in shipped("cng")["edges"]},
-        "edges.answer.baseline": None,
-        "edges.answer.grow": None,
-        "regions.hidden.homeostasis.rate": 0.01,
-        "reward.when": "always",
-        "plasticity.upkeep": 100,
-    },
-    "none": {
-        **{f"edges.{name}.rule": None for name in shipped("cng")["edges"]},
-        "edges.answer.grow": None,
-        "regions.hidden.homeostasis": None,
-        "regions.output.homeostasis": None,
-    },
-}
-"""What each in-life rule changes in the shipped model `cng`."""
+if TYPE_CHECKING:
+    from everlearn.graph.environments import Environment
 
-MOST_ROWS, MOST_POPULATION = 256, 100_000
-_PROVED = 2.0
-_PASSES = 3
-_SURVIVING = 5  # One in this many.
-_PATIENCE = 15  # generations without a new champion, for each row of the table
-_RESEEDS = 2  # After this many in vain, the champion's line is given up for a new population.
-_LEAST_SHARE = 16  # Fewer graphs than this are not worth waking a thread for.
+MOST_POPULATION = 100_000
+_GENERATIONS = {"bits": 20_000, "table": 2000, "function": 200, "environment": 100}
+
+_log = logging.getLogger(__name__)
 
 
 def evolve(
-    table: str | Mapping[Any, int],
+    task: "str | Mapping[Any, Any] | Callable[[Graph], float] | Environment",
     seed: int = 0,
     *,
+    model: Model | Graph | None = None,
+    inputs: int | None = None,
+    outputs: int | None = None,
+    goal: float | None = None,
     neurons: int | None = None,
     rule: str = "error",
     sequential: bool = False,
     listen: int = 80,
     population: int = 100,
-    generations: int = 20_000,
+    generations: int | None = None,
     threads: int | None = None,
-    progress: Callable[[int, float], object] | None = None,
+    progress: search.Progress | None = None,
 ) -> Graph:
-    """Breed graphs until one is proved right for any order of questions, and return it running.
+    """Breed graphs until one solves a task, and return it.
 
-    >>> graph = evolve({(0, 0): 0, (0, 1): 1, (1, 0): 1, (1, 1): 0}, seed=0)
-    >>> [graph.ask(bits) for bits in [(0, 1), (1, 1)]]
-    [1, 0]
+    A table of bits gives a spiking graph that is proved right for any order of questions. A table
+    that is not solved is an error. Other tasks return the best graph found.
+
+    >>> half_adder = {(0, 0): (0, 0), (0, 1): (1, 0), (1, 0): (1, 0), (1, 1): (0, 1)}
+    >>> evolve(half_adder).ask((1, 1))
+    (0, 1)
 
     Args:
-        table: a mapping from bits to answers, a gate's name, or a column such as "0110".
+        task: a mapping from inputs to answers, a gate's name, or a column such as "0110"; or a
+            function that takes a graph and returns its fitness; or a Gymnasium environment or id.
         seed: fixes the result, whatever the number of threads.
-        neurons: in all, up to 32. The clock, the bits and the answers take one each.
-            None means 20, or 32 for a table of over eight rows.
-        rule: how graphs learn in life. "error" learns from mistakes only. "paper" is CNG's
-            always-on rule, which goes on to forget. "none" leaves it all to evolution.
+        model: a graph or a model to start from. Its weights and thresholds evolve, in a copy.
+        inputs: how many the graph has, for a fitness function with no model.
+        outputs: likewise.
+        goal: the fitness or mean reward at which to stop. None means an environment's threshold.
+        neurons: in all, if there is no model. A table of bits takes up to 32 for each part of its
+            answer, and None means 20, or 32 for over eight rows. Otherwise eight are hidden.
+        rule: for bits, how graphs learn in life. "error" learns from mistakes only. "paper" is
+            CNG's always-on rule, which goes on to forget. "none" leaves it all to evolution.
         sequential: show the bits one after another, on one input.
-        listen: how many of the last silent ticks count. With fewer, the answer must be held.
+        listen: for bits, how many of the last silent ticks count. With fewer, the answer is held.
         population: how many graphs live at a time.
-        generations: raise an error if this many go by without a solution.
-        threads: None means one for each processor.
-        progress: called with the generation and its best fitness, which is 2 once proved.
+        generations: the most to run. None means 20,000 for bits, 2,000 for other tables, 200 for
+            a function and 100 for an environment.
+        threads: for bits. None means one for each processor.
+        progress: called with the generation and its best fitness.
     """
-    rows = as_table(table)
-    if len(rows) > MOST_ROWS:
-        raise EverlearnError(f"evolve takes at most {MOST_ROWS} rows; teach takes larger tables")
-    neurons = (20 if len(rows) <= 8 else SMALL) if neurons is None else neurons
-    graph = _ancestor(rows, seed, neurons, rule, sequential, listen)
-    if whole_number("population", population, _SURVIVING) > MOST_POPULATION:
-        raise EverlearnError(f"population must be at most {MOST_POPULATION:,}")
-    workers = max(1, min(thread_count(threads), population // _LEAST_SHARE))
-    graphs, history = _Population(graph, rows, population, workers), []
-    with ThreadPoolExecutor(workers) as pool:
-        for generation in range(1, whole_number("generations", generations, 1) + 1):
-            scores = graphs.live(pool)
-            history.append((scores.max(), scores.clip(0).mean()))
-            if progress:
-                progress(generation, float(scores.max()))
-            if scores.max() == _PROVED:
-                graph._block[:] = graphs.blocks[scores.argmax()]
-                graph.history = np.array(history, np.float32)
-                return graph
-            graphs.renew(scores)
-    best = min(max(best for best, _ in history), 1)
-    raise EverlearnError(
-        f"no graph solved the table in {generations:,} generations (the best earned {best:.0%} of "
-        "the reward); allow more generations or neurons, or use teach, which grows a graph"
+    seed = whole_number("seed", seed, 0)
+    population = whole_number("population", population, search.SURVIVING, MOST_POPULATION)
+    goal = None if goal is None else real_number("goal", goal, -math.inf, math.inf)
+    table = TruthTable()
+    if is_environment(task) or callable(task):
+        kind = "environment" if is_environment(task) else "function"
+    else:
+        table = as_table(task)
+        kind = "bits" if table.of_bits and model is None else "table"
+    _refuse(
+        "a table of bits, with no model",
+        kind == "bits",
+        rule=rule != "error",
+        sequential=sequential,
+        listen=listen != 80,
     )
+    _refuse(
+        "a fitness function",
+        kind == "function",
+        inputs=inputs is not None,
+        outputs=outputs is not None,
+    )
+    _refuse("a fitness function or an environment", not table, goal=goal is not None)
+    _refuse("a graph with no model", model is None, neurons=neurons is not None)
+    most = (
+        _GENERATIONS[kind] if generations is None else whole_number("generations", generations, 1)
+    )
+
+    if kind == "bits":
+        options = proving.Options(
+            seed, neurons, rule, sequential, listen, population, most, threads
+        )
+        parts = [proving.evolve(part, options, progress) for part in table.parts()]
+        return name_columns(side_by_side(parts) if table.of_tuples else parts[0], table)
+    if kind == "table":
+        ancestor = _for_table(table, model, seed, neurons)
+        best, solved = search.search(
+            ancestor, search.by_table(ancestor, table, seed), population, most, seed, progress
+        )
+        if not solved:
+            raise EverlearnError(
+                f"no graph solved the table in {most:,} generations; allow more generations or "
+                "neurons, or for noisy data, train a readout"
+            )
+        return name_columns(best, table)
+    if callable(task) and kind == "function":
+        if model is None and None in (inputs, outputs):
+            raise EverlearnError("a fitness function needs inputs and outputs, or a model")
+        ancestor = _ancestor(model, seed, neurons, inputs, outputs)
+        judge = search.by_function(ancestor, task, goal)
+        best, solved = search.search(ancestor, judge, population, most, seed, progress)
+    else:
+        with environments.opened(cast("str | Environment", task)) as env:
+            goal = env.spec.reward_threshold if goal is None and env.spec else goal
+            ancestor = _ancestor(model, seed, neurons, *environments.sizes(env))
+            arena = environments.Arena(ancestor, env, isinstance(task, str), goal, seed)
+            best, solved = search.search(ancestor, arena, population, most, seed, progress)
+    if goal is not None and not solved:
+        message = "No graph reached the goal of %g in %d generations; this is the last one's best"
+        _log.warning(message, goal, most)
+    return best
+
+
+def is_environment(task: object) -> bool:
+    """Whether a task is a Gymnasium environment, or an id such as CartPole-v1."""
+    return bool(re.search(r"-v\d+$", task)) if isinstance(task, str) else hasattr(task, "step")
+
+
+def _refuse(purpose: str, applies: bool, **given: bool) -> None:
+    for name, is_given in given.items():
+        if is_given and not applies:
+            raise EverlearnError(f"{name} is only for {purpose}")
+
+
+def _spec_of(model: Model | Graph | None) -> Spec:
+    if isinstance(model, Graph):
+        return model.spec
+    return load_spec(shipped("policy") if model is None else model)
 
 
 def _ancestor(
-    rows: TruthTable, seed: int, neurons: int, rule: str, sequential: bool, listen: int
+    model: Model | Graph | None,
+    seed: int,
+    neurons: int | None,
+    inputs: int | None,
+    outputs: int | None,
 ) -> Graph:
-    if not isinstance(rule, str) or rule not in RULES:
-        raise EverlearnError(f"unknown rule {rule!r}; choose from {', '.join(RULES)}")
-    bits = len(next(iter(rows)))
-    inputs, outputs = 1 + (1 if sequential else bits), max(1, *rows.values()) + 1
-    if not inputs + outputs < whole_number("neurons", neurons, 1) <= SMALL:
-        raise EverlearnError(
-            f"this table needs over {inputs + outputs} neurons, and evolution takes at most "
-            f"{SMALL}; {neurons} will not do"
+    """A graph at rest, of the task's sizes. Only a model that is not yet built can be resized."""
+    spec = _spec_of(model)
+    if not spec.with_role("output"):
+        raise EverlearnError("the model needs an output region")
+    settings: dict[str, Any] = {"seed": seed}
+    for role, given in (("input", inputs), ("output", outputs)):
+        if given is None or whole_number(f"{role}s", given, 1) == spec.size_of(role):
+            continue
+        if isinstance(model, Graph) or len(names := spec.with_role(role)) != 1:
+            raise EverlearnError(
+                f"size mismatch: the graph has {spec.size_of(role)} {role}s, "
+                f"but the task needs {given}"
+            )
+        settings[f"regions.{names[0]}.size"] = int(given)
+    if neurons is not None and inputs and outputs:
+        ends = int(inputs + outputs)
+        settings["regions.hidden.size"] = whole_number("neurons", neurons, ends + 1) - ends
+    if not isinstance(model, Graph):
+        return Graph(spec, settings=settings)
+    graph = copy.copy(model)
+    graph.reset(truncated=True)
+    graph._solved = None  # Its descendants' activity will not be what the readout's sums are of.
+    return graph
+
+
+def _for_table(
+    table: TruthTable, model: Model | Graph | None, seed: int, neurons: int | None
+) -> Graph:
+    spec = _spec_of(model)
+    sizes, width = [part.outputs for part in table.parts()], len(next(iter(table)))
+    inputs = spec.trial.clock + width // spec.trial.sequence
+    graph = _ancestor(model, seed, neurons, inputs, sum(sizes))
+    graph._answers = Answers(parts=sizes if table.of_tuples else [])
+    if is_unscaled(graph._net):
+        note_inputs(
+            graph._block, np.concatenate([question_frames(graph.spec, row) for row in table])
         )
-    settings = {
-        "regions.input.size": inputs,
-        "regions.hidden.size": int(neurons) - inputs - outputs,
-        "regions.output.size": outputs,
-        "trial.sequence": bits if sequential else 1,
-        "trial.listen": whole_number("listen", listen, 1),
-    }
-    return Graph(shipped("cng"), seed, settings | RULES[rule])
-
-
-def _genes(graph: Graph) -> breeding.Genes:
-    net, bundles = graph._net, graph._layout.bundles
-    sources, _, places = graph._layout.slots(net)
-    odds = [(bundle.density, *bundle.weight_range) for bundle in bundles]
-    counts = [bundle.shape[0] * bundle.shape[1] for bundle in bundles]
-    columns = [sources, places, *np.repeat(odds, counts, axis=0).T]
-    return np.rec.fromarrays(columns, dtype=breeding.GENE).view(np.ndarray)
-
-
-class _Population:
-    """Graphs that live side by side, and the best that their line has had."""
-
-    _record: float
-    _bar: float
-    """The fitness that a survivor needed last time."""
-    _stalled: int
-    _reseeds: int
-
-    def __init__(self, ancestor: Graph, rows: TruthTable, size: int, workers: int) -> None:
-        spec, net = ancestor.spec, ancestor._net
-        answers = np.array(list(rows.values()))
-        self._task = np.array([question_frames(spec, bits) for bits in rows]), answers
-        # Graphs are born knowing how common each answer is, so that early rewards are fair.
-        counts = np.bincount(answers, minlength=len(net.answers_due))
-        net.answers_due[:] = 1000 * counts
-        self._best_reward = spec.reward.right * float((counts.max() / counts[answers]).mean())
-        self._genes, self._chance = _genes(ancestor), np.random.default_rng(spec.seed)
-        self._shares = list(itertools.pairwise(np.linspace(0, size, workers + 1, dtype=int)))
-        self.blocks = aligned_zeros((size, len(net.block)), np.uint8)
-        self.blocks[:] = self._champion = net.block.copy()
-        self._scatter()
-
-    def live(self, pool: ThreadPoolExecutor) -> NDArray[np.float64]:
-        """One generation. Each graph has its own random numbers, so threads change nothing."""
-        scores = np.empty(len(self.blocks))
-
-        def share(first: int, end: int) -> None:
-            blocks, own, task = self.blocks[first:end], scores[first:end], self._task
-            queue, states = np.zeros_like(task[1]), np.zeros(fitness.MOST_STATES, np.int64)
-            fitness.live(blocks, *task, _PASSES, self._bar, self._best_reward, own, queue)
-            for flawless in np.flatnonzero(own == 1):
-                own[flawless] += fitness.share_proved(blocks[flawless], *task, states)
-
-        others = [pool.submit(share, *span) for span in self._shares[1:]]
-        share(*self._shares[0])
-        for other in others:
-            other.result()
-        return scores
-
-    def renew(self, scores: NDArray[np.float64]) -> None:
-        """Breed from the survivors, or from the champion alone if progress has stalled."""
-        # Ties fall at random, so that the population drifts across a plateau.
-        ranking = np.lexsort((self._chance.random(len(scores)), -scores))
-        kept, best = len(scores) // _SURVIVING, scores[ranking[0]]
-        self._stalled += 1
-        if best >= self._record:
-            self._champion[:] = self.blocks[ranking[0]]
-        if best > self._record + 0.02:
-            self._stalled = self._reseeds = 0
-        self._record, self._bar = max(self._record, best), min(scores[ranking[kept - 1]], 1.0)
-        if self._stalled > _PATIENCE * len(self._task[1]):
-            if self._reseeds == _RESEEDS:
-                self._scatter()
-                return
-            self._stalled, self._reseeds, kept = 0, self._reseeds + 1, 1
-            self.blocks[ranking[0]] = self._champion
-        species = np.zeros(kept, np.int64)
-        breeding.select(self.blocks, ranking, species, kept)
-        parents, others = ranking[:kept], ranking[kept:]
-        breeding.breed(self.blocks, parents, species, others, self._genes, self._seeds())
-
-    def _scatter(self) -> None:
-        breeding.scatter(self.blocks, self._genes, self._seeds())
-        self._record, self._bar, self._stalled, self._reseeds = 0.0, 0.7, 0, 0
-
-    def _seeds(self) -> NDArray[np.int64]:
-        return self._chance.integers(1 << 62, size=len(self.blocks))
+    return graph

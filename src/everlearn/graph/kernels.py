@@ -1,17 +1,20 @@
-"""What Python asks of a graph: run through some input, take a trial, or take a reward."""
+"""What Python asks of a graph: run through some input, take a trial, act, or take a reward."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.graph.acting import EARNED, explore, normalized, note_input
 from everlearn.graph.engine import Switch, tick, tick_in_registers
-from everlearn.graph.net import NOBODY, Block, Floats, Net, opened
+from everlearn.graph.net import NOBODY, SPIKING, Block, Floats, Net, opened
 from everlearn.graph.neurons import row_at
 from everlearn.graph.plasticity import assign_credit, teach_readout
 from everlearn.graph.upkeep import keep_up, recruit
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import f32, u64
+
+LARGEST_INPUT = 1e18
 
 
 @part
@@ -21,7 +24,10 @@ def _show(net: Net, frames: Floats, frame: int) -> None:
     for index in range(net.head.inputs):
         region = net.regions[index]
         for neuron in range(region.first, region.first + region.capacity):
-            net.stimulus[u64(neuron)] = frames[frame, column] if frame < len(frames) else 0
+            value = frames[frame, column] if frame < len(frames) else f32(0)
+            if region.normalize and frame < len(frames):
+                value = normalized(net, column, value)
+            net.stimulus[u64(neuron)] = value
             column += 1
 
 
@@ -47,6 +53,7 @@ def run(
     frames: Floats,
     ticks: int,
     resets: NDArray[np.bool_],
+    lead: int,
     wanted: Floats,
     rate: float,
     shown: NDArray[np.int64],
@@ -57,17 +64,20 @@ def run(
     """Hold each frame for `ticks` ticks, and then record the activity of the `shown` neurons.
 
     `resets` and `wanted` are empty, or have a row for each frame: whether to reset before it, and
-    what to teach the readout after it, if that is not NaN.
+    what to teach the readout after it, if that is not NaN. A frame that follows a reset is held
+    for `lead` ticks more. Taking `width` from a neuron's number shows it a tick earlier.
     """
     net = opened(block)
     for frame in range(len(frames)):
+        held = ticks
         if len(resets) and resets[frame]:
-            net.running[:] = 0
+            net.running[:], held = 0, ticks + lead
         _show(net, frames, frame)
-        _advance(net, ticks, general, extras)
-        now = row_at(net, 0)
+        _advance(net, held, general, extras)
+        now, activity = row_at(net, 0), net.activity
         for column in range(len(shown)):
-            record[frame, column] = net.activity[u64(now + shown[column])]
+            place = now + shown[column]
+            record[frame, column] = activity[u64(place + len(activity) if place < 0 else place)]
         if general is not None:  # noqa: SIM102 (Numba only drops a test that stands alone.)
             if len(wanted) and not math.isnan(wanted[frame, 0]):
                 teach_readout(net, wanted[frame], f32(rate))
@@ -80,6 +90,8 @@ def _reinforce(net: Net, reward: float) -> None:
     for index in range(len(net.surplus)):
         chemical = net.chemicals[index]
         net.surplus[index] += abs(reward) * (chemical.reward if reward > 0 else chemical.punishment)
+    if head.acts:
+        net.episode[EARNED] += reward
     if head.frozen or not (reward < 0 or head.always):
         return
     assign_credit(net, reward)
@@ -92,8 +104,56 @@ def _reinforce(net: Net, reward: float) -> None:
 
 
 @kernel
-def reinforce(block: Block, reward: float) -> None:
-    _reinforce(opened(block), f32(reward))
+def reinforce(block: Block, reward: float) -> bool:
+    """Broadcast a reward, and say whether any neuron or action was there to take the credit."""
+    net, credited = opened(block), False
+    _reinforce(net, f32(reward))
+    for neuron in range(net.head.width):
+        credited |= net.recency[neuron] > 0
+    return credited
+
+
+@kernel
+def act(
+    block: Block, frames: Floats, ticks: int, votes: Floats, general: Switch, extras: Switch
+) -> int:
+    """Hold the first frame, and choose an output. Return NOBODY if the frame is not finite.
+
+    `votes` gets how often each output fired, or for rate neurons, its last activity.
+    """
+    net = opened(block)
+    head, best = net.head, 0
+    for column in range(frames.shape[1]):
+        if not abs(frames[0, column]) < LARGEST_INPUT:
+            return NOBODY
+    learning = head.acts and not head.frozen
+    if learning and len(net.senses):
+        note_input(net, frames[0])
+    _show(net, frames, 0)
+    net.tally[:] = 0
+    _advance(net, ticks, general, extras)
+    spiking, now = net.regions[len(net.regions) - 1].kind == SPIKING, row_at(net, 0)
+    for output in range(head.outputs):
+        neuron = u64(head.first_output + output)
+        votes[output] = net.tally[neuron] if spiking else net.activity[u64(now) + neuron]
+        best = output if votes[output] > votes[best] else best
+    return explore(net, votes) if learning else best
+
+
+@kernel
+def act_each(
+    blocks: Block,
+    playing: NDArray[np.bool_],
+    frames: Floats,
+    ticks: int,
+    votes: Floats,
+    general: Switch,
+    extras: Switch,
+) -> None:
+    """Show its own frame to each graph of a population that is still playing."""
+    for at in range(len(blocks)):
+        if playing[at]:
+            act(blocks[at], frames[at : at + 1], ticks, votes[at], general, extras)
 
 
 @part

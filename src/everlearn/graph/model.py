@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from everlearn.graph import training
+from everlearn.core.errors import EverlearnError
+from everlearn.graph import editing, online, training
 from everlearn.graph.data import from_arrays
+from everlearn.graph.inputs import NOT_FINITE, as_numbers, as_rows
 from everlearn.graph.live import Live
+from everlearn.graph.net import NOBODY, Floats
 from everlearn.graph.simulation import Simulation
 
 
@@ -38,8 +42,50 @@ class Graph(Simulation):
         return training.predict(self, inputs)
 
     def fit(self, inputs: ArrayLike, targets: ArrayLike, epochs: int | None = None) -> None:
-        """Train the readout further, on inputs shaped as for `predict`. A NaN is not taught."""
+        """Train the readout further, on inputs shaped as for `predict`. A NaN is not taught.
+
+        The default ridge rule gives what training on all the data at once would. Only the delta
+        rule and CHL have `epochs`.
+        """
         training.fit(self, from_arrays(self.spec, inputs, targets), epochs)
+
+    def learn_online(self, steps: ArrayLike, targets: ArrayLike) -> NDArray[Any]:
+        """Run on through rows, as `feed` does, and teach the readout each target in turn.
+
+        Return the answer to each row from before its target was taught. A NaN is not taught.
+        """
+        return online.learn(self, from_arrays(self.spec, as_rows(steps, self._frame.size), targets))
+
+    def act(self, observation: ArrayLike) -> int | Floats:
+        """Hold one row of input, and return the output chosen, or quantities if evolved for them.
+
+        A graph with an actor explores, and learns from `reward`, unless `learning` is False.
+        """
+        with self._turn:
+            if not (self._frame.size and self._votes.size):
+                raise EverlearnError("acting needs an input region and an output region")
+            # Checking an environment's own arrays in full would take longer than the graph does.
+            usual = isinstance(observation, np.ndarray) and observation.dtype == np.float32
+            if usual and np.size(observation) == self._frame.size and not self._coding.inputs:
+                self._frame.flat = observation  # type: ignore[assignment]
+            else:
+                self._frame[:] = self._rows(as_numbers(observation, "the inputs").reshape(1, -1))
+            if (choice := self._act(self._frame)) == NOBODY:
+                raise EverlearnError(NOT_FINITE)
+            return self._answers.quantities(self._votes) if self._answers.bounds else choice
+
+    def set_edges(self, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> None:
+        """Set the weights of some edges, given as `edges` gives them. Zero removes an edge."""
+        editing.set_edges(self, sources, targets, weights)
+
+    @property
+    def thresholds(self) -> Floats:
+        """A copy of each neuron's threshold. Assign to this to change them."""
+        return self._net.thresholds[self._living()]
+
+    @thresholds.setter
+    def thresholds(self, values: ArrayLike) -> None:
+        editing.set_thresholds(self, values)
 
     def live(self, ticks_per_second: float | None = 1000) -> Live:
         """Start running on a background thread, in real time, or flat out if given None."""

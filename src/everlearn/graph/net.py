@@ -27,7 +27,7 @@ ROW_STEP = 8
 F32x32, F32x64 = VectorType(types.float32, SMALL), VectorType(types.float32, 64)
 
 INPUT, SPIKING, TANH, RELU, SIGMOID, LINEAR = range(6)
-FROZEN, HEBBIAN, TEMPORAL, OJA, REWARD, CHL = range(6)
+FROZEN, HEBBIAN, TEMPORAL, OJA, REWARD, CHL, ACTOR, CRITIC = range(8)
 NOBODY = -1
 
 Block = NDArray[np.uint8]
@@ -45,18 +45,19 @@ def _record(whole: str, real: str = "") -> np.dtype[Any]:
 SETTINGS: dict[str, Any] = {
     "head": _record(
         "width depth inputs first_output outputs readout softmax on off listen upkeep always "
-        "balanced plastic settle frozen stale",
-        "window right wrong correction trace_decay ignition fatigue recovery tolerance power",
+        "balanced plastic settle frozen stale acts",
+        "window right wrong correction trace_decay ignition fatigue recovery tolerance power "
+        "discount trace",
     ),
     "regions": _record(
-        "first capacity kind winners dimensions competes watched held",
+        "first born capacity kind winners dimensions competes watched held normalize",
         "lowest highest noise adaptation adaptation_decay homeostasis low high soft_cap "
         "polar_decay polar_gain",
     ),
     # The edges from one region to another. `rows` is the index of its first row in `starts`.
     "groups": _record(
         "source target rows lag dense rule signed chemical prune broadcast",
-        "rate baseline max_weight norm grow low high",
+        "rate baseline max_weight norm grow low high decay",
     ),
     "chemicals": _record("", "decay reward punishment"),
     "switches": _record("region regime", "above below"),
@@ -77,6 +78,8 @@ LASTING: dict[str, Any] = {
     "alive": np.int64,
     "rates": np.float32,
     "answers_due": np.int64,  # how often each answer was the right one
+    "senses": np.float64,  # the rows seen, then each input's mean, then each one's variance
+    "scales": np.float64,  # see `acting`
 }
 # Neural state. Zero is rest, so that a reset clears one stretch of the block.
 RUNNING: dict[str, Any] = {
@@ -89,6 +92,8 @@ RUNNING: dict[str, Any] = {
     "polarity": np.float32,  # [dimension, region]
     "fatigue": np.float32,
     "surplus": np.float32,  # each chemical's level above its baseline
+    "eligibility": np.float32,  # a trace for each of `weights`
+    "episode": np.float32,  # see `acting`
 }
 SCRATCH: dict[str, Any] = {
     "stimulus": np.float32,
@@ -103,6 +108,7 @@ SCRATCH: dict[str, Any] = {
 _FIELDS = {name: np.dtype(kind) for name, kind in (SETTINGS | LASTING | RUNNING | SCRATCH).items()}
 _FIELDS["running"] = np.dtype(np.uint8)
 _SINGLE = ("head", "life", "modes")
+_STORED_IF_USED = ("senses", "scales", "eligibility", "episode")
 _PLACES = {name: 2 * index for index, name in enumerate(_FIELDS)}
 
 
@@ -119,6 +125,7 @@ class Net:
 
     @classmethod
     def zeros(cls, lengths: Mapping[str, int]) -> "Net":
+        """A blank block, given the length of each array."""
         places, end = {}, 16 * len(_FIELDS)
         for name, kind in list(_FIELDS.items())[:-1]:
             places[name] = (end + -end % CACHE_LINE, 1 if name in _SINGLE else lengths[name])
@@ -138,6 +145,7 @@ class Net:
         return {
             name: self.arrays[name].view(np.int64) if name in _SINGLE else self.arrays[name]
             for name in LASTING | RUNNING
+            if name not in _STORED_IF_USED or len(self.arrays[name])
         }
 
 

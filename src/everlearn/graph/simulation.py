@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,12 +17,16 @@ from everlearn.core.learner import Learner
 from everlearn.core.locks import ReadWriteLock
 from everlearn.core.model_file import Snapshot
 from everlearn.graph import kernels
+from everlearn.graph.acting import end_episode
+from everlearn.graph.answers import Answer, Answers
 from everlearn.graph.building import Layout
 from everlearn.graph.health import diagnose
 from everlearn.graph.inputs import Coding, as_rows, question_frames
 from everlearn.graph.loading import Model, load_spec
 from everlearn.graph.net import NOBODY, Floats, Net
+from everlearn.graph.readout import Solved
 from everlearn.graph.spec import LARGEST, Spec
+from everlearn.kernels.arrays import aligned_zeros
 
 _QUESTIONS_KEPT = 4096
 _WORK_AT_ONCE = 1 << 33  # ticks times bytes of graph in one kernel call, so that Ctrl-C is heard
@@ -65,6 +69,7 @@ class Simulation(Learner):
 
     @property
     def ticks(self) -> int:
+        """How many ticks it has run since it was made."""
         return self._life[0]
 
     @property
@@ -78,7 +83,13 @@ class Simulation(Learner):
         return list(self._coding.labels)
 
     @property
+    def columns(self) -> tuple[list[str], list[str]]:
+        """The names of the inputs and of the answers, if they came from a file."""
+        return list(self._coding.columns), list(self._answers.names)
+
+    @property
     def edge_count(self) -> int:
+        """How many weights are not zero."""
         return int(np.count_nonzero(self._net.weights))
 
     @property
@@ -96,22 +107,27 @@ class Simulation(Learner):
         with self._turn:
             self._net.head.frozen = not on
 
-    def ask(self, bits: Sequence[float], expected: int | None = None) -> int | None:
+    def ask(self, bits: Sequence[float], expected: Answer | None = None) -> Answer | None:
         """Run one trial, and return the output that fired most, or None for silence or a tie.
 
         The clock and `bits` are held for 20 ticks, and the answer is taken from the 80 silent
-        ticks that follow. Given `expected`, the graph is then rewarded or punished.
+        ticks that follow. It is a tuple if the graph's table had tuples. Given `expected`, the
+        graph is then rewarded or punished.
         """
         try:
             frames = self._questions[bits]
         except (KeyError, TypeError):
             frames = self._new_question(bits)
+        if self._answers.parts or self._answers.tuples or self._at_once:
+            return self._ask_by_votes(frames, expected)
         if expected is None:
             expected = NOBODY
         elif type(expected) is not int or not 0 <= expected < len(self._outputs):
-            expected = self._checked_answer(expected)
+            expected = self._answers.checked(expected, len(self._outputs))
         with self._turn:
-            answer = kernels.trial(self._block, frames, expected, self._general, self._extras)[0]
+            answer = kernels.trial(
+                self._block, frames, cast(int, expected), self._general, self._extras
+            )[0]
             if self._life[0] >= self._next_check:
                 self._watch(may_rest=answer != NOBODY)
         return None if answer == NOBODY else answer
@@ -120,7 +136,13 @@ class Simulation(Learner):
         """Reward what the graph has just done, or punish it with a negative amount."""
         amount = _checked_amount("a reward", amount)
         with self._turn:
-            kernels.reinforce(self._block, amount)
+            if not kernels.reinforce(self._block, amount) and self._warned != "late":
+                self._warned = "late"
+                _log.warning(
+                    "a reward was lost, since no neuron had been active in the last %d ticks; "
+                    "give it sooner, or raise reward.window",
+                    self._net.head.window,
+                )
 
     def release(self, chemical: str, amount: float) -> None:
         """Raise the level of one of the model's chemicals. It then decays to its baseline."""
@@ -156,9 +178,15 @@ class Simulation(Learner):
             self._watch()
         return record if every else self._in_target_units(record)
 
-    def reset(self) -> None:
-        """Return the neural state to rest. What has been learned stays."""
+    def reset(self, *, truncated: bool = False) -> None:
+        """Return the neural state to rest. What has been learned stays.
+
+        For a graph that acts, this ends the episode. Say if it was `truncated`, as by a time limit:
+        the graph then does not learn that no more reward was to come.
+        """
         with self._turn:
+            if len(self._net.episode) and self.learning and not truncated:
+                end_episode(self._block)
             self._net.running[:] = 0
 
     def check(self) -> None:
@@ -175,10 +203,6 @@ class Simulation(Learner):
             numbers = np.searchsorted(self._living(), [sources, targets])
         return numbers[0][weights != 0], numbers[1][weights != 0], weights[weights != 0]
 
-    @property
-    def thresholds(self) -> Floats:
-        return self._net.thresholds[self._living()]
-
     def frozen_copy(self) -> Self:
         """A graph in the same state that does not learn, for measuring."""
         twin = copy.copy(self)
@@ -194,6 +218,8 @@ class Simulation(Learner):
             Fact("ticks", self.ticks),
             Fact("generations", len(self.history) or None),
             Fact("regions", [{"name": name, "neurons": n} for name, n in regions], rows=regions),
+            Fact("inputs", self.columns[0] or None, ", ".join(self.columns[0])),
+            Fact("answers", self.columns[1] or None, ", ".join(self.columns[1])),
             Fact("labels", self.labels or None, rows=[[label] for label in self.labels]),
         ]
 
@@ -202,6 +228,15 @@ class Simulation(Learner):
             f"<Graph: {sum(self.neurons.values()):,} neurons, {self.edge_count:,} edges, "
             f"{self.ticks:,} ticks old>"
         )
+
+    def __copy__(self) -> Self:
+        twin, block = type(self).__new__(type(self)), aligned_zeros(self.size, np.uint8)
+        with self._turn:
+            block[:] = self._block
+            twin._adopt(self._layout, Net(block))
+            twin._coding, twin._answers, twin._solved = self._coding, self._answers, self._solved
+        twin.history, twin.learning = self.history.copy(), True
+        return twin
 
     def _adopt(self, layout: Layout, net: Net) -> None:
         super().__init__()
@@ -213,7 +248,11 @@ class Simulation(Learner):
         self._outputs = layout.indices("output")
         self._silence = np.zeros((1, layout.spec.size_of("input")), np.float32)
         self._questions: dict[Any, Floats] = {}
-        self._coding = Coding()
+        self._coding, self._answers = Coding(), Answers()
+        self._solved: Solved | None = None
+        self._at_once = not layout.spec.trial.off
+        self._frame, self._votes = self._silence.copy(), np.zeros(len(self._outputs), np.float32)
+        self._action_ticks = layout.step_ticks if layout.spec.readout else layout.spec.trial.on
         self._next_check, self._warned = 0, ""
         self.history = np.zeros((0, 2), np.float32)
         """The best and the mean fitness of each generation, if the graph was evolved."""
@@ -229,9 +268,35 @@ class Simulation(Learner):
     ) -> Floats:
         shown = self._outputs if shown is None else shown
         record = np.empty((len(frames), len(shown)), np.float32)
-        switches = self._general, self._extras
-        kernels.run(self._block, frames, ticks, resets, wanted, rate, shown, record, *switches)
+        switches, lead = (self._general, self._extras), ticks * self._coding.warmup
+        kernels.run(
+            self._block, frames, ticks, resets, lead, wanted, rate, shown, record, *switches
+        )
         return record
+
+    def _act(self, frames: Floats) -> int:
+        """Choose an output at once, and leave each one's votes in `_votes`."""
+        ticks, switches = self._action_ticks, (self._general, self._extras)
+        return kernels.act(self._block, frames, ticks, self._votes, *switches)
+
+    def _poll(self, frames: Floats) -> Floats:
+        """Run a trial with no reward, and return each output's votes."""
+        if self._at_once:
+            self._act(frames)
+            return self._votes
+        kernels.trial(self._block, frames, NOBODY, self._general, self._extras)
+        return self._net.tally[self._outputs]
+
+    def _ask_by_votes(self, frames: Floats, expected: Any) -> Answer | None:
+        if expected is not None:
+            expected = self._answers.checked(expected, len(self._outputs))
+        with self._turn:
+            explores = len(self._net.episode) and self.learning
+            answer = self._act(frames) if explores else self._answers.chosen(self._poll(frames))
+            if expected is not None:
+                pay = self.spec.reward
+                kernels.reinforce(self._block, pay.right if answer == expected else -pay.wrong)
+        return answer
 
     def _rows(self, steps: Any) -> Floats:
         rows = as_rows(steps, self._silence.shape[1])
@@ -257,14 +322,6 @@ class Simulation(Learner):
                 self._questions[key] = frames
         return frames
 
-    def _checked_answer(self, expected: Any) -> int:
-        if not isinstance(expected, Real | np.bool_) or expected not in range(len(self._outputs)):
-            last = len(self._outputs) - 1
-            raise EverlearnError(
-                f"expected must be an output from 0 to {last}, not {expected!r:.40}"
-            )
-        return range(len(self._outputs)).index(expected)  # type: ignore[arg-type]
-
     def _watch(self, may_rest: bool = False) -> None:
         """Warn once of silence or a seizure. Checks thin out, since one costs many ticks."""
         ticks = self._life[0]
@@ -276,20 +333,28 @@ class Simulation(Learner):
                 self._warned = problem.partition(":")[0]
 
     def _snapshot(self) -> Snapshot:
-        coding = self._coding
-        settings = {"model": self.spec.as_table(), **coding.settings()}
-        return Snapshot(settings, self._net.stored() | coding.arrays() | {"history": self.history})
+        settings = {"model": self.spec.as_table(), "answers": self._answers.settings()}
+        arrays = self._net.stored() | self._coding.arrays() | {"history": self.history}
+        sums = self._solved.arrays() if self._solved else {}
+        return Snapshot(settings | self._coding.settings(), arrays | sums)
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
         try:
-            layout = Layout(load_spec(dict(snapshot.settings["model"])))
+            spec = load_spec(dict(snapshot.settings["model"]))
+            trained = snapshot.arrays["input_scaling"].size
+            if trained and "warmup" not in snapshot.settings and spec.readout_rule == "ridge":
+                # Version 0.1.0 kept no sums, so only the delta rule can build on what it learned.
+                spec = load_spec(spec, {"readout.rule": "delta"})
+            layout = Layout(spec)
         except EverlearnError as error:
             raise ValueError(error) from error
         graph = cls.__new__(cls)
         graph._adopt(layout, layout.restored_net(snapshot))
         graph.history = snapshot.array("history", np.float32, None, 2).copy()
         graph._coding = Coding.restored(snapshot, layout.spec)
+        graph._answers = Answers.restored(snapshot.settings.get("answers", {}), len(graph._outputs))
+        graph._solved = Solved.restored(snapshot, layout)
         return graph
 
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 MOST_NEURONS = 10_000_000
 MOST_TICKS = 1_000_000
 _MOST_PARTS = 1000
+# Sources and outputs of a ridge readout, whose sums then take 128 MiB and 2 GiB.
+_RIDGE_BY_DEFAULT, _RIDGE_AT_MOST = 4096, 16_384
 LARGEST = 1e6
 """No setting, weight or activity goes beyond this size, so that sums stay finite."""
 
@@ -68,6 +70,7 @@ class Region(Table):
     adaptation: Adaptation | None = None
     homeostasis: Homeostasis | None = None
     polarization: Polarization | None = None
+    normalize: bool = False
 
     @property
     def capacity(self) -> int:
@@ -85,8 +88,9 @@ class Edges(Table):
     mirror: str | None = None
     delay: Annotated[int, Field(ge=1, le=10_000)] = 1
     broadcast: bool = False
-    rule: Literal["hebbian", "temporal", "oja", "reward", "chl"] | None = None
+    rule: Literal["hebbian", "temporal", "oja", "reward", "chl", "actor", "critic"] | None = None
     rate: Number = 0.01
+    decay: Share = 0.0
     baseline: Share = 0.0
     chemical: str | None = None
     max_weight: Positive = 2.0
@@ -131,6 +135,9 @@ class Controller(Table):
 
 class Readout(Table):
     kind: Literal["softmax", "regression", "chl"] = "softmax"
+    rule: Literal["ridge", "delta"] | None = None
+    penalty: Positive | None = None
+    warmup: Annotated[int, Field(ge=0, le=MOST_TICKS)] | None = None
     rate: Positive | None = None
     epochs: Annotated[int, Field(ge=1, le=1_000_000)] = 20
     ticks: Ticks | None = None
@@ -139,7 +146,7 @@ class Readout(Table):
 
 class Trial(Table):
     on: Ticks = 20
-    off: Ticks = 80
+    off: Annotated[int, Field(ge=0, le=MOST_TICKS)] = 80
     listen: Ticks | None = None
     clock: bool = True
     sequence: Annotated[int, Field(ge=1, le=64)] = 1
@@ -152,6 +159,8 @@ class Reward(Table):
     correction: Amount = 0.1
     balanced: bool = True
     window: Ticks | None = None
+    discount: Share = 0.98
+    trace: Share = 0.85
 
 
 class Plasticity(Table):
@@ -198,6 +207,31 @@ class Spec(Table):
         linear = self.readout is not None and self.readout.kind != "chl"
         return linear and self.regions[name].role == "output"
 
+    @property
+    def readout_sources(self) -> int:
+        """How many numbers a linear readout is given on each tick."""
+        tables = [edges for edges in self.edges.values() if any(map(self.reads_out, edges.targets))]
+        return sum(self.regions[name].capacity for edges in tables for name in edges.sources)
+
+    @property
+    def readout_rule(self) -> str | None:
+        """Which of "ridge", "delta" and "chl" trains the readout."""
+        if self.readout is None or self.readout.kind == "chl":
+            return "chl" if self.readout else None
+        fits = 0 < self.readout_sources <= _RIDGE_BY_DEFAULT - self.size_of("output")
+        return self.readout.rule or ("ridge" if fits and not self.readout.rate else "delta")
+
+    @property
+    def acts(self) -> bool:
+        """Whether the graph learns from delayed reward."""
+        return any(edges.rule == "actor" for edges in self.edges.values())
+
+    @property
+    def hears_rewards(self) -> bool:
+        """Whether a reward can change anything."""
+        rewarded = any(edges.rule == "reward" for edges in self.edges.values())
+        return self.acts or rewarded or bool(self.chemistry)
+
     def as_table(self) -> dict[str, Any]:
         """The file's contents as they were given, which JSON can hold."""
         return self.model_dump(by_alias=True, exclude_unset=True)
@@ -229,6 +263,7 @@ class Spec(Table):
         for name, edges in self.edges.items():
             for key, problem in self._edge_problems(edges):
                 yield f"edges.{name}.{key}", problem
+        yield from self._learning_problems()
         hidden = self.with_role("hidden")
         if self.workspace:
             yield from _unknown("workspace.regions", self.workspace.regions, hidden)
@@ -244,10 +279,29 @@ class Spec(Table):
                 yield from _unknown(f"{place}.region", [rule.region], self.regions)
                 yield from _unknown(f"{place}.regime", [rule.regime], ["default", *regimes])
 
+    def _learning_problems(self) -> Iterator[tuple[str, str]]:
+        if self.readout and self.readout.kind == "chl" and self.readout.rule:
+            yield "readout.rule", "CHL is a rule of its own"
+        if self.readout and self.readout_rule == "ridge":
+            if self.readout.rate:
+                yield "readout.rate", 'needs rule = "delta"'
+            if not 0 < self.readout_sources <= _RIDGE_AT_MOST - self.size_of("output"):
+                yield "readout.rule", f"ridge takes 1 to {_RIDGE_AT_MOST:,} sources and outputs"
+        elif self.readout and self.readout.penalty:
+            yield "readout.penalty", 'needs rule = "ridge"'
+        if not self.trial.off and self.trial.sequence > 1:
+            yield "trial.sequence", "needs silent ticks: trial.off cannot be 0"
+        if self.acts and self.trial.off:
+            yield "trial.off", "must be 0, since an actor answers at once"
+        if len({n for e in self.edges.values() if e.rule == "critic" for n in e.targets}) > 1:
+            yield "regions", "only one of them may be a critic"
+
     def _region_problems(self, name: str, region: Region) -> Iterator[tuple[str, str]]:
         given, spiking = region.model_fields_set, region.kind == "spiking"
+        if region.normalize and region.role != "input":
+            yield "normalize", 'needs role = "input"'
         if region.role == "input" or self.reads_out(name):
-            for key in sorted(given - {"size", "role", "kind", "inhibitory"}):
+            for key in sorted(given - {"size", "role", "kind", "inhibitory", "normalize"}):
                 yield key, "has no effect on an input region or a readout"
         if not region.capacity:
             yield "size", "must be at least 1, unless max_size lets the region grow"
@@ -279,7 +333,7 @@ class Spec(Table):
             yield "from", "a readout feeds nothing"
         if any(map(self.reads_out, edges.targets)):
             for key in sorted(edges.model_fields_set - {"sources", "targets", "weight", "delay"}):
-                yield key, "has no effect on edges into a readout, which the delta rule trains"
+                yield key, "has no effect on edges into a readout, which has its own rule"
         if edges.weight and edges.weight[0] > edges.weight[1]:
             yield "weight", "must be [lowest, highest]"
         if edges.pattern == "one_to_one" and len({end.capacity for end in ends}) > 1:
@@ -288,6 +342,13 @@ class Spec(Table):
             yield "radius", "needs edges from one region to itself"
         if edges.rule == "reward" and any(e.kind == "rate" and e.role != "input" for e in ends):
             yield "rule", "credit goes by last firing, so reward needs spiking neurons"
+        for end in ends[len(edges.sources) :]:
+            if edges.rule == "actor" and (end.role, end.kind) != ("output", "rate"):
+                yield "rule", "an actor's edges must lead to an output of rate neurons"
+            if edges.rule == "critic" and (end.role, end.kind, end.size) != ("hidden", "rate", 1):
+                yield "rule", "a critic's edges must lead to a hidden region of one rate neuron"
+        if edges.decay and edges.rule not in ("actor", "critic"):
+            yield "decay", 'needs rule = "actor" or "critic"'
         if edges.mirror:
             other = self.edges[edges.mirror]
             if other.mirror or (other.sources, other.targets) != (edges.targets, edges.sources):

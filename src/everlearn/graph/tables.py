@@ -1,25 +1,65 @@
 """Truth tables: the named gates, and any other."""
 
 import itertools
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Input
+from everlearn.graph.answers import is_whole
+from everlearn.graph.kernels import LARGEST_INPUT
+from everlearn.graph.simulation import Simulation
 from everlearn.io.columns import usual_columns
 from everlearn.io.records import as_number, as_string, column_names, open_records
+from everlearn.io.records.base import locate
 
-TruthTable = dict[tuple[int, ...], int]
+Named = TypeVar("Named", bound=Simulation)
 
 _ANSWER_NAMES = ("answer", "output", "target", "label")
+_MOST_ANSWERS = 1000
+
+
+class TruthTable(dict[tuple[float, ...], Any]):
+    """Maps rows of inputs to answers, which are all whole numbers or all tuples of them."""
+
+    columns: tuple[Sequence[str], Sequence[str]] = (), ()
+    """The names of the inputs and of the answers, if they have any."""
+
+    @property
+    def of_bits(self) -> bool:
+        """Whether every input is 0 or 1."""
+        return all(value in (0, 1) for row in self for value in row)
+
+    @property
+    def of_tuples(self) -> bool:
+        """Whether its answers are tuples."""
+        return isinstance(next(iter(self.values())), tuple)
+
+    @property
+    def outputs(self) -> int:
+        """How many a graph needs for answers that are not tuples."""
+        return int(max(1, *self.values())) + 1
+
+    def parts(self) -> list["TruthTable"]:
+        """A table for each place in its answers."""
+        if not self.of_tuples:
+            return [self]
+        return [
+            TruthTable(zip(self, part, strict=True)) for part in zip(*self.values(), strict=True)
+        ]
 
 
 def tabulate(function: Callable[..., int], inputs: int) -> TruthTable:
-    return {bits: int(function(*bits)) for bits in itertools.product((0, 1), repeat=inputs)}
+    """The answers of a function of so many bits."""
+    rows = itertools.product((0, 1), repeat=inputs)
+    return TruthTable((bits, int(function(*bits))) for bits in rows)
 
 
 GATES = {
@@ -33,29 +73,52 @@ GATES = {
 }
 
 
-def as_table(table: str | Mapping[Any, Any]) -> TruthTable:
-    """A gate's name, a column of answers such as "0110", or a mapping from bits to answers."""
+def as_table(table: object) -> TruthTable:
+    """A gate's name, a column of answers such as "0110", or a mapping from inputs to answers."""
     if isinstance(table, str):
         return _named(table.strip().lower())
     if not isinstance(table, Mapping) or not table:
         raise EverlearnError(f"a truth table maps bits to answers, and is not {table!r:.60}")
-    rows: TruthTable = {}
-    for key, answer in table.items():
-        bits = key if isinstance(key, tuple) else (key,)
-        if not bits or not all(_is_whole(bit, 2) for bit in bits):
-            raise EverlearnError(f"a row of a truth table needs bits, 0 or 1, not {key!r:.60}")
-        if not _is_whole(answer, 1000):
-            raise EverlearnError(f"the answer to {key} must be 0, 1, 2..., not {answer!r:.40}")
-        rows[tuple(map(int, bits))] = int(answer)
+    rows = {_as_inputs(key): _as_answer(answer, key) for key, answer in table.items()}
     if len(widths := sorted({len(bits) for bits in rows})) > 1:
         raise EverlearnError(
-            f"the truth table is ragged: rows have {widths[0]} to {widths[-1]} bits"
+            f"the truth table is ragged: rows have {widths[0]} to {widths[-1]} inputs"
         )
-    return dict(sorted(rows.items()))
+    if len({np.shape(answer) for answer in rows.values()}) > 1:
+        raise EverlearnError("the truth table is ragged: its answers differ in length")
+    checked = TruthTable(sorted(rows.items()))
+    if isinstance(table, TruthTable):
+        checked.columns = table.columns
+    return checked
 
 
-def _is_whole(value: Any, limit: int) -> bool:
-    return isinstance(value, Real | np.bool_) and value in range(limit)
+def name_columns(graph: Named, table: TruthTable) -> Named:
+    """The graph, which now keeps the names of the table's columns."""
+    graph._coding = replace(graph._coding, columns=list(table.columns[0]))
+    graph._answers = replace(graph._answers, names=list(table.columns[1]))
+    return graph
+
+
+def _as_inputs(key: Any) -> tuple[float, ...]:
+    row: tuple[Any, ...] = key if isinstance(key, tuple) else (key,)
+    if not row or not all(
+        isinstance(it, Real | np.bool_) and abs(float(it)) < LARGEST_INPUT for it in row
+    ):
+        raise EverlearnError(
+            f"a row of a table needs bits or other finite numbers, not {key!r:.60}"
+        )
+    return tuple(int(value) if value == int(value) else float(value) for value in row)
+
+
+def _as_answer(answer: Any, key: Any) -> int | tuple[int, ...]:
+    several = isinstance(answer, tuple | list)
+    parts = answer if several else [answer]
+    if not parts or not all(is_whole(part, _MOST_ANSWERS) for part in parts):
+        raise EverlearnError(
+            f"the answer to {key!r:.60} must be 0, 1, 2... or a tuple of such, not {answer!r:.40}; "
+            "for quantities, train a readout or give a fitness function"
+        )
+    return tuple(map(int, parts)) if several else int(answer)
 
 
 def _named(name: str) -> TruthTable:
@@ -67,27 +130,65 @@ def _named(name: str) -> TruthTable:
             f"{name:.40} is neither a gate ({', '.join(GATES)}) nor a column of 2, 4, 8... "
             "answers such as 0110"
         )
-    return dict(zip(itertools.product((0, 1), repeat=inputs), map(int, name), strict=True))
+    return TruthTable(zip(itertools.product((0, 1), repeat=inputs), map(int, name), strict=True))
 
 
-def read_table(path: PathLike) -> TruthTable:
-    """A CSV file with a header: a column for each bit, and the answer last or named as such."""
+def read_table(path: PathLike, answers: Sequence[str] = ()) -> TruthTable:
+    """A CSV file with a header. Every column is an input, but for the `answers`.
+
+    If none is named, they are those with a usual name, or else the last column if that is plain.
+    """
     source = Input(str(path))
-    names = [name for name in column_names(source) if name.strip()]
-    answers = usual_columns(names, _ANSWER_NAMES)
-    names.sort(key=lambda name: name in answers)
-    rows: dict[Any, float] = {}
-    if len(names) < 2 or all(name.strip().isdecimal() for name in names):
-        raise EverlearnError(
-            f"{source.name} needs a header that names the bits and then the answer"
-        )
+    names = [name.strip() for name in column_names(source) if name.strip()]
+    if len(names) < 2 or all(name.isdecimal() for name in names):
+        raise EverlearnError(f"{source.name} needs a header that names the inputs and the answers")
+    if len(set(names)) < len(names) or len(set(answers)) < len(answers):
+        raise EverlearnError(f"{source.name}: one column is named twice")
+    lines: list[int] = []
+    records: list[tuple[float, ...]] = []
     for batch in open_records(source, dict.fromkeys(names, _as_digit), "csv"):
-        for line, *bits, answer in zip(batch.lines, *batch.columns, strict=True):
-            if rows.setdefault(tuple(bits), answer) != answer:
-                raise EverlearnError(f"{source.name}, line {line}: these bits have two answers")
-    if not rows:
+        lines += batch.lines
+        records += zip(*batch.columns, strict=True)
+    if not records:
         raise EverlearnError(f"{source.name} has a header and no rows")
-    return as_table(rows)
+    try:
+        taken = _answer_columns(names, np.array(records), answers)
+        given = [at for at in range(len(names)) if at not in taken]
+        if not given:
+            raise EverlearnError("no column is left to be an input")
+        rows = TruthTable()
+        for line, record in zip(lines, records, strict=True):
+            answer = tuple(record[at] for at in taken) if taken[1:] else record[taken[0]]
+            if rows.setdefault(tuple(record[at] for at in given), answer) != answer:
+                raise EverlearnError(f"line {line}: these bits have two answers")
+        rows.columns = [names[at] for at in given], [names[at] for at in taken]
+        return as_table(rows)
+    except EverlearnError as error:
+        raise EverlearnError(f"{source.name}: {error}") from error
+
+
+def _answer_columns(
+    names: list[str], values: NDArray[np.float64], named: Sequence[str]
+) -> list[int]:
+    if named:
+        return [locate(name, names) for name in named]
+    if usual := usual_columns(names, _ANSWER_NAMES):
+        return sorted(map(names.index, usual))
+    # In a table with one answer, each input varies while the others stay the same.
+    inputs = np.unique(values[:, :-1], axis=0)
+    doubtful = [
+        name
+        for at, name in enumerate(names[:-1])
+        if np.isin(inputs[:, at], np.arange(_MOST_ANSWERS)).all()
+        and len(np.unique(np.delete(inputs, at, axis=1), axis=0)) == len(inputs)
+    ]
+    if doubtful and len(names) > 2:
+        options = " ".join(f"--answer {shlex.quote(name)}" for name in (doubtful[-1], names[-1]))
+        raise EverlearnError(
+            f"which columns are answers? {doubtful[-1]!r:.40} follows from the other inputs, so it "
+            f"may be one too; name each, as in {options}"
+        )
+    return [len(names) - 1]
 
 
 def _as_digit(value: Any) -> float:

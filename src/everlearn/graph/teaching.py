@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from everlearn.core.errors import EverlearnError
+from everlearn.graph.answers import Answers
 from everlearn.graph.loading import shipped
 from everlearn.graph.model import Graph
-from everlearn.graph.tables import as_table
+from everlearn.graph.tables import as_table, name_columns
 
 MOST_ROWS = 4096
 
 
-def teach(table: str | Mapping[Any, int], seed: int = 0) -> Graph:
+def teach(table: str | Mapping[Any, Any], seed: int = 0) -> Graph:
     """Reward and punish a growing graph until it answers a whole shuffled pass rightly.
 
     It takes tables far beyond `evolve`, at the price of a neuron for each row.
@@ -21,10 +22,14 @@ def teach(table: str | Mapping[Any, int], seed: int = 0) -> Graph:
     >>> teach("0110100110010110").ask((1, 0, 1, 1))
     1
     """
-    rows = list(as_table(table).items())
+    checked = as_table(table)
+    if not checked.of_bits:
+        raise EverlearnError("teach needs bits, 0 or 1; evolve takes other numbers too")
+    rows = list(checked.items())
     if len(rows) > MOST_ROWS:
         raise EverlearnError(f"a table may have at most {MOST_ROWS:,} rows, not {len(rows):,}")
-    outputs = max(1, *(answer for _, answer in rows)) + 1
+    tuples = sorted(set(checked.values())) if checked.of_tuples else []
+    outputs = max(2, len(tuples)) if tuples else checked.outputs
     settings = {
         "regions.input.size": 1 + len(rows[0][0]),
         "regions.situations.max_size": len(rows),
@@ -32,6 +37,7 @@ def teach(table: str | Mapping[Any, int], seed: int = 0) -> Graph:
         "edges.answer.baseline": 1 / outputs,
     }
     graph, chance = Graph(shipped("gates"), seed, settings), np.random.default_rng(seed)
+    graph._answers = Answers(tuples=list(map(list, tuples)))
     # One pass grows the neurons, and each later one rules out an answer.
     for _ in range(2 * outputs + 2):
         mistakes = 0
@@ -41,5 +47,5 @@ def teach(table: str | Mapping[Any, int], seed: int = 0) -> Graph:
             graph.reward(1 if right else -1)
             mistakes += not right
         if not mistakes:
-            return graph
+            return name_columns(graph, checked)
     raise EverlearnError("the graph did not learn the table; try another seed")

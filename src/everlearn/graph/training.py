@@ -1,6 +1,7 @@
 """Supervised tooling: measuring a graph on labelled data, and training its readout."""
 
 import copy
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,18 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.graph import health, plasticity
+from everlearn.graph import descent, health, readout
 from everlearn.graph.data import Dataset, as_steps, is_regression
 from everlearn.graph.inputs import Coding, Scaling
 from everlearn.graph.net import Floats
 from everlearn.graph.simulation import Simulation
 from everlearn.graph.spec import Readout, Spec
 
-_STEPS_AT_ONCE = 512
-_STEPS_REHEARSED = 5000
-# Default rates, over the most power that a readout sees. Regression diverges from 2 on.
-_RATE_TIMES_POWER = {"softmax": 4.0, "regression": 1.0}
-_CHL_RATE = 0.1
+LONGEST_WARMUP = 100
+"""Steps. A pool of spectral radius 0.95 keeps under 1% of its first state after as many."""
+_WARMUP_SHARE = 10  # One step in this many, of sequences at least `LONGEST_WARMUP` long.
+_STEPS_AT_ONCE = 512  # Their states stay in the processor's cache.
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ def kinds_of_learning(spec: Spec) -> list[str]:
     """Which of Cognia's paths can change a graph while its readout is trained."""
     edges, regions, kinds = spec.edges.values(), spec.regions.values(), []
     if spec.readout:
-        experimental = spec.readout.kind == "chl"
-        kinds.append(f"supervised ({'CHL, experimental' if experimental else spec.readout.kind})")
+        how = f"{spec.readout.kind}, {spec.readout_rule} rule"
+        kinds.append(f"supervised ({'CHL, experimental' if spec.readout.kind == 'chl' else how})")
     rules = {each.rule for each in edges if each.rule in ("hebbian", "temporal", "oja")}
     timed = spec.plasticity.upkeep > 0
     if rules:
@@ -50,6 +52,7 @@ def kinds_of_learning(spec: Spec) -> list[str]:
 
 
 def predict(graph: Simulation, inputs: ArrayLike) -> NDArray[Any]:
+    """A frozen copy's answers, in the shape of the inputs."""
     rows, starts, shape = as_steps(graph.spec, inputs)
     given = answers(graph.frozen_copy(), rows, starts)
     return given.reshape(*shape, *given.shape[1:])
@@ -57,7 +60,7 @@ def predict(graph: Simulation, inputs: ArrayLike) -> NDArray[Any]:
 
 def measure(graph: Simulation, data: Dataset) -> Score:
     """Accuracy and the share of classes ever given, or the error and the variance explained."""
-    twin, scored = graph.frozen_copy(), data.scored
+    twin, scored = graph.frozen_copy(), _warmed(graph._coding, data)
     if not scored.any():
         raise EverlearnError("the data has no targets")
     twin._net.tally[:] = 0
@@ -71,33 +74,56 @@ def measure(graph: Simulation, data: Dataset) -> Score:
         classes = set(wanted)
         coverage = len(classes & set(given)) / len(classes)
         metrics = {"accuracy": float(np.mean(given == wanted)), "class_coverage": coverage}
-    return Score(metrics, _trouble(twin, len(data.starts)))
+    return Score(metrics, _trouble(twin, twin.ticks - graph.ticks))
+
+
+def settings_of(graph: Simulation) -> Readout:
+    """The model's [readout] table, or the defaults if it has none."""
+    return graph.spec.readout or Readout()
+
+
+def refuse_frozen(graph: Simulation) -> None:
+    """Raise an error unless the graph may learn."""
+    if not graph.learning:
+        raise EverlearnError("this graph is frozen; set learning to True to train it")
 
 
 def prepared(graph: Simulation, data: Dataset) -> Coding:
-    """The graph's coding with the data's new labels. Scalings are fixed by the first data."""
-    coding, outputs = graph._coding, graph.spec.size_of("output")
-    targets = data.targets[data.scored]
-    if not len(targets):
+    """The graph's coding with the data's new labels. The first data fixes scalings and warm-up."""
+    regression, settings = is_regression(graph.spec), settings_of(graph)
+    if not len(targets := data.targets[data.scored]):
         raise EverlearnError("the data has no targets")
-    scaling = Scaling.fitted if (graph.spec.readout or Readout()).scale else Scaling.identity
-    coding = replace(
-        coding,
-        columns=coding.columns or data.columns,
-        inputs=coding.inputs or scaling(data.inputs),
-        sequential=not data.starts.all(),
-    )
-    if is_regression(graph.spec):
-        return replace(coding, targets=coding.targets or Scaling.fitted(targets))
-    new = sorted(set(targets) - set(coding.labels), key=lambda it: (isinstance(it, str), it))
-    if (count := len(coding.labels) + len(new)) > outputs:
+    coding = graph._coding if regression else with_labels(graph, data)
+    if not coding.inputs or coding.extremes is not None:
+        solved = graph.spec.readout_rule == "ridge"
+        shortest = int(data.lengths.min())
+        usual = min(shortest // _WARMUP_SHARE, LONGEST_WARMUP) if shortest >= LONGEST_WARMUP else 0
+        partial = solved and not regression and len(coding.labels) < len(graph._outputs)
+        coding = replace(
+            coding,
+            inputs=Scaling.fitted(data.inputs, partial=partial)
+            if settings.scale
+            else Scaling.identity(data.inputs),
+            targets=Scaling.fitted(targets) if regression else None,
+            warmup=(usual if solved else 0) if settings.warmup is None else settings.warmup,
+            extremes=None,
+        )
+    return replace(coding, columns=coding.columns or data.columns, sequential=not data.starts.all())
+
+
+def with_labels(graph: Simulation, data: Dataset) -> Coding:
+    """The graph's coding, in which each new label takes a spare output."""
+    coding, outputs = graph._coding, len(graph._outputs)
+    new = set(data.targets[data.scored]) - set(coding.labels)
+    labels = coding.labels + sorted(new, key=lambda it: (isinstance(it, str), it))
+    if len(labels) > outputs:
         raise EverlearnError(
             f"size mismatch: the graph has {outputs} outputs "
-            f"(regions.{graph.spec.with_role('output')[0]}.size), but the data has {count:,} "
-            f"classes ({', '.join(f'{label!r:.20}' for label in (coding.labels + new)[:4])}...); "
+            f"(regions.{graph.spec.with_role('output')[0]}.size), but the data has {len(labels):,} "
+            f"classes ({', '.join(f'{label!r:.20}' for label in labels[:4])}...); "
             'for targets that are quantities, set readout.kind = "regression"'
         )
-    return replace(coding, labels=coding.labels + new)
+    return replace(coding, labels=labels)
 
 
 def fit(
@@ -108,26 +134,55 @@ def fit(
     *,
     must_be_healthy: bool = True,
 ) -> None:
-    """Train on shuffled sequences, at a rate that falls to zero. Local rules stay on meanwhile."""
-    readout = graph.spec.readout or Readout()
-    epochs = readout.epochs if epochs is None else whole_number("epochs", epochs, 1)
+    """Train the readout by the model's rule. Data that is refused leaves the graph as it was."""
+    settings, solved = settings_of(graph), graph.spec.readout_rule == "ridge"
+    passes = settings.epochs if epochs is None else whole_number("epochs", epochs, 1)
     with graph._turn:
-        if not graph.learning:
-            raise EverlearnError("this graph is frozen; set learning to True to train it")
-        coding = prepared(graph, data)
-        wanted = _wanted(coding, data, graph.spec.size_of("output"))
-        rate = _rehearse(graph, coding, data, readout, must_be_healthy)
-        graph._coding, chance = coding, np.random.default_rng([graph.spec.seed, graph.ticks])
-        teach = _teach_by_contrast if readout.kind == "chl" else _teach
-        for epoch in range(epochs):
-            order = data.steps_of(chance.permutation(data.sequences))
-            for done in range(0, len(order), _STEPS_AT_ONCE):
-                steps = order[done : done + _STEPS_AT_ONCE]
-                left = epochs - epoch - done / len(order)
-                frames = graph._rows(data.inputs[steps])
-                teach(graph, frames, data.starts[steps], wanted[steps], rate * left / epochs)
-            if progress:
-                progress(epoch + 1)
+        refuse_frozen(graph)
+        twin = copy.copy(graph)
+        twin._coding, twin._net.tally[:] = prepared(graph, data), 0
+        wanted = wanted_outputs(twin._coding, data, len(graph._outputs))
+        wanted[~_warmed(twin._coding, data)] = np.nan
+        if np.isnan(wanted[:, 0]).all():
+            raise EverlearnError("every target is within the warm-up; lower readout.warmup")
+        if solved:
+            if epochs is not None:
+                _log.info("A ridge readout is solved in one pass, so it needs no epochs")
+            _solve(twin, data, wanted)
+        else:
+            descent.rehearse(twin, data)
+        if must_be_healthy and (trouble := _trouble(twin, twin.ticks - graph.ticks)):
+            raise EverlearnError(trouble)
+        if solved:
+            graph._block[:], graph._coding, graph._solved = twin._block, twin._coding, twin._solved
+        else:
+            rate, graph._coding = descent.first_rate(twin, settings), twin._coding
+            descent.descend(graph, data, wanted, rate, passes, progress)
+
+
+def _solve(graph: Simulation, data: Dataset, wanted: Floats) -> None:
+    """Add the data's states and targets to the readout's sums, and solve them."""
+    layout, net = graph._layout, graph._net
+    if len(kinds_of_learning(graph.spec)) > 1:
+        # Local rules get a pass of their own, so that the sums are of the graph that they leave.
+        answers(graph, data.inputs, data.starts)
+    sums, places = readout.sums_to_extend(graph._solved, layout), readout.taps(layout, net)[0]
+    graph.learning = False
+    for piece in pieces(len(wanted)):
+        frames, taught = graph._rows(data.inputs[piece]), ~np.isnan(wanted[piece, 0])
+        states = graph._step(frames, layout.step_ticks, places, data.starts[piece])
+        if taught.any():
+            sums.add(states[taught], wanted[piece][taught])
+    graph.learning = True
+    graph._solved = readout.Solved(sums, sums.solve(settings_of(graph).penalty))
+    readout.install(graph._solved.solution, layout, net)
+
+
+def _warmed(coding: Coding, data: Dataset) -> NDArray[np.bool_]:
+    """The steps that have targets and are past the warm-up, which takes at most half a sequence."""
+    lengths = data.lengths
+    ready = np.flatnonzero(data.starts) + np.minimum(coding.warmup, lengths // 2)
+    return data.scored & (np.arange(len(data.starts)) >= np.repeat(ready, lengths))
 
 
 def train(
@@ -152,24 +207,33 @@ def answers(
     twin: Simulation, rows: Floats, starts: NDArray[np.bool_], kind: Any = None
 ) -> NDArray[Any]:
     """Run a graph through steps, and give its label or its values at each."""
-    regression, ticks = is_regression(twin.spec), twin._layout.step_ticks
-    pieces = [slice(at, at + _STEPS_AT_ONCE) for at in range(0, len(rows), _STEPS_AT_ONCE)]
-    outputs = np.concatenate(
-        [twin._step(twin._rows(rows[piece]), ticks, resets=starts[piece]) for piece in pieces]
-    )
-    if regression:
-        return twin._in_target_units(outputs)
-    labels = twin.labels or list(range(outputs.shape[1]))
+    ticks = twin._layout.step_ticks
+    outputs = [
+        twin._step(twin._rows(rows[at]), ticks, resets=starts[at]) for at in pieces(len(rows))
+    ]
+    return decoded(twin, np.concatenate(outputs), kind)
+
+
+def decoded(graph: Simulation, outputs: Floats, kind: Any = None) -> NDArray[Any]:
+    """The label or the values that each row of output activity stands for."""
+    if is_regression(graph.spec):
+        return graph._in_target_units(outputs)
+    labels = graph.labels or list(range(outputs.shape[1]))
     mixed = len(set(map(type, labels))) > 1
     return np.array(labels, object if mixed else kind)[outputs[:, : len(labels)].argmax(axis=1)]
 
 
-def _trouble(twin: Simulation, steps: int) -> str | None:
-    rates = twin._net.tally / (steps * twin._layout.step_ticks)
+def pieces(steps: int) -> list[slice]:
+    """Stretches that are short enough to run at once."""
+    return [slice(at, at + _STEPS_AT_ONCE) for at in range(0, steps, _STEPS_AT_ONCE)]
+
+
+def _trouble(twin: Simulation, ticks: int) -> str | None:
+    rates = twin._net.tally / ticks
     return health.trouble(twin._layout, twin._net, rates > 0, rates, "on this data")
 
 
-def _wanted(coding: Coding, data: Dataset, outputs: int) -> Floats:
+def wanted_outputs(coding: Coding, data: Dataset, outputs: int) -> Floats:
     """What the outputs should be at each step, or NaN."""
     wanted, scored = np.zeros((len(data.starts), outputs), np.float32), data.scored
     if coding.targets:
@@ -179,49 +243,3 @@ def _wanted(coding: Coding, data: Dataset, outputs: int) -> Floats:
         wanted[scored, [places[label] for label in data.targets[scored]]] = 1
     wanted[~scored] = np.nan
     return wanted
-
-
-def _rehearse(
-    graph: Simulation, coding: Coding, data: Dataset, readout: Readout, must_be_healthy: bool
-) -> float:
-    """Run a copy through a sample of the data, to check its health and to choose the rate."""
-    twin = copy.copy(graph)
-    twin._coding, twin._net.tally[:] = coding, 0
-    steps = data.steps_of(np.random.default_rng(0).permutation(data.sequences))[:_STEPS_REHEARSED]
-    frames, ticks = twin._rows(data.inputs[steps]), twin._layout.step_ticks
-    wanted = np.zeros((len(steps) * twin._net.head.readout, len(twin._outputs)), np.float32)
-    twin._step(frames, ticks, resets=data.starts[steps], wanted=wanted)
-    if must_be_healthy and (trouble := _trouble(twin, len(steps))):
-        raise EverlearnError(trouble)
-    if readout.kind == "chl":
-        return readout.rate or _CHL_RATE
-    power = float(twin._net.head.power)
-    if readout.kind == "regression" and (readout.rate or 0) * power > 2:
-        raise EverlearnError(f"readout.rate: must be under {2 / power:.2g}, or training diverges")
-    return readout.rate or _RATE_TIMES_POWER[readout.kind] / power
-
-
-def _teach(
-    graph: Simulation, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
-) -> None:
-    graph._step(frames, graph._layout.step_ticks, resets=starts, wanted=wanted, rate=rate)
-
-
-def _teach_by_contrast(
-    graph: Simulation, frames: Floats, starts: NDArray[np.bool_], wanted: Floats, rate: float
-) -> None:
-    """Settle freely, settle again with the outputs held at the target, and learn the difference."""
-    net, ticks = graph._net, graph._layout.step_ticks
-    everyone, held = np.arange(graph._layout.width), net.regions["held"]
-    for step, target in enumerate(wanted):
-        frame = frames[step : step + 1]
-        free = graph._step(frame, ticks, everyone, starts[step : step + 1])[0]
-        if np.isnan(target[0]):
-            continue
-        state, now = net.running.copy(), graph._life[0]
-        try:
-            net.stimulus[graph._outputs], held[-1] = target, True
-            clamped = graph._step(frame, ticks, everyone)[0]
-        finally:  # The target must not reach the next step of a sequence.
-            net.running[:], graph._life[0], held[-1] = state, now, False
-        plasticity.contrast(net.block, free, clamped, rate)

@@ -89,6 +89,28 @@ def keep_up(net: Net) -> None:
 
 
 @part
+def _is_known(net: Net, index: int) -> bool:
+    """Whether a neuron of a region is tuned to what fired lately, though it did not fire itself.
+
+    A late reward may be for an answer that was given before that neuron was grown.
+    """
+    region, drives = net.regions[u64(index)], net.spare
+    drives[: net.alive[u64(index)]] = 0
+    for number in range(len(net.groups)):
+        group = net.groups[number]
+        first = net.regions[u64(group.source)].first
+        senses = group.target == index and group.source < index
+        for neuron in range(net.alive[u64(group.source)] if senses else 0):
+            start, fired = slots_of(net, group, neuron)[0], net.recency[u64(first + neuron)] > 0
+            for known in range(net.alive[u64(index)] if fired else 0):
+                drives[known] += net.weights[u64(start + known)]
+    tuned = False
+    for known in range(region.born, net.alive[u64(index)]):
+        tuned |= drives[known] > net.thresholds[u64(region.first + known)]
+    return tuned
+
+
+@part
 def recruit(net: Net, index: int) -> None:
     """If nothing in a growing region answered to what just happened, add a neuron that does.
 
@@ -99,6 +121,8 @@ def recruit(net: Net, index: int) -> None:
     for neuron in range(born):
         if recency[u64(region.first + neuron)] > 0:
             return
+    if _is_known(net, index):
+        return
     heard = 0
     for number in range(len(net.groups)):
         group = net.groups[number]

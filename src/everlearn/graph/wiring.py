@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from everlearn.graph.net import LANES, ROW_STEP, SMALL
 from everlearn.graph.spec import Edges, Spec
 
-_DENSE_FROM = 0.1  # A vector adds 16 slots in the time that a sparse row takes for one or two.
+DENSE_FROM = 0.1  # A vector adds 16 slots in the time that a sparse row takes for one or two.
 _SPARE_SLOTS = 8
 _POWER_STEPS = 300
 
@@ -54,7 +54,7 @@ class Bundle:
     def dense(self) -> bool:
         """Whether each row has a slot for every target."""
         grows = any(self.spec.regions[name].max_size for name in (self.source, self.target))
-        return self.density >= _DENSE_FROM or self.shape[1] <= SMALL or grows
+        return self.density >= DENSE_FROM or self.shape[1] <= SMALL or grows
 
     @property
     def slots(self) -> int:
