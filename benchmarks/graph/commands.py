@@ -1,10 +1,11 @@
-"""The graphs' timing suites. They make their own data."""
+"""The graphs' suites that time them, or need a peer or Gymnasium."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from everlearn.cli.suites import seeds_option, suite_command
+from everlearn.cli.suites import folder_argument, seeds_option, suite_command
 
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
@@ -14,7 +15,7 @@ peers_option = click.option(
     "--peers",
     "python",
     metavar="PYTHON",
-    help="An interpreter that has brian2, reservoirpy and neat-python.  [default: this one]",
+    help="An interpreter that has brian2, reservoirpy, neat-python and gymnasium.  [default: this one]",
 )
 
 
@@ -50,4 +51,75 @@ def speed(python: str | None, seed: int) -> "Suite":
     return Suite("graph-speed", runs, summarise, timed=True)
 
 
-COMMANDS = [neat, speed]
+@suite_command("graph-forecast")
+@peers_option
+@seeds_option(5)
+def forecast(python: str | None, seeds: range) -> "Suite":
+    """Forecast NARMA10 and Mackey-Glass beside reservoirpy."""
+    from benchmarks.graph import readouts
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    runs = [
+        Run(name, readouts.forecast, {"series": name, "python": python}, seed)
+        for name in readouts.SERIES
+        for seed in seeds
+    ]
+    return Suite("graph-forecast", runs, readouts.summarise_forecasts, timed=True)
+
+
+@suite_command("graph-classes")
+@folder_argument
+@seeds_option(5)
+def classes(folder: Path, seeds: range) -> "Suite":
+    """Learn the digits of FOLDER/mnist.npz at once, and one class at a time."""
+    from benchmarks.graph.readouts import class_by_class
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    runs = [
+        Run(rule, class_by_class, {"archive": folder / "mnist.npz", "rule": rule}, seed)
+        for rule in ("ridge", "delta")
+        for seed in seeds
+    ]
+    return Suite("graph-classes", runs)
+
+
+@suite_command("graph-control")
+@click.option("--task", default="CartPole-v1", help="With discrete actions and a threshold.")
+@click.option("--generations", type=click.IntRange(1), default=100)
+@peers_option
+@seeds_option(20)
+def control(task: str, generations: int, python: str | None, seeds: range) -> "Suite":
+    """Evolve a policy for a Gymnasium environment beside neat-python."""
+    from benchmarks.graph.control import at_random, evolved, evolved_by_neat, summarise_searches
+    from everlearn.graph.environments import opened
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    given, runs = {"task": task, "generations": generations}, []
+    with opened(task) as env:
+        is_vectorised = env.spec and env.spec.vector_entry_point
+    for seed in seeds:
+        runs.append(Run("evolve", evolved, given | {"by_id": True}, seed))
+        if is_vectorised:
+            runs.append(Run("evolve, one environment", evolved, given | {"by_id": False}, seed))
+        runs.append(Run("neat-python", evolved_by_neat, given | {"python": python}, seed))
+        runs.append(Run("random actions", at_random, {"task": task}, seed))
+    return Suite("graph-control", runs, summarise_searches, timed=True)
+
+
+@suite_command("graph-reward")
+@click.option("--episodes", type=click.IntRange(1), default=1000)
+@seeds_option(10)
+def reward(episodes: int, seeds: range) -> "Suite":
+    """Learn cart-pole from a punishment for falling, and nothing else."""
+    from benchmarks.graph.control import LEARNERS, balance, summarise_balance
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    runs = [
+        Run(name, balance, {"settings": settings, "episodes": episodes}, seed)
+        for name, settings in LEARNERS.items()
+        for seed in seeds
+    ]
+    return Suite("graph-reward", runs, summarise_balance)
+
+
+COMMANDS = [neat, speed, forecast, classes, control, reward]

@@ -4,6 +4,7 @@ This runs as a script and imports nothing of everlearn, since Brian2 needs an ol
 an interpreter of its own: python peer_script.py PEER ARGUMENT...
 """
 
+import itertools
 import json
 import sys
 import tempfile
@@ -88,6 +89,103 @@ def time_reservoirpy(path: str, ticks: str) -> dict[str, Any]:
     return {"ticks_per_second": int(ticks) / min(taken)}
 
 
+def forecast_by_reservoirpy(path: str, trained: str, warmup: str, seed: str) -> dict[str, Any]:
+    """300 units, with usual settings and with the best of a grid on the end of the training data."""
+    from reservoirpy.nodes import Reservoir, Ridge
+
+    series, end, skipped = np.load(path), int(trained), int(warmup)
+    inputs, targets = series["inputs"][:, None], series["targets"][:, None]
+
+    def pool(**settings: float) -> Any:
+        made = Reservoir(300, seed=int(seed), **settings)
+        made.initialize(inputs[:1])
+        return made
+
+    def fitted(settings: dict[str, float], ridge: float) -> tuple[list[float], float]:
+        reservoir, start = pool(**settings), time.process_time()
+        # Quicker than `reservoir >> Ridge()`, whose fit does the same.
+        readout = Ridge(ridge).fit(reservoir.run(inputs[:end]), targets[:end], warmup=skipped)
+        seconds = time.process_time() - start
+        return readout.run(reservoir.run(inputs[end:])).ravel().tolist(), seconds
+
+    tried, cut = [], end * 4 // 5
+    for radius, leak, scaling in itertools.product((0.9, 1.25), (0.3, 1.0), (0.1, 0.3, 1.0)):
+        states = pool(**(settings := {"sr": radius, "lr": leak, "input_scaling": scaling})).run(
+            inputs[:end]
+        )
+        for ridge in (1e-9, 1e-7, 1e-5):
+            readout = Ridge(ridge).fit(states[:cut], targets[:cut], warmup=skipped)
+            tried.append(
+                (np.mean((readout.run(states[cut:]) - targets[cut:end]) ** 2), settings, ridge)
+            )
+    usual = [fitted({"sr": 0.9}, 1e-7) for _ in range(3)]
+    tuned = fitted(*min(tried, key=lambda trial: trial[0])[1:])[0]
+    return {"usual": usual[0][0], "tuned": tuned, "seconds": min(taken for _, taken in usual)}
+
+
+def _neat_config(**changes: float) -> Any:
+    import neat
+
+    lines = [line for name, keys in _NEAT_SETTINGS.items() for line in [f"[{name}]", *keys.split()]]
+    pairs = [line.partition("=") for line in lines]
+    with tempfile.TemporaryDirectory() as folder:
+        text = "\n".join(f"{key}{sign}{changes.get(key, value)}" for key, sign, value in pairs)
+        (file := Path(folder, "config")).write_text(text)
+        kinds = neat.DefaultReproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
+        return neat.Config(neat.DefaultGenome, *kinds, str(file))
+
+
+class _SolvedError(Exception):
+    """Stops neat-python in the middle of a generation."""
+
+
+def control_by_neat(task: str, generations: str, seed: str) -> dict[str, Any]:
+    """Under everlearn's own rules for episodes and for confirming, which favour an early stop."""
+    import gymnasium
+    import neat
+
+    env, rng, generation = gymnasium.make(task), np.random.default_rng(int(seed)), itertools.count()
+    goal: Any = env.spec and env.spec.reward_threshold
+    actions: Any = env.action_space
+    inputs = len(env.reset()[0])
+    config = _neat_config(num_inputs=inputs, num_outputs=actions.n, fitness_threshold=1e9)
+
+    def episode(network: Any, start: int) -> float:
+        observation, total, over = env.reset(seed=start)[0], 0.0, False
+        while not over:
+            votes = network.activate(observation.tolist())
+            observation, reward, ended, truncated, _ = env.step(votes.index(max(votes)))
+            total, over = total + float(reward), ended or truncated
+        return total
+
+    def confirm(network: Any) -> None:
+        totals: list[float] = []
+        while len(totals) < 100:
+            totals.append(episode(network, int(rng.integers(1 << 31))))
+            if (margin := np.mean(totals) - goal) < 0:
+                return
+            if len(totals) >= 30 and margin >= 2 * np.std(totals) / len(totals) ** 0.5:
+                raise _SolvedError(network)
+
+    def evaluate(genomes: Any, config: Any) -> None:
+        starts = rng.integers(1 << 31, size=min(1 + next(generation) // 10, 5)).tolist()
+        for _, genome in genomes:
+            network = neat.nn.FeedForwardNetwork.create(genome, config)
+            genome.fitness = float(np.mean([episode(network, start) for start in starts]))
+            if genome.fitness >= goal:
+                confirm(network)
+
+    start = time.process_time()
+    try:
+        genome = neat.Population(config, seed=int(seed)).run(evaluate, int(generations))
+        best = neat.nn.FeedForwardNetwork.create(genome, config)
+    except _SolvedError as solved:
+        best = solved.args[0]
+    seconds = time.process_time() - start
+    reward = float(np.mean([episode(best, (1 << 31) + number) for number in range(100)]))
+    return {"seconds": seconds, "reward": reward, "solved": reward >= goal}
+
+
 def time_neat(seed: str) -> dict[str, Any]:
     """The stateless XOR of neat-python's example."""
     import neat
@@ -99,14 +197,7 @@ def time_neat(seed: str) -> dict[str, Any]:
             network = neat.nn.FeedForwardNetwork.create(genome, config)
             genome.fitness = 4 - sum((network.activate(x)[0] - y) ** 2 for x, y in rows)
 
-    with tempfile.TemporaryDirectory() as folder:
-        sections = [
-            line for name, keys in _NEAT_SETTINGS.items() for line in [f"[{name}]", *keys.split()]
-        ]
-        (file := Path(folder, "config")).write_text("\n".join(sections))
-        kinds = neat.DefaultReproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
-        config = neat.Config(neat.DefaultGenome, *kinds, str(file))
-    start = time.perf_counter()
+    config, start = _neat_config(), time.perf_counter()
     best = neat.Population(config, seed=int(seed)).run(evaluate, _NEAT_GENERATIONS)
     return {"seconds": time.perf_counter() - start, "solved": best.fitness >= 3.9}
 
@@ -115,10 +206,12 @@ def main(peer: str, *arguments: str) -> None:
     timers: dict[str, Any] = {
         "brian2": time_brian2,
         "reservoirpy": time_reservoirpy,
+        "reservoirpy:forecast": forecast_by_reservoirpy,
         "neat-python": time_neat,
+        "neat-python:control": control_by_neat,
     }
     try:
-        version = metadata.version(peer)
+        version = metadata.version(peer.partition(":")[0])
     except metadata.PackageNotFoundError:
         print("null")
     else:

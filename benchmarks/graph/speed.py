@@ -47,7 +47,7 @@ def peer(python: str | None, name: str, *arguments: object) -> dict[str, Any] | 
     if done.returncode:
         raise EverlearnError(f"{name} failed: {done.stderr.strip().rpartition(chr(10))[2]}")
     if (result := json.loads(done.stdout.splitlines()[-1])) is None:
-        _say_skipped(name)
+        _say_skipped(name.partition(":")[0])
     return result
 
 

@@ -126,6 +126,7 @@ def train(
     opened.save(output)
     facts = sizes(opened) | {
         "learning": training.kinds_of_learning(opened.spec),
+        "rule": opened.spec.readout_rule,
         "mode": "independent rows" if taught.starts.all() else "sequences",
         "train_steps": len(taught.starts),
         "test_steps": len(held.starts) - held.lead if held else 0,

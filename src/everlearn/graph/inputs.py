@@ -74,7 +74,8 @@ class Scaling:
         unsuited = (np.maximum(-low, high) > 1) | (faint & ((count or len(rows)) >= _TELLING_ROWS))
         offset = np.clip(0, low, high) * unsuited
         if partial:
-            offset, unsuited = 0 * offset, unsuited & (np.maximum(-low, high) > 1)
+            size = np.maximum(-low, high)
+            offset, unsuited = 0 * offset, unsuited & ((size > 1) | (size < _FAINT))
         reach = np.maximum(high - offset, offset - low)
         widest = np.count_nonzero(unsuited & (reach >= _ABOUT * reach.max()))
         if widest >= max(_ALIKE_COLUMNS, _ALIKE_SHARE * np.count_nonzero(reach)):

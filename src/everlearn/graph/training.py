@@ -38,8 +38,8 @@ def kinds_of_learning(spec: Spec) -> list[str]:
     """Which of Cognia's paths can change a graph while its readout is trained."""
     edges, regions, kinds = spec.edges.values(), spec.regions.values(), []
     if spec.readout:
-        how = f"{spec.readout.kind}, {spec.readout_rule} rule"
-        kinds.append(f"supervised ({'CHL, experimental' if spec.readout.kind == 'chl' else how})")
+        experimental = spec.readout.kind == "chl"
+        kinds.append(f"supervised ({'CHL, experimental' if experimental else spec.readout.kind})")
     rules = {each.rule for each in edges if each.rule in ("hebbian", "temporal", "oja")}
     timed = spec.plasticity.upkeep > 0
     if rules:
