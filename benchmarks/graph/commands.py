@@ -15,7 +15,7 @@ peers_option = click.option(
     "--peers",
     "python",
     metavar="PYTHON",
-    help="An interpreter that has brian2, reservoirpy, neat-python and gymnasium.  [default: this one]",
+    help="An interpreter that has the group graph-peers.  [default: this one]",
 )
 
 

@@ -1,4 +1,4 @@
-"""Control: evolution beside neat-python, and cart-pole from nothing but a punishment for falling."""
+"""Control: evolution beside neat-python, and cart-pole from only a punishment for falling."""
 
 import time
 from collections.abc import Iterator

@@ -90,7 +90,7 @@ def time_reservoirpy(path: str, ticks: str) -> dict[str, Any]:
 
 
 def forecast_by_reservoirpy(path: str, trained: str, warmup: str, seed: str) -> dict[str, Any]:
-    """300 units, with usual settings and with the best of a grid on the end of the training data."""
+    """300 units, with usual settings and with a grid's best on the end of the training data."""
     from reservoirpy.nodes import Reservoir, Ridge
 
     series, end, skipped = np.load(path), int(trained), int(warmup)
@@ -203,6 +203,7 @@ def time_neat(seed: str) -> dict[str, Any]:
 
 
 def main(peer: str, *arguments: str) -> None:
+    """Print one peer's result, or null if it is not installed."""
     timers: dict[str, Any] = {
         "brian2": time_brian2,
         "reservoirpy": time_reservoirpy,

@@ -1,5 +1,6 @@
 """Readouts: forecasting beside reservoirpy, and learning digits one class at a time."""
 
+import itertools
 import tempfile
 import time
 from collections.abc import Iterator
@@ -67,6 +68,10 @@ def forecast(series: str, python: str | None, seed: int) -> dict[str, Row]:
     seconds = time.process_time() - start
     rows["ridge, online"] = {"NRMSE": error(graph.feed(steps[_TRAINED:])), "seconds": seconds}
 
+    tuned = _tuned(steps[:_TRAINED], targets[:_TRAINED], seed)
+    tuned.fit(steps[None, :_TRAINED], targets[None, :_TRAINED])
+    rows["ridge, tuned"] = {"NRMSE": error(tuned.feed(steps[_TRAINED:]))}
+
     lagged = np.column_stack([np.ones(len(inputs)), *(np.roll(inputs, n) for n in range(_LAGS))])
     weights = np.linalg.lstsq(lagged[_WARMUP:_TRAINED], targets[_WARMUP:_TRAINED])[0]
     rows[f"linear in the last {_LAGS} inputs"] = {"NRMSE": error(lagged[_TRAINED:] @ weights)}
@@ -77,6 +82,23 @@ def forecast(series: str, python: str | None, seed: int) -> dict[str, Row]:
                 row: Row = {"NRMSE": error(found[name]), "seconds": found["seconds"]}
                 rows[f"reservoirpy {found['version']}, {name}"] = row
     return rows
+
+
+def _tuned(steps: NDArray[np.float64], targets: NDArray[np.float64], seed: int) -> Graph:
+    """A new graph with the best of the peer's grid, judged on the last fifth of the data."""
+    cut = len(steps) * 4 // 5
+
+    def made(radius: float, leak: float, scale: float) -> Graph:
+        settings = {"edges.recurrent.radius": radius, "regions.pool.leak": leak}
+        return Graph(
+            "reservoir", seed, _ONE_VALUE | settings | {"edges.sense.weight": [-scale, scale]}
+        )
+
+    def error(values: tuple[float, float, float]) -> float:
+        (graph := made(*values)).fit(steps[None, :cut], targets[None, :cut])
+        return float(np.mean((graph.feed(steps[cut:])[:, 0] - targets[cut:]) ** 2))
+
+    return made(*min(itertools.product((0.9, 1.25), (0.7, 0.0), (0.1, 0.3, 1.0)), key=error))
 
 
 def summarise_forecasts(finished: list[Finished]) -> Iterator[View]:

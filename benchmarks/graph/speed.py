@@ -67,6 +67,7 @@ def pool(neurons: int) -> dict[str, Any]:
 
 
 def measure(neurons: int, python: str | None, with_peers: bool, seed: int) -> list[Row]:
+    """A row for each way of running a pool of this size."""
     graph, ticks = Graph(pool(neurons), seed), _NEURON_TICKS // neurons
     graph.run(200)
     firing = float(graph.feed(np.zeros((20, 0)), every=True).mean())
@@ -119,6 +120,7 @@ def footprint(neurons: int, seed: int) -> Row:
 
 
 def summarise(finished: list[Finished]) -> Iterator[View]:
+    """Speeds with their ratios to the faster peer, and the footprint."""
     rows = []
     for run in finished[:-1]:
         peers = [row["ticks a second"] for row in run.value if row["runs"].startswith(_PEERS)]

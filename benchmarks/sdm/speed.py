@@ -27,6 +27,7 @@ _LOAD, _NOISE = 0.06, 0.1
 
 
 def runs(most_codes: int) -> list[Run]:
+    """A run for each size of index, and a last one for the memory."""
     searches = [{"bits": bits, "count": count} for bits, count in SEARCHES if count <= most_codes]
     name = "{count:,} codes of {bits:,} bits"
     found = [Run(name.format(**each), search, each, seed=0) for each in searches]
@@ -34,6 +35,7 @@ def runs(most_codes: int) -> list[Run]:
 
 
 def search(bits: int, count: int, seed: int) -> dict[str, Any]:
+    """Time single and batched queries beside faiss."""
     chance = np.random.default_rng(seed)
     codes, queries = random_rows(count, bits, chance), random_rows(_BATCH, bits, chance)
     ours = HammingIndex(bits, threads=1)
@@ -87,6 +89,7 @@ def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
 
 
 def summarise(finished: list[Finished]) -> Iterator[Table]:
+    """A table for search, and one for the memory."""
     yield Table(f"The nearest {K} codes", [run.value for run in finished[:-1]])
     yield Table(
         "The default memory: 8,000 locations of 1,024 bits",
@@ -97,6 +100,7 @@ def summarise(finished: list[Finished]) -> Iterator[Table]:
 
 
 def optional_peer(name: str) -> Any:
+    """A peer's module, or None if it is not installed."""
     try:
         with needing(PEERS, "the comparison"):
             return import_module(name)
@@ -106,6 +110,7 @@ def optional_peer(name: str) -> Any:
 
 
 def torchhd_memories(stored: Packed, locations: int, share: float) -> dict[str, Any]:
+    """Memories of torchhd's that hold the same patterns, if it is installed."""
     if not (torchhd := optional_peer("torchhd")):
         return {}
     import_module("torch").set_num_threads(1)
@@ -121,4 +126,5 @@ def torchhd_memories(stored: Packed, locations: int, share: float) -> dict[str, 
 
 
 def as_signs(rows: Packed) -> Any:
+    """Packed bits as the tensor of -1 and 1 that torchhd takes."""
     return import_module("torch").from_numpy(np.unpackbits(rows, axis=1) * np.float32(2) - 1)

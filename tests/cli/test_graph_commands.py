@@ -26,12 +26,49 @@ def test_evolve_ask_and_draw(command):
 
 def test_a_truth_table_may_be_a_file(command):
     Path("table.csv").write_text("p,q,implies\n0,0,TRUE\n0,1,TRUE\n1,0,FALSE\n1,1,TRUE\n")
-    assert "1      0       0" in command("graph", "evolve", "table.csv").out
-    assert "1      0       0" in command("graph", "teach", "table.csv").out
+    assert "p  q  implies\n0  0        1" in command("graph", "evolve", "table.csv").out
+    assert "1  0        0" in command("graph", "teach", "table.csv").out
     Path("table.csv").write_text("Answer,p,q\n1,0,0\n1,0,1\n0,1,0\n1,1,1\n")
-    assert "1      0       0" in command("graph", "teach", "table.csv").out
+    assert "1  0       0" in command("graph", "teach", "table.csv").out
     Path("table.csv").write_text("p,q,r\n0,0,1\n0,0,0\n")
     assert command("graph", "evolve", "table.csv").refused("line 3: these bits have two answers")
+
+
+HALF_ADDER = "a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,0,1,0\n1,1,0,1\n"
+
+
+@pytest.mark.parametrize("verb", ["evolve", "teach"])
+def test_a_table_with_two_answers_must_name_them_and_keeps_its_names(command, verb):
+    Path("half.csv").write_text(HALF_ADDER)
+    assert command("graph", verb, "half.csv").refused("--answer sum --answer carry")
+    assert command("graph", verb, "half.csv", "--answer", "total").refused("total")
+    done = command("graph", verb, "half.csv", "--answer=sum", "--answer=carry", "-o", "half.graph")
+    assert done.out.split()[:20] == HALF_ADDER.replace(",", " ").split()
+    assert command("graph", "ask", "half.graph", "11").out.split() == ["sum=0", "carry=1"]
+    assert Graph.load("half.graph").columns == (["a", "b"], ["sum", "carry"])
+
+
+def test_answers_that_come_first_are_not_taken_for_inputs(command):
+    Path("half.csv").write_text("sum,carry,a,b\n0,0,0,0\n1,0,0,1\n1,0,1,0\n0,1,1,1\n")
+    assert command("graph", "evolve", "half.csv").refused("which columns are answers?")
+
+
+def test_a_table_may_hold_real_numbers(command):
+    Path("t.csv").write_text("heat,damp,rot\n20.5,0.1,0\n31.5,0.9,1\n12.5,0.8,0\n29.5,0.2,0\n")
+    assert "Right on every row" in command("graph", "evolve", "t.csv", "-o", "t.graph").out
+    assert command("graph", "ask", "t.graph", "31.5,0.9", "12.5,0.8").out == "1\n0\n"
+    assert command("graph", "ask", "t.graph", "31.5").refused("2 numbers")
+    assert command("graph", "draw", "t.graph").status == 0
+
+
+def test_an_environment_is_evolved_for_or_played(command):
+    pytest.importorskip("gymnasium")
+    done = command("graph", "evolve", "CartPole-v1", "--goal=100", "-o", "pole.graph", "--json")
+    assert json.loads(done.out)["mean_reward"] > 90
+    assert command("graph", "play", "pole.graph", "Acrobot-v1").refused("size mismatch")
+    assert command("graph", "evolve", "Nowhere-v0").refused("cannot make Nowhere-v0")
+    done = command("graph", "play", "agent", "CartPole-v1", "--episodes=3", "-o", "a", "--json")
+    assert Graph.load("a").ticks == 2 * sum(json.loads(done.out)["rewards"])
 
 
 def test_a_large_graph_is_drawn_by_regions(command):
@@ -108,7 +145,8 @@ def test_a_time_series_is_tested_on_its_end(command):
 )
 def test_bad_data_is_explained_and_nothing_is_saved(command, text, cause):
     Path("bad.csv").write_text(text)
-    assert command("graph", "train", *POOL, "bad.csv").refused(cause)
+    unbiased = "--set=regions.pool.threshold=0"
+    assert command("graph", "train", *POOL, unbiased, "bad.csv").refused(cause)
     assert not Path("reservoir.graph").exists()
 
 

@@ -73,8 +73,9 @@ class Moments:
         share = np.divide(added, totals[present], np.zeros(len(added)), where=totals[present] > 0)
         moved = centres[present] + share[:, None] * gaps
         centres[present] = moved * (np.abs(moved) > _ROUNDING * np.abs(centres[present]))
-        codes -= means[owners]
-        self._spread(np.vstack([codes, gaps]), np.concatenate([weights, before * share]))
+        codes -= means[owners] if len(means) > 1 else means
+        self._spread(codes, weights)
+        self._spread(gaps, before * share)
         self.totals, self.means = totals, centres
 
     def could_remain_of(self, earlier: "Moments") -> bool:
@@ -101,7 +102,8 @@ class Moments:
         return Moments(totals, means, self.scatter + other.scatter)
 
     def _spread(self, gaps: Matrix, weights: Vector) -> None:
-        gaps *= np.sqrt(np.abs(weights))[:, None]
+        if (weights != 1).any():
+            gaps *= np.sqrt(np.abs(weights))[:, None]
         blas.dsyrk(np.sign(weights.sum()), gaps.T, 1.0, self.scatter, overwrite_c=True)
 
 

@@ -32,6 +32,7 @@ _HIDDEN, _OUTPUT = 1, 2
 
 @part
 def below(net: Net, count: int) -> int:
+    """A random whole number from 0 up to `count`."""
     return min(i64(draw(net) * count), count - 1)
 
 

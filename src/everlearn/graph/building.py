@@ -58,6 +58,7 @@ class Layout:
             )
 
     def new_net(self) -> Net:
+        """A graph at birth, drawn from the model's seed."""
         signs, thresholds = np.ones((2, self.width), np.float32)
         axes = np.zeros((self.dimensions, self.width), np.float32)
         for (name, span), region in zip(self.spans.items(), self.regions, strict=True):

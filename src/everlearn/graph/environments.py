@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 MOST_STEPS = 100_000
 """An episode is truncated here, in case its environment has no time limit."""
-_STEPS_SAMPLED = 500
+_STEPS_SAMPLED = 300
 _FEWEST_CONFIRMING, _MOST_CONFIRMING = 30, 100  # episodes; Gymnasium's thresholds are for 100
-_CANDIDATES = 3  # from each batch of episodes
+_CANDIDATES = 4  # from each batch of episodes
 _GENERATIONS_AN_EPISODE, _MOST_EPISODES = 10, 5
 
 
@@ -132,7 +132,7 @@ class Arena:
     def __init__(
         self, ancestor: Graph, env: "Environment", by_id: bool, goal: float | None, seed: int
     ) -> None:
-        self._ancestor, self._env, self._goal = ancestor, env, goal
+        self._ancestor, self._env, self._goal = ancestor, env, math.inf if goal is None else goal
         self._rng = np.random.default_rng([seed, 1])
         vectorised = by_id and env.spec is not None and env.spec.vector_entry_point is not None
         self._together = vectorised and not ancestor.spec.hears_rewards
@@ -148,27 +148,23 @@ class Arena:
         for first in range(0, len(blocks), batch):
             some = slice(first, first + batch)
             scores[some] = np.mean([self._totals(blocks[some], seed) for seed in seeds], axis=0)
-            for member in first + np.argsort(-scores[some], kind="stable")[:_CANDIDATES]:
-                if self._confirmed(blocks[member], scores[member]):
-                    return Verdict(scores[: some.stop], int(member))
+            best = first + np.argsort(-scores[some], kind="stable")[:_CANDIDATES]
+            if (solver := self._confirmed(blocks, best[scores[best] >= self._goal])) is not None:
+                return Verdict(scores[: some.stop], solver)
         return Verdict(scores)
 
-    def _confirmed(self, block: Block, score: float) -> bool:
-        """Whether the mean of new episodes keeps to the goal, and ends 2 standard errors above."""
-        if self._goal is None or score < self._goal:
-            return False
-        copies = aligned_zeros((_MOST_CONFIRMING if self._together else 1, len(block)), np.uint8)
-        copies[:], totals = block, np.zeros(0)
-        while len(totals) < _MOST_CONFIRMING:
-            totals = np.append(totals, self._totals(copies, self._seed()))
-            if (margin := totals.mean() - self._goal) < 0:
-                return False
-            if (
-                len(totals) >= _FEWEST_CONFIRMING
-                and margin >= 2 * totals.std() / len(totals) ** 0.5
-            ):
-                return True
-        return False
+    def _confirmed(self, blocks: Block, members: NDArray[np.int64]) -> int | None:
+        """One whose mean on new episodes keeps to the goal, and ends 2 standard errors above it."""
+        at_once, totals = _FEWEST_CONFIRMING if self._together else 1, np.zeros((len(members), 0))
+        while len(members) and totals.shape[1] < _MOST_CONFIRMING:
+            fresh = self._totals(blocks[members.repeat(at_once)], self._seed())
+            totals = np.c_[totals, fresh.reshape(-1, at_once)]
+            margins, count = totals.mean(axis=1) - self._goal, totals.shape[1]
+            sure = margins - 2 * totals.std(axis=1) / math.sqrt(count)
+            if count >= _FEWEST_CONFIRMING and sure.max() >= 0:
+                return int(members[sure.argmax()])
+            members, totals = members[margins >= 0], totals[margins >= 0]
+        return None
 
     def _totals(self, blocks: Block, seed: int) -> Scores:
         if not self._together:
@@ -200,7 +196,8 @@ class Arena:
         return totals
 
     def _random_play(self) -> NDArray[np.float32]:
-        env, seen, over = self._env, [], True
+        env, over = self._env, True
+        seen: list[NDArray[Any]] = []
         env.action_space.seed(self._seed())
         while len(seen) < _STEPS_SAMPLED:
             if over:

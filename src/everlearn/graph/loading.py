@@ -21,6 +21,7 @@ _SHIPPED = resources.files("everlearn.graph") / "models"
 
 
 def shipped_names() -> list[str]:
+    """The models that come with everlearn."""
     return sorted(file.name.removesuffix(".toml") for file in _SHIPPED.iterdir())
 
 

@@ -65,9 +65,13 @@ class Graph(Simulation):
             if not (self._frame.size and self._votes.size):
                 raise EverlearnError("acting needs an input region and an output region")
             # Checking an environment's own arrays in full would take longer than the graph does.
-            usual = isinstance(observation, np.ndarray) and observation.dtype == np.float32
-            if usual and np.size(observation) == self._frame.size and not self._coding.inputs:
-                self._frame.flat = observation  # type: ignore[assignment]
+            if (
+                type(observation) is np.ndarray
+                and observation.dtype is self._frame.dtype
+                and observation.shape == self._frame.shape[1:]
+                and not self._coding.inputs
+            ):
+                self._frame[0] = observation
             else:
                 self._frame[:] = self._rows(as_numbers(observation, "the inputs").reshape(1, -1))
             if (choice := self._act(self._frame)) == NOBODY:

@@ -40,16 +40,19 @@ def row_at(net: Net, lag: int) -> int:
 
 @part
 def flushed(values: Vector) -> Vector:
+    """Values too small to matter become zero, before they can turn denormal."""
     return values + _FLOOR - _FLOOR
 
 
 @part
 def magnitude(values: Vector) -> Vector:
+    """Each lane without its sign."""
     return maximum(values, values * -1.0)
 
 
 @part
 def bounded(values: Vector, bound: float) -> Vector:
+    """Each lane, kept within `bound` of zero."""
     return minimum(maximum(values, -bound), bound)
 
 

@@ -25,6 +25,8 @@ _MOST_BYTES = 2 << 30
 # These were chosen on a sine, a ring of points and the classic control tasks, with seeds 0 to 4.
 _KEPT = 20  # One in this many goes on unchanged.
 _STEP_SIZES = -2.0, 0.5  # powers of ten, of the range of a gene at birth
+_FIRST_STEP_SIZES = -0.5, 1.25
+_THRESHOLD_SCALE = 0.1  # Larger changes drown the inputs.
 _SHARES_MUTATED = -1.3, 0.0  # powers of ten
 _BLEND_SPREAD = 1.3
 _CHECKING_PASSES = 20
@@ -102,7 +104,9 @@ class _Genes:
         )
         self.places = np.r_[weights + slots, thresholds + neurons]
         ranges = np.maximum(np.abs(groups["low"]), np.abs(groups["high"]))
-        self.scales = np.r_[np.where(ranges > 1e-3, ranges, 0.5), np.full(len(neurons), 0.5)]
+        self.scales = np.r_[
+            np.where(ranges > 1e-3, ranges, 0.5), np.full(len(neurons), _THRESHOLD_SCALE)
+        ]
         signs = np.where(groups["signed"], 0, np.sign(net.weights[slots]))
         self._signs = np.r_[signs, np.zeros(len(neurons))]
 
@@ -123,7 +127,10 @@ def _offspring(parents: Floats, count: int, scales: Scores, rng: np.random.Gener
     steps = 10 ** rng.uniform(*_STEP_SIZES, (count, 1)) * scales
     mutated = rng.random(children.shape) < 10 ** rng.uniform(*_SHARES_MUTATED, (count, 1))
     if len(parents) == 1:  # The first generation must spread out.
-        steps, mutated = steps**0.5 * scales**0.5, np.ones_like(mutated)
+        steps, mutated = (
+            10 ** rng.uniform(*_FIRST_STEP_SIZES, (count, 1)) * scales,
+            np.ones_like(mutated),
+        )
     children += mutated * steps * rng.standard_normal(children.shape, np.float32)
     if len(parents) > 1:
         centre, mixes = parents.mean(axis=0), rng.standard_normal((count // 2, len(parents)))
@@ -137,7 +144,7 @@ def by_function(ancestor: Graph, fitness: Callable[[Graph], float], goal: float 
     """Give a caller's function a fresh graph each time. NaN counts as the worst."""
 
     def judge(blocks: Block, generation: int) -> Verdict:
-        scores = []
+        scores: list[float] = []
         for block in blocks:
             score = fitness(born(ancestor, block))
             if isinstance(score, np.ndarray | np.bool_) and score.size == 1:

@@ -51,6 +51,7 @@ class Simulation(Learner):
     """A graph's state and its ticks. `Graph` adds training and running in real time."""
 
     kind = "graph"
+    _warned: str
 
     def __init__(
         self,

@@ -39,11 +39,15 @@ class Table(BaseModel):
 
 
 class Adaptation(Table):
+    """Activity raises a neuron's own threshold, which then decays."""
+
     strength: Number = 0.1
     decay: Share = 0.9
 
 
 class Homeostasis(Table):
+    """Thresholds move to keep firing rates within a band."""
+
     rate: Amount = 0.01
     low: Share = 0.05
     high: Share = 0.30
@@ -51,12 +55,16 @@ class Homeostasis(Table):
 
 
 class Polarization(Table):
+    """A slow average of a region's activity that biases its neurons."""
+
     dimensions: Annotated[int, Field(ge=1, le=16)] = 2
     decay: Share = 0.95
     gain: Number = 1.0
 
 
 class Region(Table):
+    """A named group of neurons of one kind."""
+
     size: Annotated[int, Field(ge=0, le=MOST_NEURONS)]
     max_size: Size | None = None
     role: Literal["input", "hidden", "output"] = "hidden"
@@ -74,10 +82,13 @@ class Region(Table):
 
     @property
     def capacity(self) -> int:
+        """The neurons that it has room for."""
         return self.max_size or self.size
 
 
 class Edges(Table):
+    """The connections from some regions to others, and their learning rule."""
+
     sources: Names = Field(alias="from")
     targets: Names = Field(alias="to")
     pattern: Literal["random", "one_to_one"] = "random"
@@ -100,6 +111,8 @@ class Edges(Table):
 
 
 class Chemical(Table):
+    """A global level that scales learning rates."""
+
     baseline: Number = 0.0
     decay: Share = 0.99
     reward: Number = 0.0
@@ -107,6 +120,8 @@ class Chemical(Table):
 
 
 class Workspace(Table):
+    """Regions that compete to be latched and broadcast."""
+
     regions: Names
     ignition: Amount = 0.3
     fatigue: Share = 0.02
@@ -116,12 +131,16 @@ class Workspace(Table):
 
 
 class Regime(Table):
+    """Values that replace the model's own while it is in force."""
+
     gain: dict[str, Number] = Field(default_factory=dict)
     leak: dict[str, Share] = Field(default_factory=dict)
     chemistry: dict[str, Number] = Field(default_factory=dict)
 
 
 class Switch(Table):
+    """Enters a regime when a region's mean activity is in a range."""
+
     region: str
     above: Number = -LARGEST
     below: Number = LARGEST
@@ -129,11 +148,15 @@ class Switch(Table):
 
 
 class Controller(Table):
+    """Regimes, and the rules that switch between them."""
+
     regimes: dict[str, Regime]
     rules: list[Switch]
 
 
 class Readout(Table):
+    """How the output is trained on labelled data."""
+
     kind: Literal["softmax", "regression", "chl"] = "softmax"
     rule: Literal["ridge", "delta"] | None = None
     penalty: Positive | None = None
@@ -145,6 +168,8 @@ class Readout(Table):
 
 
 class Trial(Table):
+    """How a question is shown, and when its answer is taken."""
+
     on: Ticks = 20
     off: Annotated[int, Field(ge=0, le=MOST_TICKS)] = 80
     listen: Ticks | None = None
@@ -153,6 +178,8 @@ class Trial(Table):
 
 
 class Reward(Table):
+    """What answers earn, and how credit reaches back in time."""
+
     when: Literal["error", "always"] = "error"
     right: Amount = 2.0
     wrong: Amount = 1.0
@@ -164,11 +191,15 @@ class Reward(Table):
 
 
 class Plasticity(Table):
+    """What the local rules share."""
+
     upkeep: Annotated[int, Field(ge=0, le=MOST_TICKS)] = 100
     trace_decay: Share = 0.9
 
 
 class Probe(Table):
+    """The sequences and the ablation of a test of memory."""
+
     without: str | None = None
     classes: Annotated[int, Field(ge=2, le=1000)] | None = None
     prefix: Annotated[int, Field(ge=1, le=1000)] = 3
@@ -192,9 +223,11 @@ class Spec(Table):
     probe: Probe = Probe()
 
     def with_role(self, role: str) -> list[str]:
+        """The names of such regions, in the file's order."""
         return [name for name, region in self.regions.items() if region.role == role]
 
     def size_of(self, role: str) -> int:
+        """The neurons that such regions have room for."""
         return sum(self.regions[name].capacity for name in self.with_role(role))
 
     @property

@@ -182,7 +182,8 @@ def _answer_columns(
         if np.isin(inputs[:, at], np.arange(_MOST_ANSWERS)).all()
         and len(np.unique(np.delete(inputs, at, axis=1), axis=0)) == len(inputs)
     ]
-    if doubtful and len(names) > 2:
+    consistent = len(np.unique(values, axis=0)) == len(inputs)  # If not, the caller says where.
+    if doubtful and consistent and len(names) > 2:
         options = " ".join(f"--answer {shlex.quote(name)}" for name in (doubtful[-1], names[-1]))
         raise EverlearnError(
             f"which columns are answers? {doubtful[-1]!r:.40} follows from the other inputs, so it "

@@ -171,7 +171,9 @@ def _solve(graph: Simulation, data: Dataset, wanted: Floats) -> None:
     for piece in pieces(len(wanted)):
         frames, taught = graph._rows(data.inputs[piece]), ~np.isnan(wanted[piece, 0])
         states = graph._step(frames, layout.step_ticks, places, data.starts[piece])
-        if taught.any():
+        if taught.all():
+            sums.add(states, wanted[piece])
+        elif taught.any():
             sums.add(states[taught], wanted[piece][taught])
     graph.learning = True
     graph._solved = readout.Solved(sums, sums.solve(settings_of(graph).penalty))

@@ -77,6 +77,7 @@ def _grow_edges(net: Net, group: Record) -> None:
 
 @part
 def keep_up(net: Net) -> None:
+    """One round of homeostasis, growth of edges and bounding of norms."""
     steer_thresholds(net)
     for index in range(len(net.groups)):
         group = net.groups[index]

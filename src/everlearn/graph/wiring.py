@@ -24,6 +24,7 @@ def chance_for(spec: Spec, *names: str) -> np.random.Generator:
 
 
 def padded(length: Any, step: int = LANES) -> Any:
+    """A length, rounded up to a multiple of `step`."""
     return length + -length % step
 
 
@@ -38,14 +39,17 @@ class Bundle:
 
     @property
     def edges(self) -> Edges:
+        """The table that it comes from."""
         return self.spec.edges[self.name]
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its sources and its targets, counted."""
         return self.spec.regions[self.source].capacity, self.spec.regions[self.target].capacity
 
     @property
     def density(self) -> float:
+        """The chance of each edge at birth."""
         if self.edges.mirror:
             return self._mirrored.density
         return 1 / self.shape[1] if self.edges.pattern == "one_to_one" else self.edges.density
@@ -64,6 +68,7 @@ class Bundle:
 
     @property
     def weight_range(self) -> tuple[float, float]:
+        """The model's own range at birth, or the default for these neurons."""
         if self.edges.mirror:
             return self._mirrored.weight_range
         if self.edges.weight:

@@ -53,6 +53,7 @@ class Condition:
 
 
 def conditions(spec: Spec) -> list[Condition]:
+    """The tests to make, of which the first matches training."""
     prefix, tail, noise = spec.probe.prefix, spec.probe.tail, spec.probe.noise
     return [
         Condition("as trained", prefix, tail, noise),

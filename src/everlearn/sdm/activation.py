@@ -46,6 +46,8 @@ def _random_places(count: int, bits: int, chance: np.random.Generator) -> tuple[
 
 
 class Activation:
+    """Finds the fixed locations that an address activates, in any of the designs."""
+
     def __init__(self, design: Design, addresses: Packed) -> None:
         self._design = design
         self.addresses = CodeStore(8 * addresses.shape[1])

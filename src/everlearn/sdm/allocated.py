@@ -36,13 +36,16 @@ class AllocatedLocations:
 
     @property
     def count(self) -> int:
+        """How many have been allocated."""
         return self._addresses.count
 
     @property
     def nbytes(self) -> int:
+        """The memory taken, with room to grow."""
         return self._addresses.nbytes + self._data.nbytes
 
     def write(self, addresses: Packed, data: Packed, written: int, threads: int) -> None:
+        """Store each row, allocating a location where none is near enough."""
         owners, founders = self._owners(addresses, threads)
         bank, count = self._data, self.count + len(founders)
         bank.counters, bank.usage = with_rows(bank.counters, count), with_rows(bank.usage, count)
@@ -50,6 +53,7 @@ class AllocatedLocations:
         bank.write((np.zeros((len(owners), 1), np.int32), owners[:, None].copy()), data)
 
     def forget(self, addresses: Packed) -> int:
+        """Erase the locations that these addresses reach, and count them."""
         distances, positions = self._addresses.nearest(addresses, 1, self._radius)
         gone = np.unique(positions[distances >= 0])
         sources, holes = self._addresses.remove(gone)
@@ -59,9 +63,11 @@ class AllocatedLocations:
         return len(gone)
 
     def read(self, cues: Packed, iterations: int, judge: Judge) -> Packed:
+        """The data at each cue's nearest locations. One pass is always enough."""
         return self._data.read(self._hits(cues))[0]
 
     def recall(self, cues: Packed, iterations: int, judge: Judge) -> Recall:
+        """A read, judged by the cue's distance and by how it differs from the address."""
         hits, bits = self._hits(cues), self._design.bits
         patterns, report = self._data.read(hits)
         distances = np.where(hits[0] < 0, bits, hits[0]).min(axis=1).astype(np.int64)
@@ -76,6 +82,7 @@ class AllocatedLocations:
         return Recall.of(patterns, report, known, distances)
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """The settings and arrays to store."""
         return {}, {"addresses": self._addresses.take()} | self._data.arrays("data", self.count)
 
     def _hits(self, cues: Packed) -> Hits:

@@ -22,6 +22,8 @@ _MOST_USAGE = 2.0**32
 
 
 class Bank:
+    """A row of counters for each location, and how much each has been used."""
+
     def __init__(self, bits: int, rows: int, design: Design) -> None:
         self.width, self.word_count = byte_width(bits), -(-bits // BLOCK)
         self.counters: Counters = aligned_zeros((rows, BLOCK * self.word_count), np.int8)
@@ -31,21 +33,26 @@ class Bank:
 
     @property
     def nbytes(self) -> int:
+        """The memory of the counters and their usage."""
         return self.counters.nbytes + self.usage.nbytes
 
     def words(self, rows: Packed) -> Words:
+        """Rows of bytes as the 64-bit words that kernels take."""
         if padding := -self.width % 8:
             rows = np.pad(rows, [(0, 0), (0, padding)])
         return rows.view(np.int64)
 
     def packed(self, words: Words) -> Packed:
+        """The reverse of `words`."""
         rows = words.view(np.uint8)
         return np.ascontiguousarray(rows[:, : self.width]) if self.width % 8 else rows
 
     def work(self, hits: int) -> Work:
+        """Scratch space for a kernel, given the most locations that a cue activates."""
         return np.empty(counters.work_bytes(self.word_count, hits), np.uint8)
 
     def write(self, hits: Hits, data: Packed) -> None:
+        """Add each row of data to the locations that it hit."""
         words, work = self.words(data), self.work(hits[0].shape[1])
         counters.write(self.counters, self.usage, *hits, words, self.valid, self.settings, work)
 
@@ -59,15 +66,18 @@ class Bank:
         return self.packed(patterns), report
 
     def copy(self) -> Self:
+        """A bank that can change without changing this one."""
         twin = copy.copy(self)
         twin.counters, twin.usage = aligned_zeros(self.counters.shape, np.int8), self.usage.copy()
         twin.counters[...] = self.counters
         return twin
 
     def arrays(self, name: str, rows: int) -> dict[str, NDArray[Any]]:
+        """The first rows, named for a snapshot."""
         return {f"{name}.counters": self.counters[:rows], f"{name}.usage": self.usage[:rows]}
 
     def restore(self, snapshot: Snapshot, name: str, rows: int) -> None:
+        """Take over what `arrays` stored."""
         self.counters = snapshot.array(f"{name}.counters", np.int8, rows, BLOCK * self.word_count)
         self.usage = snapshot.array(f"{name}.usage", np.float32, rows)
         if ((self.usage < 0) | (self.usage > _MOST_USAGE)).any():

@@ -38,12 +38,14 @@ class Design:
     seed: int
 
     def for_kernels(self) -> Reals:
+        """The settings that kernels need, as one array."""
         weighting, rule = WEIGHTS.index(self.weights), RULES.index(self.rule)
         values = [weighting, self.decay or 0, rule, self.counter_limit, self.cue_weight]
         return np.array(values, np.float32)
 
 
 def design(**given: Any) -> Design:
+    """Check `SDM`'s arguments, and fill in their defaults."""
     bits = whole_number("bits", given["bits"], 1, MOST_BITS)
     data_bits = _whole(given, "data_bits", bits, 1, MOST_BITS)
     locations = _whole(given, "locations", None, 1, _MOST_COUNTERS // max(bits, data_bits or 0, 64))

@@ -53,9 +53,11 @@ class FixedLocations:
 
     @property
     def nbytes(self) -> int:
+        """The memory of the addresses and of each bank of counters."""
         return self.activation.addresses.nbytes + sum(b.nbytes for b in self._banks().values())
 
     def write(self, addresses: Packed, data: Packed, written: int, threads: int) -> None:
+        """Add each row to the locations that its address activates."""
         if self._data is self._echo and not (data is addresses or np.array_equal(data, addresses)):
             self._data = self._echo.copy()
         loads = np.arange(written + 1, written + 1 + len(addresses))
@@ -67,12 +69,14 @@ class FixedLocations:
             self._receipts.note(addresses, data)
 
     def forget(self, addresses: Packed) -> int:
+        """Always an error, since patterns share their locations."""
         raise EverlearnError(
             "patterns in fixed locations overlap, so one cannot be erased; "
             "write other data to its address, or use locations=None"
         )
 
     def read(self, cues: Packed, iterations: int, judge: Judge) -> Packed:
+        """The data for each cue, after cleaning the cue up."""
         if self._data is self._echo:
             activate = self.activation.for_passes(len(cues), judge.written)
             return self._settle(cues, iterations, activate)[0]
@@ -81,6 +85,7 @@ class FixedLocations:
         return self.recall(cues, iterations, judge).patterns
 
     def recall(self, cues: Packed, iterations: int, judge: Judge) -> Recall:
+        """A read, judged by its firmness and checked against the receipts."""
         activate = self.activation.for_passes(len(cues), judge.written)
         patterns, report = self._settle(cues, iterations, activate)
         hits, distances = activate(patterns), ones(cues ^ patterns)
@@ -102,6 +107,7 @@ class FixedLocations:
         return Recall.of(patterns, report, known | written, ones(cues ^ addresses), verified)
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """The settings and arrays to store."""
         arrays: dict[str, NDArray[Any]] = {"addresses": self.activation.addresses.take()}
         for name, bank in self._banks().items():
             arrays |= bank.arrays(name, self.count)

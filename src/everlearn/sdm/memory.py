@@ -126,6 +126,7 @@ class SDM(Learner, Threaded):
 
     @property
     def bits(self) -> int:
+        """The length of an address."""
         return self._design.bits
 
     @property

@@ -12,6 +12,7 @@ _BYTE = np.dtype(np.uint8)
 
 
 def byte_width(bits: int) -> int:
+    """The bytes that hold so many bits."""
     return (bits + 7) // 8
 
 

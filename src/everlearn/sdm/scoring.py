@@ -67,6 +67,7 @@ def list_planes(
 
 @part
 def copy_planes(planes: Planes, at: int, step: int, count: int, work: Work, to: int) -> None:
+    """Gather one tile of `count` planes, which are `step` bytes apart, into `work`."""
     for plane in range(count):
         store(work, to + plane * TILE_BYTES, load(U64x8, planes, at + plane * step))
 

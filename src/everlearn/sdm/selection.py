@@ -150,6 +150,7 @@ def _append(keys: Keys, at: int, key: int, heaped: int) -> None:
 
 @part
 def sort(keys: Keys, size: int) -> None:
+    """Heapsort the first `size` keys in place."""
     _heapify(keys, size)
     for left in range(size - 1, 0, -1):
         last, keys[u64(left)] = keys[u64(left)], keys[0]

@@ -28,6 +28,7 @@ class SentenceEncoder:
 
     @property
     def width(self) -> int:
+        """The numbers in a vector. Asking loads the model."""
         return _model(self.name, self.device).get_embedding_dimension()
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -50,14 +50,17 @@ class SequenceMemory(Learner):
 
     @property
     def bits(self) -> int:
+        """The length of an item."""
         return self._memory.bits
 
     @property
     def order(self) -> int:
+        """How many items make the longest context."""
         return self._order
 
     @property
     def locations(self) -> int:
+        """How many its memory has now."""
         return self._memory.locations
 
     def write(self, sequence: ArrayLike) -> None:

@@ -54,9 +54,11 @@ class CodeStore:
 
     @property
     def nbytes(self) -> int:
+        """The memory taken, with room to grow."""
         return self.planes.nbytes
 
     def append(self, codes: Packed) -> None:
+        """Add codes after the last."""
         positions = np.arange(self.count, self.count + len(codes))
         self._reserve(self.count + len(codes))
         self._put(positions, codes)
@@ -152,6 +154,7 @@ class Follower:
         self._hits = np.empty((1, k), np.int32), np.empty((1, k), np.int64)
 
     def nearest(self, query: Packed, radii: Integers) -> Hits:
+        """One query's hits, reusing the work done for the query before."""
         planes, count = self._store.planes, self._store.count
         if self._started:
             self._pair[0] = query

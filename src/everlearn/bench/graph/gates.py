@@ -1,5 +1,6 @@
 """Evolving gates and other truth tables, and whether they stay right while plasticity stays on."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from statistics import median
@@ -13,15 +14,21 @@ from everlearn.graph.tables import as_table
 from everlearn.jobs.experiments.results import Finished, Table, View, by_name
 
 _MORE_TRIALS, _LAST_TRIALS = 5000, 1000
+_ADDER = {
+    (a, b, c, d): tuple(map(int, f"{2 * a + b + 2 * c + d:03b}"))
+    for a, b, c, d in itertools.product((0, 1), repeat=4)
+}
+"""Two numbers of two bits, and the three bits of their sum."""
 
 
 def solve(table: str, options: dict[str, Any], seed: int) -> dict[str, Any]:
     """Evolve on one thread. Then ask at random, always with the answer, and count the mistakes."""
-    rows = list(as_table(table).items())
+    task = as_table(_ADDER if table == "adder" else table)
+    rows = list(task.items())
     evolve("xor", seed=0, threads=1)  # Loading the kernels is not part of a search.
     start = time.perf_counter()
     try:
-        graph = evolve(table, seed, threads=1, **options)
+        graph = evolve(task, seed, threads=1, **options)
     except EverlearnError:
         return {"solved": False, "seconds": time.perf_counter() - start}
     seconds = time.perf_counter() - start
@@ -37,11 +44,13 @@ def solve(table: str, options: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 def summarise_gates(finished: list[Finished]) -> Iterator[View]:
+    """A row for each gate."""
     note = f"Kept: no mistake in {_MORE_TRIALS + _LAST_TRIALS:,} more trials, with plasticity on."
     yield Table("Gates", outcome_rows(finished), note)
 
 
 def summarise_tables(finished: list[Finished]) -> Iterator[View]:
+    """The outcome over all tables, and the ten hardest."""
     rows = outcome_rows(finished)
     overall = _outcome([run.value for run in finished])
     yield Table("All tables", [{"tables": len(rows)} | overall])

@@ -49,7 +49,7 @@ RECALLERS: dict[str, dict[str, Any]] = {
 _TEST_PASSES = 10
 
 
-def _questions(cue: int) -> list[tuple[tuple[int, ...], int]]:
+def _questions(cue: int) -> list[tuple[tuple[float, ...], int]]:
     """A gate's cue with each pair of bits, and the answer. NOT must ignore the second bit."""
     table, cues = GATES[FIVE_GATES[cue]], tuple(int(other == cue) for other in range(5))
     width = len(next(iter(table)))
@@ -78,6 +78,7 @@ def learn_in_turn(model: str, settings: dict[str, Any], trials: int, seed: int) 
 
 
 def summarise_turns(finished: list[Finished]) -> Iterator[View]:
+    """Final accuracies, and each learner's matrix of what it kept."""
     groups, places = by_name(finished), [str(place) for place in range(1, 6)]
     passing = [
         {
@@ -110,6 +111,7 @@ def recall(settings: dict[str, Any], length: int, seed: int) -> dict[str, float]
 
 
 def summarise_recall(finished: list[Finished]) -> Iterator[View]:
+    """A row for each kind of memory, with its worst seed."""
     rows = [
         {**row, "worst seed": min(run.value["exact"] for run in runs)}
         for row, runs in zip(mean_rows(finished, "graph"), by_name(finished).values(), strict=True)

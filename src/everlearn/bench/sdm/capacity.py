@@ -16,6 +16,7 @@ _PRECISION = 1.03
 
 
 def runs(bits: int, locations: int, noise: float, seeds: range) -> list[Run]:
+    """A run for each variant and seed."""
     shared = {"bits": bits, "locations": locations, "noise": noise}
     return [
         Run(name, measure, shared | {"variant": variant}, seed)

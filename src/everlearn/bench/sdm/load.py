@@ -76,6 +76,7 @@ def measure(
 
 
 def summarise(finished: list[Finished]) -> Iterator[View]:
+    """Tables at one load and noise, and charts over all of them."""
     rows = [{"patterns": run.name} | row for run in finished for row in run.value]
 
     def chosen(columns: list[str], **wanted: object) -> list[dict[str, Any]]:

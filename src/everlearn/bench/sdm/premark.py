@@ -58,6 +58,7 @@ def _trial(
 
 
 def summarise(value: dict[str, Any]) -> Iterator[View]:
+    """The paper's grid, beside what theory predicts for it."""
     records = [each | {"predicted": _predicted(each)} for each in value["configurations"]]
     agreed = sum(each["exact"] == (each["predicted"] > 0.5) for each in records)
     summary = {

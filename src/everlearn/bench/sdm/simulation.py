@@ -19,6 +19,7 @@ Comparison = tuple[str, str, Any, Any]
 
 
 def compare(seed: int) -> list[dict[str, Any]]:
+    """A row for each quantity: as simulated, and as the equations give it."""
     chance = np.random.default_rng(seed)
     return [
         {

@@ -20,6 +20,8 @@ from everlearn.jobs.experiments.runner import Run, Suite
 def premark_suite(
     folder: Path | None, load_test: bool, model: str, seed: int, **wanted: float
 ) -> Suite:
+    """The paper's benchmark, with the load test or the sizing advice if asked."""
+
     def summarise(finished: list[Finished]) -> Iterator[View]:
         yield from premark.summarise(finished[0].value)
         yield Table(
@@ -37,6 +39,8 @@ def premark_suite(
 
 
 def capacity_suite(bits: int, locations: int, noise: float, seeds: range) -> Suite:
+    """How many patterns each design holds."""
+
     def summarise(finished: list[Finished]) -> Iterator[View]:
         rows = mean_rows(finished, "variant")
         title = f"Patterns for each location, with 95% recalled exactly from {noise:.0%} noise"
@@ -47,12 +51,15 @@ def capacity_suite(bits: int, locations: int, noise: float, seeds: range) -> Sui
 
 
 def theory_suite(seed: int) -> Suite:
+    """The paper's equations beside simulation."""
     title = f"Kanerva's design: {simulation.LOCATIONS:,} locations of {simulation.BITS:,} bits"
     run = Run("theory", simulation.compare, {}, seed)
     return Suite("theory", [run], lambda finished: [Table(title, finished[0].value)])
 
 
 def encoders_suite(folder: Path, seeds: range, **settings: object) -> Suite:
+    """How well each method keeps the neighbours of real sentences."""
+
     def summarise(finished: list[Finished]) -> Iterator[View]:
         for name, runs in by_name(finished).items():
             rows = [averaged(each) for each in zip(*(run.value for run in runs), strict=True)]

@@ -21,4 +21,5 @@ def microseconds(actions: dict[str, Action], items: int) -> dict[str, float]:
 
 
 def each_call(function: Callable[..., object], calls: Any, *more: object) -> Action:
+    """An action that calls a function once on each item."""
     return lambda: [function(call, *more) for call in calls]

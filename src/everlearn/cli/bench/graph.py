@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--generations", type=click.IntRange(1), default=20_000)
 @seeds_option(30)
 def gates(tables: tuple[str, ...], seeds: range, **options: Any) -> "Suite":
-    """Evolve the five gates, and check that they stay right."""
+    """Evolve the five gates, or a 2-bit `adder`, and check that they stay right."""
     from everlearn.bench.graph.gates import solve, summarise_gates
     from everlearn.bench.graph.tasks import FIVE_GATES
     from everlearn.jobs.experiments.runner import Run, Suite

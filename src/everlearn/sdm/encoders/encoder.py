@@ -91,14 +91,17 @@ class Encoder(Learner):
 
     @property
     def dimensions(self) -> int:
+        """The length of the vectors that it takes."""
         return self._method.dimensions
 
     @property
     def bits(self) -> int:
+        """The length of the codes that it gives."""
         return self._method.bits
 
     @property
     def method(self) -> str:
+        """The name of its way of encoding."""
         return self._name
 
     def fit(self, vectors: ArrayLike) -> Self:

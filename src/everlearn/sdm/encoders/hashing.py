@@ -42,6 +42,7 @@ class Method:
         return {}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """A row of bits for each vector."""
         return project(state, vectors) > 0
 
 
@@ -52,10 +53,12 @@ def random_directions(dimensions: int, count: int, chance: np.random.Generator) 
 
 
 def project(state: State, vectors: Floats) -> Floats:
+    """Each centred vector's component along each direction."""
     return (vectors - state["centre"]) @ state["directions"]
 
 
 def unit_rows(vectors: Floats) -> Floats:
+    """Each vector at length 1. Zeros stay zeros."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
 
@@ -73,6 +76,7 @@ class Threshold(Method):
     default_density = 0.5
 
     def start(self, chance: np.random.Generator) -> State:
+        """Thresholds of zero, one for each dimension."""
         if self.bits != self.dimensions:
             raise EverlearnError(
                 f"threshold gives one bit for each dimension: {self.dimensions}, not {self.bits}"
@@ -80,9 +84,11 @@ class Threshold(Method):
         return {"thresholds": np.zeros(self.bits)}
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """The quantiles that give each bit the wanted density."""
         return {"thresholds": np.quantile(vectors, 1 - self.density, axis=0)}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """Whether each number is over its threshold."""
         return vectors > state["thresholds"]
 
 
@@ -92,6 +98,7 @@ class SparseProjection(Method):
     family = "locality-preserving hashing"
 
     def start(self, chance: np.random.Generator) -> State:
+        """Directions with a few weights of 1 or -1 each."""
         shape = self.dimensions, self.bits
         signs = np.zeros(shape)
         used = math.ceil(math.sqrt(self.dimensions))
@@ -109,6 +116,7 @@ class SemanticHash(Method):
     fewest_examples = 2
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """The centre, and the directions whose signs rebuild the vectors best."""
         centre, directions = vectors.mean(axis=0), state["directions"]
         centred = vectors - centre
         for _ in range(_SEMANTIC_ROUNDS):
@@ -125,6 +133,7 @@ class Whitening(Method):
     fewest_examples = 3
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """The centre, and directions that undo the shrunk covariance."""
         from sklearn.covariance import ledoit_wolf
 
         # Shrinkage keeps directions that hold only noise from being blown up.

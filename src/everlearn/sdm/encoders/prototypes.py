@@ -37,9 +37,11 @@ class ProductQuantiser(Method):
 
     @property
     def slices(self) -> list[NDArray[np.intp]]:
+        """The dimensions that each byte stands for."""
         return np.array_split(np.arange(self.dimensions), self.bits // 8)
 
     def start(self, chance: np.random.Generator) -> State:
+        """Random centroids. The bits must be whole bytes."""
         if self.bits % 8 or self.bits > 8 * self.dimensions:
             raise EverlearnError(
                 "product quantisation needs whole bytes, and at most one for each dimension, "
@@ -53,10 +55,12 @@ class ProductQuantiser(Method):
         return {"centroids": centroids}
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """Centroids for each slice."""
         found = (_centroids(vectors[:, columns], _CENTROIDS, chance) for columns in self.slices)
         return {"centroids": np.hstack([_in_byte_order(each, chance) for each in found])}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """The bits of each slice's nearest centroid."""
         codes = np.empty((len(vectors), self.bits // 8), np.uint8)
         for byte, columns in enumerate(self.slices):
             centroids = state["centroids"][:, columns]
@@ -65,6 +69,7 @@ class ProductQuantiser(Method):
         return np.unpackbits(codes, axis=1).view(bool)
 
     def decode(self, state: State, codes: NDArray[np.uint8]) -> Floats:
+        """The centroids that codes name, joined into vectors."""
         pieces = zip(codes.T, self.slices, strict=True)
         return np.hstack([state["centroids"][np.ix_(byte, columns)] for byte, columns in pieces])
 
@@ -87,9 +92,11 @@ class Hopfield(Method):
     family = "stabilisation"
 
     def start(self, chance: np.random.Generator) -> State:
+        """SimHash's directions, with no attractors yet."""
         return super().start(chance) | {"attractors": np.zeros((_ATTRACTORS, self.bits))}
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """Attractors from the vectors, or from their centroids if there are too many."""
         if len(vectors) > _ATTRACTORS:
             vectors = _centroids(vectors, _ATTRACTORS, chance)
         attractors = np.zeros((_ATTRACTORS, self.bits))
@@ -97,6 +104,7 @@ class Hopfield(Method):
         return {"attractors": attractors}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """SimHash codes, pulled towards the attractors."""
         bits, attractors = project(state, vectors) > 0, state["attractors"]
         for _ in range(_CLEANING_STEPS):
             signs = 2.0 * bits - 1

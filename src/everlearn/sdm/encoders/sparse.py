@@ -42,12 +42,15 @@ class WinnersTakeAll(Method):
 
     @property
     def ones(self) -> int:
+        """How many bits of a code are set."""
         return max(1, round(self.density * self.bits))
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """Only the centre is learned."""
         return {"centre": vectors.mean(axis=0)}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """Ones for the largest projections."""
         return winners(project(state, vectors), self.ones)
 
 
@@ -55,9 +58,11 @@ class Fista(WinnersTakeAll):
     """The atoms that do most to rebuild a vector. Fitting learns the atoms."""
 
     def start(self, chance: np.random.Generator) -> State:
+        """Random atoms."""
         return _dictionary(super().start(chance)["directions"])
 
     def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+        """Atoms that rebuild the vectors from few of them."""
         vectors = unit_rows(vectors)
         examples = chance.permutation(vectors)[: self.bits]
         state = _dictionary(np.hstack([examples.T, state["atoms"][:, len(examples) :]]))
@@ -70,6 +75,7 @@ class Fista(WinnersTakeAll):
         return state
 
     def encode(self, state: State, vectors: Floats) -> Bits:
+        """Ones for the atoms with the largest coefficients."""
         return winners(fista(state["atoms"], unit_rows(vectors), state["step"].item()), self.ones)
 
 
