@@ -336,11 +336,15 @@ class Simulation(Learner):
     def _snapshot(self) -> Snapshot:
         settings = {"model": self.spec.as_table(), "answers": self._answers.settings()}
         arrays = self._net.stored() | self._coding.arrays() | {"history": self.history}
-        sums = self._solved.arrays() if self._solved else {}
-        return Snapshot(settings | self._coding.settings(), arrays | sums)
+        if self._solved:
+            arrays |= self._solved.arrays()
+        # Some arrays are optional, so only a list can show that one has been lost.
+        return Snapshot(settings | self._coding.settings() | {"arrays": list(arrays)}, arrays)
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
+        if missing := set(snapshot.settings.get("arrays", ())) - set(snapshot.arrays):
+            raise KeyError(min(missing))
         try:
             spec = load_spec(dict(snapshot.settings["model"]))
             trained = snapshot.arrays["input_scaling"].size
