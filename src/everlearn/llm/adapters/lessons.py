@@ -93,6 +93,6 @@ def replay_weights(
     else:
         index = HammingIndex(8 * codes.shape[1])
         index.add(codes)
-        novelty = index.search(codes, 2)[0][:, 1]
+        novelty = index.search(codes, 2)[0][:, 1].astype(np.int64)
     ages = max(times) - np.array(times)
     return (novelty + 1.0) * (1 + 0.5 ** (ages / _HALF_LIFE))

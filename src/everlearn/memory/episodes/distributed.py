@@ -15,7 +15,7 @@ from everlearn.memory.episodes.terms import Ids
 from everlearn.sdm import SDM, HammingIndex
 from everlearn.sdm.packed import Packed, ones
 
-_DESIGN = {"locations": 8000, "threads": 1}
+_DESIGN: dict[str, Any] = {"locations": 8000, "threads": 1}
 _ACTIVE = 1000
 """The best of 32 to 2,000 on LoCoMo's tuning conversations."""
 _PASSES = 1
@@ -29,8 +29,9 @@ class SdmCodes:
     """
 
     def __init__(self, bits: int, **design: Any) -> None:
-        active = {"active": _ACTIVE} if design.get("activation", "top-k") == "top-k" else {}
-        self._sdm = SDM(bits, **_DESIGN | active | design)
+        if design.get("activation", "top-k") == "top-k":
+            design.setdefault("active", _ACTIVE)
+        self._sdm = SDM(bits, **_DESIGN | design)
         self._episodes = HammingIndex(bits, threads=1)
 
     def add(self, ids: Ids, codes: Packed) -> None:
