@@ -25,7 +25,9 @@ def _suite(name: str, runs: list["Run"]) -> "Suite":
 @click.option("--conversations", type=click.IntRange(min=1), default=7, help="For --mem0.")
 @click.option("--weights", is_flag=True, help="Fit the ranking's weights instead.")
 @validation_option
-def recall(folder: Path, mem0: str | None, conversations: int, weights: bool, validation: bool) -> "Suite":
+def recall(
+    folder: Path, mem0: str | None, conversations: int, weights: bool, validation: bool
+) -> "Suite":
     """Recall the evidence for the questions of FOLDER's locomo10.json, beside BM25 and MiniLM."""
     from benchmarks.memory import fitting, locomo
     from everlearn.jobs.experiments.runner import Run
@@ -33,7 +35,9 @@ def recall(folder: Path, mem0: str | None, conversations: int, weights: bool, va
     data = {"folder": folder, "validation": validation}
     run = Run("Evidence", locomo.evidence, data)
     if mem0:
-        run = Run("Beside mem0", locomo.beside_mem0, data | {"python": mem0, "count": conversations})
+        run = Run(
+            "Beside mem0", locomo.beside_mem0, data | {"python": mem0, "count": conversations}
+        )
     if weights:
         run = Run("Weights", fitting.weights, {"folder": folder})
     return _suite("recall", [run])

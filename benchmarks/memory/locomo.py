@@ -5,10 +5,10 @@ import re
 import subprocess
 import tempfile
 import time
-from statistics import fmean
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,9 @@ def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
             found[name] += np.argsort(-table)[:, :_RECALLED].tolist()
         with tempfile.TemporaryDirectory() as scratch, Memory(scratch, encoder=encoder) as memory:
             at = {episode.id: i for i, episode in enumerate(memory.remember_many(records(each)))}
-            found["everlearn"] += [[at[x.id] for x in memory.recall(q, _RECALLED)] for q in questions]
+            found["everlearn"] += [
+                [at[x.id] for x in memory.recall(q, _RECALLED)] for q in questions
+            ]
     return [_row(name, rows, conversations) for name, rows in found.items()]
 
 
@@ -134,7 +136,9 @@ def beside_mem0(folder: Path, validation: bool, python: str, count: int) -> list
     if done.returncode:
         raise EverlearnError(f"mem0 failed: {done.stderr.decode()[-300:]}")
     runs = {"mem0": orjson.loads(done.stdout), "everlearn": list(map(_timed, conversations))}
-    turns, questions = (sum(map(len, each)) for each in zip(*map(_plain, conversations), strict=True))
+    turns, questions = (
+        sum(map(len, each)) for each in zip(*map(_plain, conversations), strict=True)
+    )
     return [
         _row(name, [row for each in results for row in each["found"]], conversations)
         | {
@@ -152,4 +156,8 @@ def _timed(conversation: Conversation) -> dict[str, Any]:
         at = {memory.remember(**each).id: i for i, each in enumerate(records(conversation))}
         stored = time.process_time()
         found = [[at[x.id] for x in memory.recall(q, _RECALLED)] for q, _ in conversation.questions]
-        return {"found": found, "storing": stored - start, "recalling": time.process_time() - stored}
+        return {
+            "found": found,
+            "storing": stored - start,
+            "recalling": time.process_time() - stored,
+        }

@@ -26,7 +26,12 @@ _FACTS = {
     "my passport": "My passport expires in March.",
     "my manager": "My manager is Lucy Chen.",
 }
-_REQUESTS = ("Please delete {}", "Forget {}.", "Can you erase {} from your memory?", "remove {} pls")
+_REQUESTS = (
+    "Please delete {}",
+    "Forget {}.",
+    "Can you erase {} from your memory?",
+    "remove {} pls",
+)
 _CHATTER = """Forget about {} for a second, what should I cook?
 I always forget {}
 Don't forget {}!
@@ -66,7 +71,9 @@ _FILLINGS = zip(
     strict=True,
 )
 _CONTRADICTIONS = [
-    each.format(name=name, trade=trade, town=town) for name, trade, town in _FILLINGS for each in _RIVALS
+    each.format(name=name, trade=trade, town=town)
+    for name, trade, town in _FILLINGS
+    for each in _RIVALS
 ]
 
 

@@ -20,8 +20,6 @@ from everlearn import Memory
 from everlearn.memory.briefing import HEADING
 from everlearn.memory.messages import Message, with_briefing
 
-
-
 _WEEK, _BASELINE_TURNS, _REPLY_TOKENS, _BATCH = 7 * 86400, 12, 20, 6
 _BRIEF: Message = {"role": "system", "content": "Answer in one short sentence."}
 
@@ -147,7 +145,9 @@ def answers(folder: Path, splits: list[str], others: int, model: str) -> list[di
         found = list(briefings(split, other_memories(folder, others), encoder))
         replies = reply([(each.text, made["everlearn"]) for each, made in found])
         verdicts = [each.verdict(text) for (each, _), text in zip(found, replies, strict=True)]
-        shares = {f"{x} %": 100 * verdicts.count(x) / len(found) for x in ("right", "stale", "wrong")}
+        shares = {
+            f"{x} %": 100 * verdicts.count(x) / len(found) for x in ("right", "stale", "wrong")
+        }
         rows.append({"talks": split, "questions": len(found)} | shares)
     return rows
 
@@ -168,7 +168,11 @@ class Replier:
             batch = order[start : start + _BATCH]
             chats = [with_briefing([_BRIEF, {"role": "user", "content": q}], b) for q, b in batch]
             given = self._tokenizer.apply_chat_template(
-                chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True
+                chats,
+                add_generation_prompt=True,
+                padding=True,
+                return_tensors="pt",
+                return_dict=True,
             )
             made = self._model.generate(**given, max_new_tokens=_REPLY_TOKENS, do_sample=False)
             for each, tokens in zip(batch, made[:, given["input_ids"].shape[1] :], strict=True):

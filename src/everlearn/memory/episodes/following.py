@@ -158,7 +158,9 @@ class _Follower:
         }
         best = max(fits, key=fits.__getitem__, default=None)
         # "Sorry" and "instead" also occur in turns that amend nothing.
-        return best if best and fits[best] > (_LEAST_FIT if len(row.text) > _TERSE else -1) else None
+        return (
+            best if best and fits[best] > (_LEAST_FIT if len(row.text) > _TERSE else -1) else None
+        )
 
     def _takes_up(self, row: Row, following: Row) -> bool:
         """Whether the very next turn may go on from one, as a bare new figure does."""
@@ -176,7 +178,9 @@ class _Follower:
             # A writer who uses no capitals may mean any word as a name.
             if (word[0].isupper() or row.text.islower()) and not answer_kind(word):
                 for token in tokens(self.search.user, terms(word)):
-                    shares |= dict.fromkeys(self.search.few_holders(token, _FEW_HOLDERS), _SHARED_NAME)
+                    shares |= dict.fromkeys(
+                        self.search.few_holders(token, _FEW_HOLDERS), _SHARED_NAME
+                    )
         others = {*self.candidates, *self.search.with_ids(shares, len(row.direction))}
         close = {
             other: float(row.direction @ other.direction) + shares.get(other.id, 0)

@@ -18,7 +18,21 @@ Floats = NDArray[np.floating]
 
 # Fitted by `python -m benchmarks recall --weights`, on the tuning conversations alone.
 # That of "addresses" is then halved: their other memories are chattier than most.
-WEIGHTS = {'meaning': 0.748, 'words': 0.252, 'commonplace': -0.331, 'other speaker': -0.294, 'that day': 0.244, 'that month': 0.239, 'answers a question': 0.43, 'addresses': -0.15, 'tells when': 0.237, 'words nearby': 0.386, 'words around': 0.307, 'meaning nearby': 0.308, 'length': 0.096,}
+WEIGHTS = {
+    "meaning": 0.748,
+    "words": 0.252,
+    "commonplace": -0.331,
+    "other speaker": -0.294,
+    "that day": 0.244,
+    "that month": 0.239,
+    "answers a question": 0.43,
+    "addresses": -0.15,
+    "tells when": 0.237,
+    "words nearby": 0.386,
+    "words around": 0.307,
+    "meaning nearby": 0.308,
+    "length": 0.096,
+}
 
 _BY_MEANING, _BY_WORDS, _SEEDS, _MOST_TERMS = 300, 100, 50, 32
 _MEANING = 0.6
@@ -134,7 +148,8 @@ def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str,
         "that day": _dated(rows, cue.dates[0]),
         "that month": _dated(rows, cue.dates[1]),
         "answers a question": before * is_asked,
-        "addresses": np.array([x.role == "user" and addresses(x.text) for x in rows]) & ~in_dialogue,
+        "addresses": np.array([x.role == "user" and addresses(x.text) for x in rows])
+        & ~in_dialogue,
         "tells when": np.array([said[:1] == ("when",) and tells_when(row.text) for row in rows]),
     }
     # Between people, a topic runs over several turns. One user's turns jump about.
