@@ -5,12 +5,12 @@ from datetime import date
 from itertools import chain, zip_longest
 
 from everlearn.memory.encoder import Vectors
-from everlearn.memory.english.cues import asks_for_replies, only_asks, own_questions
+from everlearn.memory.english.cues import asks_for_replies, only_asks, own_questions, revises
 from everlearn.memory.episodes.ranking import plain_match
 from everlearn.memory.episodes.recall import Recalled
 from everlearn.memory.filters import Filter
 from everlearn.memory.keeper import Keeper
-from everlearn.memory.passages import LONGEST_WHOLE
+from everlearn.memory.passages import LONGEST_WHOLE, clauses
 
 HEADING = "What the user has told you before, which may help you answer:"
 
@@ -62,9 +62,7 @@ def _relevant(
         is_new = any((each.document or each.id) not in present for each in turns)
         if is_new and match >= _RELEVANT and (at < _FEWEST or turns[0].score >= least):
             least = max(least, _NEAR_THE_BEST * turns[0].score)
-            # A pronoun is read more easily after the turn that it points to.
-            pointed = turns[0].follows
-            yield sorted(turns, key=lambda x: x.id != pointed or x.updated_by is not None)
+            yield turns
 
 
 def _fitting(matters: Iterable[list[Recalled]], most: int) -> list[Recalled]:
@@ -80,22 +78,49 @@ def _fitting(matters: Iterable[list[Recalled]], most: int) -> list[Recalled]:
 
 
 def briefing(recalled: Sequence[Recalled], notes: Sequence[str] = ()) -> str:
-    """A heading and a line for each memory, or nothing. `notes` are further lines to put first."""
-    lines, seen = [f"- {_quoted(note)}" for note in notes], set[int]()
-    for each in recalled:
-        details = [str(date.fromtimestamp(each.time)), each.speaker, _KINDS.get(each.role, "")]
-        details += [f"{words} = {period}" for words, period in each.dates.items()]
-        if each.guess:
-            details.append("a guess")
-        opening = "- "
-        if each.updated_by in seen:
-            opening = "  Before that: "
-        elif each.follows in seen:
-            opening = "  Then: "
-        seen.add(each.id)
-        said = " ".join(", ".join(filter(None, details)).split())
-        lines.append(f"{opening}{_quoted(each.text)} ({said})")
+    """A heading and a line for each memory, or nothing. `notes` are further lines to put first.
+
+    It is in the order of time. A small model goes by what it read last, whatever the labels say.
+    """
+    lines, by_id = [f"- {_quoted(note)}" for note in notes], {each.id: each for each in recalled}
+    # Without a word of change, a second son or a weekend job must not be called a correction.
+    corrections = {
+        each.id: later.id
+        for each in recalled
+        if (later := by_id.get(each.updated_by or 0)) and revises(later.text)
+    }
+    for matter in _by_matter(by_id):
+        for at, each in enumerate(matter):
+            label = "Then: " if at else ""
+            if each.id in corrections:
+                label = "OUTDATED: " if len(clauses(each.text)) == 1 else "PARTLY OUTDATED: "
+            elif each.id in corrections.values():
+                label = "CORRECTION: "
+            lines.append(f"{' ' if at else '-'} {label}{_quoted(each.text)} ({_details(each)})")
     return "\n".join([HEADING, *lines]) if lines else ""
+
+
+def _by_matter(by_id: dict[int, Recalled]) -> list[list[Recalled]]:
+    """Linked turns together, each list and the lists themselves from the earliest to the latest."""
+    homes = {id: frozenset([id]) for id in by_id}
+    for each in by_id.values():
+        for other in {each.updated_by, each.follows} & by_id.keys():
+            joined = homes[each.id] | homes[other or 0]
+            homes |= dict.fromkeys(joined, joined)
+    matters = (sorted((by_id[id] for id in ids), key=_when) for ids in set(homes.values()))
+    return sorted(matters, key=lambda matter: _when(matter[-1]))
+
+
+def _when(turn: Recalled) -> tuple[float, int]:
+    return turn.time, turn.id
+
+
+def _details(turn: Recalled) -> str:
+    details = [str(date.fromtimestamp(turn.time)), turn.speaker, _KINDS.get(turn.role, "")]
+    details += [f"{words} = {period}" for words, period in turn.dates.items()]
+    if turn.guess:
+        details.append("a guess")
+    return " ".join(", ".join(filter(None, details)).split())
 
 
 def _size(turns: Iterable[Recalled]) -> int:

@@ -16,6 +16,7 @@ from everlearn.memory.episodes.terms import tokens
 _FOLLOWED, _NEAR_THE_BEST = 8, 0.55
 """So many hits are followed, if they have this share of the best one's score."""
 _SURE = 0.85
+"""With this share, a hit also brings the turns that are merely close to it."""
 _LONGEST_AMENDMENT = 200
 """In characters. A longer turn says what it is about, and is found by itself."""
 _TERSE, _LEAST_FIT = 30, 0.1
@@ -28,8 +29,8 @@ _FEW_HOLDERS, _SHARED_NAME = 8, 0.27
 """A name is rare if so few turns have it. Sharing one adds this much to two turns' cosine."""
 _TAKES_UP, _SAME_MATTER, _CHANGED = 0.12, 0.4, 0.6
 """The closeness needed to join a hit as its next turn, as any later one, and as its update."""
-_PARSED = 0.3
-"""Below this closeness, two turns are not worth parsing for a contradiction."""
+_RELATED = 0.25
+"""Below this closeness, one turn is never an update of another."""
 _LONGEST_CHAIN, _MOST_RELATED = 6, 2
 
 
@@ -195,12 +196,13 @@ class _Follower:
     def _changes(self, row: Row, later: Row, closeness: float) -> bool:
         if adds(later.text):
             return False
-        # Two turns that share a name may be on different matters, so the cue has a say.
-        asked = float(later.direction @ self.cue.vector)
-        if revises(later.text) and closeness >= _SAME_MATTER and closeness + asked / 2 >= _CHANGED:
-            return True
-        if closeness < _PARSED:
+        if closeness < _RELATED:
             return False
+        # Two turns that share a name may be on different matters, so the cue has a say.
+        asked = self.cue.match(later)
+        is_close = closeness + max(asked.score, asked.similarity) / 2 >= _CHANGED
+        if is_close and (closeness >= _SAME_MATTER or asked.overlap) and revises(later.text):
+            return True
         new = _claims(later.text)
         return any(claim.clearly_overrides(old) for claim in new for old in _claims(row.text))
 
