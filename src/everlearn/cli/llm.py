@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.inputs import options
+from everlearn.cli.inputs import dialect, dialect_options, options
 from everlearn.cli.terminal import json_option, print_json, print_table, printable
 from everlearn.core.errors import EverlearnError
 
@@ -127,12 +127,13 @@ def export_facts(folder: Path, user: str, output: Path | None) -> None:
 @click.option(
     "--later", is_flag=True, help="Only queue them, for a server to write when it is idle."
 )
+@dialect_options
 @model_options
 def import_facts(folder: Path, user: str, paths: Sequence[str], later: bool, **model: Any) -> None:
     """Write facts from records with the fields prompt, answer and subject. A later one stands."""
     from everlearn.llm.exchange import read_facts
 
-    found = list(read_facts(paths))
+    found = list(read_facts(paths, dialect=dialect()))
     with open_assistant(folder, True, **model) as assistant:
         assistant.queue(found, user)
         _log.info("Queued %d facts", len(found))

@@ -162,11 +162,17 @@ class Memory:
         user: str = "default",
         scope: str | None = None,
         metadata: Metadata | None = None,
+        **dialect: Any,
     ) -> int:
-        """Keep documents, and JSON files of records or messages. Return how many there were."""
+        """Keep documents, tables, and JSON records or messages. Return how many there were.
+
+        `dialect` may give the `encoding`, `quoting`, `header` or `sheet` of the files.
+        """
+        from everlearn.core.reading import Dialect
         from everlearn.io.finding import find_inputs
 
-        read = [importing.from_file(source, scope, metadata) for source in find_inputs(paths)]
+        sources = find_inputs(paths, Dialect(**dialect))
+        read = [importing.from_file(source, scope, metadata) for source in sources]
         return sum(len(self._store(user, entries)) for entries in read)
 
     def update(

@@ -72,34 +72,63 @@ def from_chat(messages: object, scope: str | None, metadata: Metadata | None) ->
 
 
 def from_file(source: "Input", scope: str | None, metadata: Metadata | None) -> list[Entry]:
-    """JSON holds records, messages or conversations. Any other file is one document."""
-    from everlearn.core.reading import suffix_of
+    """JSON holds records, messages or conversations, and a table a document in each row's `text`.
 
-    suffix, content = suffix_of(source.name), bytearray()
-    is_json = suffix in (".json", ".jsonl", ".ndjson")
+    Any other file is one document.
+    """
+    from everlearn.io.columns import usual_columns, visible_names
+    from everlearn.io.records import chosen_format, open_records
+    from everlearn.io.records.values import as_saved_text
+
+    format = chosen_format(source, None, "text")
+    is_json, entries = format in ("json", "jsonl"), list[Entry]()
+    if format == "csv" and not usual_columns(visible_names(source, format), ["text"]):
+        format = "text"
+    if format == "text":
+        return _document(source, scope, metadata)
+    records = open_records(source, {} if is_json else {"text": as_saved_text}, format)
+    for batch in records:
+        for at, stored in enumerate(records.as_json(batch.stored)):
+            try:
+                if is_json:
+                    entries += _from_json(orjson.loads(stored), scope, metadata)
+                elif (text := batch.columns[0][at].decode(errors="replace")).strip():
+                    row = _row(text, orjson.loads(stored), source.name)
+                    entries.append(from_item(row, scope, metadata))
+            except (orjson.JSONDecodeError, EverlearnError) as error:
+                raise EverlearnError(f"{source.name}, line {batch.lines[at]}: {error}") from error
+    return entries
+
+
+def _document(source: "Input", scope: str | None, metadata: Metadata | None) -> list[Entry]:
+    content = bytearray()
     for block in source.blocks():
         content += block
-        if not is_json and len(content) > 4 * LONGEST_TEXT:
+        if len(content) > 4 * LONGEST_TEXT:
             raise EverlearnError(f"{source.name} has over {LONGEST_TEXT:,} characters; split it")
-    where = source.name
     try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-        if "\0" in text:
+        if b"\0" in content:
             raise EverlearnError("it is not text")
-        if not text.strip():
+        if not (text := content.decode()).strip():
             return []
-        if not is_json:
-            return [as_entry(text, scope, _merged({"source": where}, metadata), role="document")]
-        entries = list[Entry]()
-        for number, line in enumerate([text] if suffix == ".json" else text.split("\n"), 1):
-            if line.strip():
-                where = source.name if suffix == ".json" else f"{source.name}, line {number}"
-                entries += _from_json(orjson.loads(line), scope, metadata)
-        return entries
+        return [as_entry(text, scope, _merged({"source": source.name}, metadata), role="document")]
     except UnicodeDecodeError:
-        raise EverlearnError(f"{where} is not UTF-8 text; save it as that") from None
-    except (orjson.JSONDecodeError, EverlearnError) as error:
-        raise EverlearnError(f"{where}: {error}") from error
+        raise EverlearnError(
+            f'{source.name} is not UTF-8 text; pass encoding="cp1252", or its own'
+        ) from None
+    except EverlearnError as error:
+        raise EverlearnError(f"{source.name}: {error}") from error
+
+
+def _row(text: str, cells: dict[str, object], source: str) -> dict[str, object]:
+    """A table's row as a record. The columns that a record has no field for are its metadata."""
+    row, others = dict[str, object](role="document"), dict[str, object](source=source)
+    for name, value in cells.items():
+        if (key := name.strip().casefold()) not in _FIELDS or key == "metadata":
+            others[name] = value
+        elif value != "":
+            row[key] = value
+    return row | {"text": text, "metadata": others}
 
 
 def _from_json(value: object, scope: str | None, metadata: Metadata | None) -> list[Entry]:

@@ -75,8 +75,6 @@ class ArrayRecords(JsonRecords):
         try:
             for line, record, stored in self._items(text, is_last):
                 try:
-                    if not isinstance(record, dict):
-                        raise EverlearnError("expected a JSON object, not an array or a bare value")
                     rows.append((line, self._values(record, stored), stored, len(stored)))
                 except EverlearnError as error:
                     self.bad.add(self.source, line, error, stored)

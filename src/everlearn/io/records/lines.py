@@ -128,7 +128,7 @@ class JsonRecords(Records):
             if not line.strip():
                 continue
             try:
-                rows.append(self._values(parse_object(line), line))
+                rows.append(self._values(_parsed(line), line))
             except EverlearnError as error:
                 self.bad.add(self.source, number, error, line)
             else:
@@ -136,7 +136,9 @@ class JsonRecords(Records):
                 good.append(line)
         return Batch(numbers, [[row[at] for row in rows] for at in range(len(self.fields))], good)
 
-    def _values(self, record: dict[str, Any], stored: bytes) -> list[Any]:
+    def _values(self, record: Any, stored: bytes) -> list[Any]:
+        if self.fields and not isinstance(record, dict):
+            raise EverlearnError("expected a JSON object, not an array or a bare value")
         is_checked = not (self.source.dialect.any_bytes or stored.isascii())
         if is_checked and NOT_UTF8.search(stored.decode(errors="surrogateescape")):
             raise EverlearnError(f"not UTF-8; {ENCODING_ADVICE}")
@@ -154,12 +156,16 @@ def _column(name: str, objects: list[Any]) -> list[Any]:
 
 
 def parse_object(line: bytes) -> dict[str, Any]:
+    """The JSON object on a line, or an error that says what is there instead."""
+    if not isinstance(record := _parsed(line), dict):
+        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
+    return record
+
+
+def _parsed(line: bytes) -> Any:
     """Unlike orjson, this takes NaN, half a surrogate pair and bytes that are not UTF-8."""
     try:
-        record = _LENIENT.decode(line.decode(errors="surrogateescape"))
+        return _LENIENT.decode(line.decode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:
         reason = re.sub(r": line 1 (column \d+).*", r" at \1", str(error))
         raise EverlearnError(f"expected one JSON object to a line ({reason})") from None
-    if not isinstance(record, dict):
-        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
-    return record
