@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,6 +51,26 @@ TABLE = pyarrow.table({"text": ["one", "two"], "label": [1, 2]})
 PARQUET = saved(lambda file: pyarrow.parquet.write_table(TABLE, file))
 
 
+WET = b"WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 4\r\n\r\ntext\r\n\r\n" * 2
+PAGE = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n<!doctype html><p>a&amp;b"
+WARC = (
+    b"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: http://example.org/\r\n"
+    b"Content-Length: %d\r\n\r\n%b\r\n\r\n" % (len(PAGE), PAGE)
+)
+
+
+def zipped(file):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("in.csv"), CSV)
+
+
+def tarred(file):
+    with tarfile.open(fileobj=(plain := io.BytesIO()), mode="w") as archive:
+        (entry := tarfile.TarInfo("in.csv")).size = len(CSV)
+        archive.addfile(entry, io.BytesIO(CSV))
+    file.write(gzip.compress(plain.getvalue(), mtime=0))
+
+
 def rewrite(path):
     """What `filter` does: read, set aside, and write back with one more field."""
     for documents in find_documents(path, "text"):
@@ -84,6 +106,11 @@ READERS = {
     "gzip": ("in.jsonl.gz", gzip.compress(JSONL, mtime=0), rewrite),
     "xz": ("in.csv.xz", lzma.compress(CSV), rewrite),
     "parquet": ("in.parquet", PARQUET, rewrite),
+    "json array": ("in.json", b"[\n" + JSONL.replace(b"}\n{", b"},\n{") + b"]", rewrite),
+    "wet": ("in.wet", WET, rewrite),
+    "warc": ("in.warc", WARC, rewrite),
+    "zip": ("in.zip", saved(zipped), rewrite),
+    "tar": ("in.tgz", saved(tarred), rewrite),
     "labelled csv": ("in.csv", CSV, examples),
     "labelled jsonl": ("in.jsonl", JSONL, examples),
     "fasttext": ("in", b"__label__a __label__b some text\nmore __label__c\n", examples),

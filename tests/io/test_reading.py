@@ -11,7 +11,8 @@ import pytest
 from xopen import xopen
 
 from everlearn import EverlearnError
-from everlearn.core import reading
+from everlearn.core import reading, storage
+from everlearn.core.errors import DamagedInputError
 from everlearn.core.reading import Dialect, Input
 from everlearn.io.finding import find_inputs
 
@@ -155,3 +156,66 @@ def test_http_is_streamed_and_its_secrets_are_not_repeated(tmp_path):
             assert "secret" not in str(refusal.value)
         finally:
             server.shutdown()
+
+
+def test_zstd_may_start_with_a_skippable_frame(tmp_path):
+    with xopen(packed := tmp_path / "text.zst", "wb", threads=0) as file:
+        file.write(CLEAN)
+    (path := tmp_path / "text").write_bytes(b"\x50\x2a\x4d\x18\4\0\0\0size" + packed.read_bytes())
+    assert read(path) == CLEAN
+
+
+@pytest.fixture
+def site():
+    """A server that signs each redirect anew, stalls on request, and notes what it is asked."""
+    asked, released = [], threading.Event()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            is_moved = self.path == "/moved"
+            self.send_response(302 if is_moved else 200)
+            self.send_header("Location", f"/text?signature={len(asked)}")
+            self.send_header("Content-Length", 0 if is_moved else len(CLEAN))
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            if self.path == "/stalls":
+                released.wait()
+            elif self.path != "/moved":
+                self.wfile.write(CLEAN[: 5 if self.path == "/breaks" else None])
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        released.set()
+        server.shutdown()
+
+
+def test_a_signed_redirect_is_the_same_input_each_time(site):
+    source = Input(f"{site[0]}/moved")
+    assert source.details == source.details
+    assert read(source.location) == CLEAN
+
+
+def test_http_has_no_total_time_limit_and_a_stall_is_named(site, monkeypatch):
+    assert storage.file_system(site[0])[0].client_kwargs["timeout"].total is None
+    monkeypatch.setattr(storage, "_SILENT_SECONDS", 1)
+    with pytest.raises(EverlearnError, match="timed out"):
+        read(f"{site[0]}/stalls")
+
+
+def test_a_broken_connection_is_not_taken_for_a_damaged_file(site):
+    with pytest.raises(EverlearnError, match=r"cannot read .*: \w") as refusal:
+        read(f"{site[0]}/breaks")
+    assert not isinstance(refusal.value, DamagedInputError)
+
+
+def test_http_goes_through_the_proxy(site, monkeypatch):
+    url, asked = site
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", url)
+    assert read(f"{url}/text") == CLEAN
+    assert asked[-1] == f"{url}/text"  # Only a proxy is sent the whole address.

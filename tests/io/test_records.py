@@ -28,15 +28,6 @@ CSV = 'id,text\n1,plain\n2,"with, ""quotes"""\n3,"two\nlines"\n4,é\n'
 JSONL = "".join(json.dumps({"text": text.decode()}) + "\n" for text in TEXTS)
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return Input(str(tmp_path / name))
-
-    return save
-
-
 def texts_of(source, field="text", bad=None):
     batches = open_records(source, {field: as_text}, bad=bad)
     return [text for batch in batches for text in batch.columns[0]]

@@ -164,8 +164,9 @@ class Input:
         """`start` as text. Bytes that are not text become surrogates, or U+FFFD."""
         encoding = self.marked_encoding or self.dialect.encoding or "utf-8"
         errors = "surrogateescape" if encoding == "utf-8" else "replace"
+        is_whole = len(start := self.start) < _SNIFFED and self.size is not None
         with self.explaining():
-            text = codecs.getincrementaldecoder(encoding)(errors).decode(self.start)
+            text = codecs.getincrementaldecoder(encoding)(errors).decode(start, is_whole)
         return text.removeprefix("\ufeff")
 
     def is_binary(self) -> bool:

@@ -64,7 +64,8 @@ def require_text(source: Input, is_plain: bool = False) -> None:
         open_archive(source, repr(source.details))  # Says how it is damaged.
     if source.dialect.any_bytes:
         return
-    if source.is_binary():
+    # A table that is named as one may hold a zero byte in a cell.
+    if source.is_binary() and (is_plain or NOT_UTF8.search(source.first_text)):
         raise EverlearnError(
             f"{source.name} is a binary file, and not text; "
             "to read its bytes anyway, give --format text"

@@ -29,16 +29,15 @@ def plain_texts(texts: list[bytes]) -> list[bytes]:
     """UTF-8 texts in their plain form. Bytes that are not UTF-8 stay."""
     if all(map(bytes.isascii, texts)):
         return texts
-    from everlearn.io.plain_scan import doubtful  # ASCII does not pay for loading a kernel.
+    from everlearn.io.plain_scan import changed  # ASCII does not pay for loading a kernel.
 
     texts = texts.copy()
-    for at, has_accents in doubtful(texts):
+    for at, text, has_accents in changed(texts):
         if has_accents:
-            text = plain_string(texts[at].decode(errors="surrogateescape"))
-            texts[at] = text.encode(errors="surrogateescape")
-        else:
-            for space in NO_BREAK_SPACES:
-                texts[at] = texts[at].replace(space.encode(), b" ")
+            text = plain_string(text.decode(errors="surrogateescape")).encode(
+                errors="surrogateescape"
+            )
+        texts[at] = text
     return texts
 
 
