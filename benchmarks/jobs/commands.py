@@ -37,6 +37,18 @@ def filter_suite(threads: int, memory: bool, **settings: object) -> "Suite":
 
 @suite_command()
 @folder_argument
+@size_option
+def formats(**settings: object) -> "Suite":
+    """Time `filter` with a word model on each format, beside a script that uses pandas."""
+    from benchmarks.jobs.formats import speed
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    return Suite("formats", [Run("Speed", speed, settings)], table_each, timed=True)
+
+
+@suite_command()
+@folder_argument
 @kenlm_option
 @validation_option
 def select(kenlm: Path | None, **data: object) -> "Suite":
@@ -94,4 +106,4 @@ def workers(**settings: object) -> "Suite":
     return Suite("workers", runs, timed=True)
 
 
-COMMANDS = [filter_suite, select, logs, merge, workers]
+COMMANDS = [filter_suite, formats, select, logs, merge, workers]

@@ -29,6 +29,13 @@ def test_filter_is_timed_beside_score_many(tables, monkeypatch):
         assert figures == pytest.approx((1, 5, 0.2))
 
 
+def test_each_format_is_timed_beside_pandas(tables):
+    rows = tables("formats", "domains", "--size", "50KB")["Speed"]
+    assert [row["format"] for row in rows] == ["jsonl", "json", "csv", "tsv", "parquet"]
+    for row in rows:
+        assert row["ratio"] == pytest.approx(row["filter MB/s"] / row["pandas MB/s"])
+
+
 def test_unlike_domains_are_picked_out():
     aurocs = selection(Path("domains"), True, "fast")
     assert list(aurocs) == ["json", "log", "prose"]

@@ -103,6 +103,25 @@ def test_a_cut_off_shard_is_set_aside(command, shards, options):
     assert "200 kept, 0 rejected, 1 bad" in result.err
 
 
+def test_a_damaged_archive_among_shards_is_set_aside(command, shards):
+    shutil.make_archive("all", "tar", "shards")
+    content = Path("all.tar").read_bytes()
+    Path("shards/more.tar").write_bytes(content[: content.index(b"./b.jsonl") + 100])
+    for options in (), ("--field", "text"):
+        result = command("filter", "model", "shards", *options, "--max-bad", 1)
+        assert "Set aside shards/more.tar" in result.err
+        assert "200 kept, 0 rejected, 1 bad" in result.err
+
+
+def test_tables_of_several_spellings_share_an_output_or_are_refused(command, corpus):
+    Path("plain.tsv").write_text('id\ttext\n1\t"open\n')
+    Path("quoted.tsv").write_text('id\ttext\n2\t"two\nlines"\n')
+    command("filter", "model", "quoted.tsv", "plain.tsv", "-o", "both.tsv")
+    lines = command("filter", "--scored", "both.tsv", "--json").out.splitlines()
+    assert [json.loads(line)["text"] for line in lines] == ["two\nlines", '"open']
+    assert command("filter", "model", "plain.tsv", "quoted.tsv", "-o", "x").refused("is quoted")
+
+
 def test_scored_points_to_the_field_that_minus_wrote(command, corpus):
     command("filter", "model", "in.jsonl", "--minus", "model", "-o", "out.jsonl")
     assert command("filter", "--scored", "out.jsonl").refused("--score-field difference")

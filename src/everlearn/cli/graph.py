@@ -22,7 +22,7 @@ from everlearn.cli.graph_shared import (
     set_option,
     sizes,
 )
-from everlearn.cli.inputs import writable_model
+from everlearn.cli.inputs import dialect, dialect_options, writable_model
 from everlearn.cli.suites import seeds_option, suite_command
 from everlearn.cli.terminal import json_option, print_json, print_table
 from everlearn.core.errors import EverlearnError
@@ -50,7 +50,7 @@ def column_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--sequence", metavar="COLUMN", help="Names each row's sequence.  [default: sequence]"
     )
     sequential = click.option("--sequential", is_flag=True, help="Take all rows as one sequence.")
-    return targets(sequence(sequential(command)))
+    return targets(sequence(sequential(dialect_options(command))))
 
 
 @click.group()
@@ -231,7 +231,8 @@ def _read(
 ) -> tuple["Dataset", "Dataset | None"]:
     from everlearn.graph.data import read
 
-    data, test = read(opened.spec, path, inputs=inputs or opened._coding.columns, **how)
+    inputs = inputs or opened._coding.columns
+    data, test = read(opened.spec, path, inputs=inputs, dialect=dialect(), **how)
     if opened._coding.sequential and 1 < data.sequences == len(data.starts):
         _log.warning(
             "This graph was trained on sequences, but it is reset for each row of %s; "

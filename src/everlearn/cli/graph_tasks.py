@@ -17,6 +17,7 @@ from everlearn.cli.graph_shared import (
     set_option,
     sizes,
 )
+from everlearn.cli.inputs import dialect, dialect_options
 from everlearn.cli.terminal import json_option, print_json, print_table
 from everlearn.core.errors import EverlearnError
 
@@ -41,6 +42,7 @@ answer_option = click.option(
 @output_option
 @overwrite_option
 @answer_option
+@dialect_options
 @click.option("--seed", default=0)
 @click.option("--model", metavar="MODEL", help="Evolve the weights of this model or saved graph.")
 @click.option("--goal", type=float, help="The mean reward to stop at.  [default: Gymnasium's]")
@@ -102,6 +104,7 @@ def evolve(
 @output_option
 @overwrite_option
 @answer_option
+@dialect_options
 @click.option("--seed", default=0)
 @json_option
 def teach(
@@ -194,7 +197,7 @@ def _table(table: str, answers: tuple[str, ...]) -> "TruthTable":
 
     if table.isalnum() and not os.path.isfile(table) and not answers:
         return as_table(table)
-    return read_table(table, answers)
+    return read_table(table, answers, dialect())
 
 
 def _inputs(question: str, width: int) -> list[float]:

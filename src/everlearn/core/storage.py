@@ -142,6 +142,9 @@ class OpenArchive:
             tarred = stack.enter_context(tarfile.TarFile(fileobj=file))
             listed = [(at.name, at.size, at) for at in tarred if at.isfile()]
             self._open = tarred.extractfile
+            file.seek(tarred.offset)  # tarfile takes a damaged header for the end.
+            if any(file.read(tarfile.BLOCKSIZE)):
+                raise tarfile.ReadError("a header is cut off or damaged")
         check_unpacked(name, size, sum(length for _, length, _ in listed))
         self.sizes: dict[str, int] = {}
         self._entries: dict[str, Any] = {}

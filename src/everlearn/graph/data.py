@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from everlearn.core.errors import EverlearnError
-from everlearn.core.paths import PathLike, as_path
-from everlearn.core.reading import Input, suffix_of
+from everlearn.core.paths import PathLike
+from everlearn.core.reading import Dialect, Input, suffix_of
 from everlearn.graph.inputs import as_numbers, as_rows
 from everlearn.graph.net import Floats
 from everlearn.graph.spec import Spec
 from everlearn.io.archives import open_archive
 from everlearn.io.columns import usual_columns
+from everlearn.io.finding import find_input
 from everlearn.io.labels import as_class
-from everlearn.io.records import as_number, as_string, column_names, open_records
+from everlearn.io.records import as_number, as_string, chosen_format, column_names, open_records
 from everlearn.io.records.base import locate
 
 TARGET_NAMES = ("target", "label", "class", "y")
@@ -145,6 +146,7 @@ def read(
     sequential: bool = False,
     inputs: Sequence[str] = (),
     labelled: bool = True,
+    dialect: Dialect | None = None,
 ) -> tuple[Dataset, Dataset | None]:
     """The data in a file, and its test set if it has one.
 
@@ -152,8 +154,7 @@ def read(
     With `sequential`, rows that name no sequence are all one. Unless `labelled`, targets are
     not read.
     """
-    as_path(path)
-    source = Input(str(path))
+    source = find_input(path, dialect)
     if suffix_of(source.name) == ".npz":
         data, test = _read_archive(spec, source, labelled)
     else:
@@ -199,7 +200,12 @@ def _as_label(value: Any) -> int | str | None:
 
 
 def _as_target(value: Any) -> float:
-    return as_number(value) if as_string(value) else math.nan
+    return as_number(value) if _as_name(value) else math.nan
+
+
+def _as_name(value: Any) -> str:
+    """An empty cell is null in JSON, and NaN in a data frame."""
+    return "" if value is None or value != value else as_string(value)
 
 
 def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, Dataset | None]:
@@ -227,8 +233,6 @@ def _read_table(
     labelled: bool,
 ) -> Dataset:
     names = [name.strip() for name in column_names(source)]
-    if source.size is None:  # Its header has just been used up.
-        raise EverlearnError(f"{source.name} is a stream, and the data must be a file")
     targets = targets or usual_columns(names, TARGET_NAMES)[:1]
     if labelled and not targets:
         raise EverlearnError(
@@ -244,10 +248,11 @@ def _read_table(
     inputs = list(columns) or [name for at, name in enumerate(names) if name and at not in taken]
     if len({*inputs, *keys}) < len(inputs) + len(keys):
         raise EverlearnError(f"{source.name}: one column is named twice, or has two uses")
-    convert = _as_target if is_regression(spec) else as_string
+    convert = _as_target if is_regression(spec) else _as_name
     fields = dict.fromkeys(inputs, as_number) | dict.fromkeys(keys, as_string)
     numbers, rest = [np.zeros((0, len(inputs)))], [[] for _ in keys]  # type: ignore[var-annotated]
-    for batch in open_records(source, fields | dict.fromkeys(targets, convert), "csv"):
+    fields |= dict.fromkeys(targets, convert)
+    for batch in open_records(source, fields, chosen_format(source, None, "csv")):
         numbers.append(np.array(batch.columns[: len(inputs)]).T.reshape(len(batch), len(inputs)))
         for column, values in zip(rest, batch.columns[len(inputs) :], strict=True):
             column += values

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import Input
+from everlearn.core.reading import Dialect
 from everlearn.graph.answers import is_whole
 from everlearn.graph.kernels import LARGEST_INPUT
 from everlearn.graph.simulation import Simulation
 from everlearn.io.columns import usual_columns
-from everlearn.io.records import as_number, as_string, column_names, open_records
+from everlearn.io.finding import find_input
+from everlearn.io.records import as_number, as_string, chosen_format, column_names, open_records
 from everlearn.io.records.base import locate
 
 Named = TypeVar("Named", bound=Simulation)
@@ -133,12 +134,14 @@ def _named(name: str) -> TruthTable:
     return TruthTable(zip(itertools.product((0, 1), repeat=inputs), map(int, name), strict=True))
 
 
-def read_table(path: PathLike, answers: Sequence[str] = ()) -> TruthTable:
-    """A CSV file with a header. Every column is an input, but for the `answers`.
+def read_table(
+    path: PathLike, answers: Sequence[str] = (), dialect: Dialect | None = None
+) -> TruthTable:
+    """A table with a header. Every column is an input, but for the `answers`.
 
     If none is named, they are those with a usual name, or else the last column if that is plain.
     """
-    source = Input(str(path))
+    source = find_input(path, dialect)
     names = [name.strip() for name in column_names(source) if name.strip()]
     if len(names) < 2 or all(name.isdecimal() for name in names):
         raise EverlearnError(f"{source.name} needs a header that names the inputs and the answers")
@@ -146,7 +149,9 @@ def read_table(path: PathLike, answers: Sequence[str] = ()) -> TruthTable:
         raise EverlearnError(f"{source.name}: one column is named twice")
     lines: list[int] = []
     records: list[tuple[float, ...]] = []
-    for batch in open_records(source, dict.fromkeys(names, _as_digit), "csv"):
+    for batch in open_records(
+        source, dict.fromkeys(names, _as_digit), chosen_format(source, None, "csv")
+    ):
         lines += batch.lines
         records += zip(*batch.columns, strict=True)
     if not records:

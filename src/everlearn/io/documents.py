@@ -8,6 +8,7 @@ from itertools import islice
 
 from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import Dialect, Input, Progress, suffix_of
+from everlearn.core.storage import is_archive
 from everlearn.io.finding import Paths, find_inputs
 from everlearn.io.formats import BINARY_FORMATS, StrayBytes, format_of, require_text
 from everlearn.io.plain import plain_blocks
@@ -74,7 +75,9 @@ def find_documents(
     has_records = any(source.in_folder and format_of(source.name) for source in inputs)
     for source in inputs:
         promised = format or format_of(source.name)
-        if field and source.in_folder and has_records and not promised:
+        if is_archive(source.name) and source.size:
+            found.append(Documents(source))
+        elif field and source.in_folder and has_records and not promised:
             skipped.append(source.name)
         elif field:
             otherwise = "csv" if field.isdecimal() else "jsonl"
@@ -91,7 +94,12 @@ def find_documents(
             "Skipped %d files that have no field %r, such as %s",
             *(len(skipped), field or DEFAULT_FIELD, skipped[0]),
         )
-    return found
+    # Only a damaged archive is still whole. It takes the others' format, to share their output.
+    like = next((each for each in found if not is_archive(each.source.name)), None)
+    return [
+        replace(like, source=each.source) if like and is_archive(each.source.name) else each
+        for each in found
+    ]
 
 
 def _with_usual_field(source: Input, format: str | None, is_promised: bool) -> Documents:

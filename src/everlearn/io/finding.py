@@ -37,6 +37,16 @@ def find_inputs(paths: Paths, dialect: Dialect | None = None) -> list[Input]:
     return inputs
 
 
+def find_input(path: PathLike, dialect: Dialect | None = None) -> Input:
+    """The one input that a path stands for, which may be the only file in an archive."""
+    first, *others = find_inputs(path, dialect)
+    if others:
+        raise EverlearnError(
+            f"{Input(os.fspath(path)).name} holds {len(others) + 1} files; give one"
+        )
+    return first
+
+
 def _matches(pattern: str) -> list[str]:
     # In a URL, a question mark starts the query.
     if "*" in pattern.partition("?")[0] and is_url(pattern):

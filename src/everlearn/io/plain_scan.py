@@ -56,7 +56,7 @@ def _scan(data: Bytes, ends: Offsets, kinds: Bytes, found: Bytes, spans: Offsets
         for first in range(start, end, _STRIDE):
             leads = _doubtful_leads(load(U8x64, data, first))
             while leads:
-                at = first + np.int64(lowest_bit(leads))
+                at = first + int(lowest_bit(leads))
                 leads &= leads - u64(1)
                 if at >= end:
                     break
@@ -72,7 +72,7 @@ def _scan(data: Bytes, ends: Offsets, kinds: Bytes, found: Bytes, spans: Offsets
 
 
 @part
-def _doubtful_leads(block: Vector) -> np.uint64:
+def _doubtful_leads(block: Vector) -> int:
     """A bit for each byte that may start such a character. Most letters start with others."""
     russian, ideographs = bitmask(block - 0xD0 < 2), bitmask(block - 0xE4 < 6)
     return u64(bitmask(block == 0xC2) | (bitmask(block > 0xCB) & ~(russian | ideographs)))

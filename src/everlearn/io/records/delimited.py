@@ -56,7 +56,14 @@ class _DelimitedWriter(Writer):
     def _rows(self, records: "DelimitedRecords", rows: list[bytes], kept: list[int]) -> list[bytes]:
         assert self._first
         own, shared, width = records.spelling, self._first.spelling, len(records.header.names)
-        if own.separator != shared.separator or kept != list(range(len(kept))):
+        if own.quoted and not shared.quoted and (own.separator != "\t" or b'"' in b"".join(rows)):
+            raise EverlearnError(
+                f"{records.source.name} is quoted and the input before it is not, so they cannot "
+                "share an output; write JSON Lines, or to a folder"
+            )
+        if replace(own, quoted=own.quoted and shared.quoted) != shared or kept != list(
+            range(len(kept))
+        ):
             cells = (own.cells(row.decode(errors="surrogateescape")) for row in rows)
             return [as_bytes(shared.row([each[at] for at in kept])) for each in cells]
         if len(kept) < width:
