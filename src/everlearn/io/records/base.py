@@ -38,6 +38,8 @@ class Batch:
     """For each field asked for, the value in each record."""
     stored: Any
     """The whole records, in a form that only their format knows."""
+    names: Collection[str] | None = None
+    """Every field that any of them has, if that was cheap to find."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -51,6 +53,7 @@ class Batch:
             list(compress(self.lines, chosen)),
             [list(compress(column, chosen)) for column in self.columns],
             list(compress(self.stored, chosen)) if listed else self.stored.filter(chosen),
+            self.names,
         )
 
     def digest(self) -> bytes:
@@ -189,7 +192,7 @@ class Records(ABC):
         except ValueError:
             good = [self._converts(batch, row) for row in range(len(batch))]
             return self._converted(batch.where(good))
-        return Batch(batch.lines, columns, batch.stored)
+        return Batch(batch.lines, columns, batch.stored, batch.names)
 
     def _converts(self, batch: Batch, row: int) -> bool:
         for (name, convert), column in zip(self.fields.items(), batch.columns, strict=True):

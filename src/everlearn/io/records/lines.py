@@ -16,6 +16,8 @@ from everlearn.io.records.values import value_of
 __all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")
+_MANY_LINES = 2000
+"""In a block with fewer, listing the records' names is quicker than searching them for one."""
 _LENIENT = json.JSONDecoder(strict=False)
 
 
@@ -39,9 +41,8 @@ class JsonWriter(Writer):
         objects, keys = records.as_json(batch.stored), list(map(to_json, self.fields))
         if not objects or not keys:
             return end.join([*objects, b""])
-        everything = b"".join(objects)
         for field, key in zip(self.fields, keys, strict=True):
-            if key in everything:
+            if key in b"".join(objects) if batch.names is None else field in batch.names:
                 objects = [self._without(records, field, key, line) for line in objects]
         # One row of pieces for each record, filled a column at a time.
         row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
@@ -116,7 +117,9 @@ class JsonRecords(Records):
             try:  # Nearly every batch is regular throughout.
                 objects = list(map(orjson.loads, lines))
                 columns = [_column(name, objects) for name in self.fields]
-                batch = Batch(range(first, first + len(lines)), columns, lines)
+                are_long = self.fields and len(lines) < _MANY_LINES
+                names = set[str]().union(*objects) if are_long else None
+                batch = Batch(range(first, first + len(lines)), columns, lines, names)
             except (ValueError, TypeError, RecursionError, EverlearnError):
                 batch = self._one_by_one(lines, first)
             yield batch
