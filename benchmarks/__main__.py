@@ -8,6 +8,7 @@ from benchmarks.graph.commands import COMMANDS as GRAPH
 from benchmarks.interfaces.commands import COMMANDS as INTERFACES
 from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
+from benchmarks.logs.commands import COMMANDS as LOGS
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.server.commands import COMMANDS as SERVER
 from benchmarks.stream.commands import COMMANDS as STREAM
@@ -18,7 +19,19 @@ from everlearn.cli.terminal import log_to_standard_error
 
 @click.group(
     "benchmarks",
-    commands=[words, *STREAM, *JOBS, *CMP, *CLASSES, *SDM, *LLM, *SERVER, *GRAPH, *INTERFACES],
+    commands=[
+        words,
+        *STREAM,
+        *JOBS,
+        *LOGS,
+        *CMP,
+        *CLASSES,
+        *SDM,
+        *LLM,
+        *SERVER,
+        *GRAPH,
+        *INTERFACES,
+    ],
     context_settings=CONTEXT_SETTINGS,
 )
 def suites() -> None:

@@ -13,7 +13,7 @@ import orjson
 
 from benchmarks import samples
 from benchmarks.classes.peers import FastText
-from benchmarks.jobs.logs import drain
+from benchmarks.logs.methods import drain
 from benchmarks.sdm.speed import K, as_signs, optional_peer, torchhd_memories
 from benchmarks.stream import peers
 from everlearn import SDM, Classifier, LogModel, StreamModel
@@ -120,7 +120,7 @@ def _watch(folder: Path, count: int) -> Job:
     return Job(
         lambda: LogModel().watch(lines),
         {"": ["watch", folder / OUTPUT, path, "--once"]},
-        lambda: timed(partial(drain, lines, masked=True)),
+        lambda: timed(partial(drain, lines)),
     )
 
 

@@ -1,1 +1,1 @@
-"""Suites for work done with the stream model: filtering, watching logs, and shards."""
+"""Suites for work done with the stream model: filtering and shards."""

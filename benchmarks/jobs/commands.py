@@ -1,4 +1,4 @@
-"""Suites for filtering, watching logs, and shards."""
+"""Suites for filtering and shards."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,22 +64,6 @@ def select(kenlm: Path | None, **data: object) -> "Suite":
 
 @suite_command()
 @folder_argument
-@validation_option
-def logs(folder: Path, validation: bool) -> "Suite":
-    """Rank, watch and time the Loghub samples in FOLDER, beside Drain3."""
-    from benchmarks.jobs import logs
-    from everlearn.jobs.experiments.results import table_each
-    from everlearn.jobs.experiments.runner import Run, Suite
-
-    runs = [Run("AUROC", logs.ranking, {"folder": folder, "validation": validation})]
-    if not validation:
-        runs.append(Run("The loop, with no labels", logs.loop, {"folder": folder}))
-        runs.append(Run("Speed", logs.speed, {"folder": folder}))
-    return Suite("logs", runs, table_each, timed=True)
-
-
-@suite_command()
-@folder_argument
 @preset_option
 @validation_option
 def merge(**settings: object) -> "Suite":
@@ -106,4 +90,4 @@ def workers(**settings: object) -> "Suite":
     return Suite("workers", runs, timed=True)
 
 
-COMMANDS = [filter_suite, formats, select, logs, merge, workers]
+COMMANDS = [filter_suite, formats, select, merge, workers]

@@ -1,15 +1,13 @@
 """The suites for jobs and interfaces, on inputs too small for their times to mean anything."""
 
-import gzip
 from pathlib import Path
 
 import pytest
 
 from benchmarks.interfaces import features
-from benchmarks.jobs import filtering, logs, shards
+from benchmarks.jobs import filtering, shards
 from benchmarks.jobs.filtering import selection
 from benchmarks.process import run_command
-from benchmarks.samples import service_log
 
 pytestmark = pytest.mark.usefixtures("domain_folder")
 
@@ -57,21 +55,6 @@ def test_workers_are_compared(monkeypatch):
     monkeypatch.setattr(shards, "run_command", taking(lambda arguments: seconds[arguments[-1]]))
     row = shards.scaling(Path("domains"), "fast", 50_000, "learn")
     assert row == {"one worker s": 6, "two workers s": 4, "gain": 1.5}
-
-
-def test_planted_failures_are_ranked_first_and_caught(tables, monkeypatch):
-    monkeypatch.setattr(logs, "_TIMED_LINES", 100)
-    monkeypatch.setattr(logs, "_STEADY_LINES", 1500)
-    lines = service_log(0, 2000).decode().splitlines()
-    lines[1500] = lines[1700] = "FATAL disk quota exceeded"
-    Path("BGL_2k.log").write_text("".join(f"{'-X'['FATAL' in n]} {n}\n" for n in lines))
-    rows = "".join(f"{at // 2},{int('FATAL' in line)},{line}\n" for at, line in enumerate(lines))
-    table = f"block_id,block_anomaly,line\n{rows}"
-    Path("HDFS_blocks.csv.gz").write_bytes(gzip.compress(table.encode()))
-    found = tables("logs", ".")
-    assert [(row["anomalous"], row["everlearn"]) for row in found["AUROC"]] == [(2, 1), (2, 1)]
-    assert [row["caught"] for row in found["The loop, with no labels"] if "caught" in row] == [2, 2]
-    assert len(found["Speed"]) == 3
 
 
 def test_a_feature_is_timed_through_each_interface(tables, benchmarks):

@@ -26,6 +26,7 @@ from everlearn.io.documents import find_documents
 from everlearn.io.records import BadRecords
 from everlearn.io.records.lines import JsonWriter
 from everlearn.llm.exchange import read_facts
+from everlearn.logs.monitor import Monitor
 from everlearn.logs.watching import Watch
 
 CSV = b'text,label,weight\n"Where, oh ""where""\nis it?",track,1\nrefund me,refund,2.5\n'
@@ -95,7 +96,8 @@ def examples(path):
 def watch(path):
     model = LogModel(warm_up=3)
     field = "text" if path.suffix == ".jsonl" else None
-    Watch(model, path.with_name("model"), repr, False, field_name=field).run([Input(str(path))])
+    model.read_by(field)
+    Watch(Monitor(model), path.with_name("model"), repr, False).run([str(path)])
 
 
 READERS = {

@@ -40,15 +40,43 @@ def eventually(condition):
         time.sleep(0.05)
 
 
-def test_repeats_are_one_event_and_a_return_is_another(command):
+def test_repeats_are_one_event_and_another_level_or_message_is_not(watch):
     outage = b"".join(OUTAGE % (n % 200) for n in range(3000))
-    append(access_log(0, 1500) + outage + access_log(1, 1500) + OUTAGE % 1)
-    first, second = events(command("watch", "model", "app.log", "--once", "--json").out)
-    assert (first["line"], first["count"], second["line"], second["count"]) == (1501, 3000, 6001, 1)
-    assert first["id"] == second["id"]
+    others = b"INFO upstream is slow\nFATAL upstream is slow\n"
+    first, *rest = (e for e in watch(access_log(0, 1500) + outage + others) if e["kind"] == "new")
+    assert (first["line"], first["count"], first["severity"]) == (1501, 3000, "page")
     assert first["text"][slice(*first["span"])] == first["surprising"]
     assert "timed out" in first["surprising"]
-    assert LogModel.load("model").lines_learned == 3000
+    assert [(each["count"], each["severity"]) for each in rest] == [(1, "notice"), (1, "page")]
+    assert LogModel.load("model").lines_learned == 1500
+
+
+def test_a_stack_trace_is_one_event_and_another_cause_is_another(watch, command):
+    trace = (
+        "ERROR save failed\njava.io.IOException: no\n\tat a.B.c(B.java:%d)\nCaused by: a.%s: x\n"
+    )
+    traces = trace % (1, "FullException") + trace % (2, "FullException") + trace % (1, "LockError")
+    found = watch(access_log(0, 1000) + traces.encode())
+    assert [(each["line"], each["count"], each["cause"]) for each in found] == [
+        (1001, 2, "Caused by: a.FullException: x"),
+        (1009, 1, "Caused by: a.LockError: x"),
+    ]
+    assert found[0]["text"] + "\n" == trace % (1, "FullException")
+
+
+def test_patterns_ignore_a_line_or_page_for_a_known_one(watch, command):
+    text = (
+        access_log(0, 1000) + b"ERROR noise\n" + access_log(1, 1).replace(b"GET /", b"GET /admin/")
+    )
+    (event,) = watch(text, "--ignore", "^ERROR noise$", "--page-on", "/admin")
+    assert (event["line"], event["severity"]) == (1002, "page")
+    assert command("watch", "model", "app.log", "--ignore", "(").refused("--ignore")
+
+
+def test_a_storm_of_new_errors_is_a_few_pages_and_a_fatal_line_still_pages(watch):
+    storm = "".join(f"ERROR {'ab' * n}ing stopped\n" for n in range(1, 40)) + "FATAL done\n"
+    severities = [each["severity"] for each in watch(access_log(0, 1000) + storm.encode())]
+    assert severities == ["page"] * 10 + ["notice"] * 29 + ["page"]
 
 
 def test_a_restart_goes_on_from_where_it_stopped(command):
@@ -57,8 +85,9 @@ def test_a_restart_goes_on_from_where_it_stopped(command):
     assert "\x1b" not in out
     assert "app.log:1501: " in out
     assert "Read 0 lines" in command("watch", "model", "app.log", "--once").err
-    append(access_log(1, 10) + OUTAGE % 2)
+    append(access_log(0, 1510)[len(access_log(0, 1500)) :] + OUTAGE % 2)
     (event,) = events(command("watch", "model", "app.log", "--once", "--json").out)
+    assert not event["new"]
     assert (event["line"], LogModel.load("model").lines_learned) == (1512, 1510)
     assert event["id"] in command("info", "model").out
     assert command("watch", "model", "--accept", "0123").refused("no event has the id")
@@ -69,22 +98,25 @@ def test_a_restart_goes_on_from_where_it_stopped(command):
 def test_a_model_may_first_learn_old_logs(command):
     append(access_log(0, 1500))
     command("learn", "model", "app.log", "--preset", "logs")
+    assert "learned before" in command("learn", "model", "app.log").err
+    assert LogModel.load("model").lines_learned == 1500
     probe = access_log(1, 1) + OUTAGE % 1
     usual, odd = events(command("score", "model", "--json", stdin=probe).out)
-    assert usual["surprise"] < LogModel.load("model").threshold < odd["surprise"]
+    assert 0 == usual["surprise"] < LogModel.load("model").threshold < odd["surprise"]
     assert [
         event["line"] for event in events(command("watch", "model", "--json", stdin=probe).out)
     ] == [2]
+    assert command("filter", "model", "--min", 1, stdin=probe).out.encode() == OUTAGE % 1
     command("learn", "plain", "app.log")
     assert command("watch", "plain", "app.log").refused("--preset logs")
 
 
 def test_one_field_of_a_json_log(command):
     records = [{"message": "served", "trace": "abc"}] * 1000
-    records += [{"message": "served", "trace": "quite another thing"}, {"message": "it crashed"}]
+    records += [{"message": "served", "trace": "failed"}, {"message": "it crashed"}]
     log = "".join(json.dumps(record) + "\n" for record in records) + "Segmentation fault\n"
     result = command("watch", "model", "--field", "message", "--json", stdin=log.encode())
-    assert [event["text"] for event in events(result.out)] == ["it crashed", "Segmentation fault"]
+    assert [event["text"] for event in events(result.out)] == log.splitlines()[-2:]
 
 
 def test_a_live_watcher_reports_saves_and_accepts(command):
@@ -111,3 +143,11 @@ def test_an_idle_pipe_holds_up_neither_an_event_nor_the_last_save(command, stop)
         process.send_signal(stop)
         assert process.wait(60) == 0, process.stderr.read()
     assert LogModel.load("model").lines_learned == 1200
+
+
+def test_a_file_made_after_the_start_is_read_to_its_unended_last_line(command):
+    with watching("*.log") as process:
+        assert b"Waiting for a file" in process.stderr.readline()
+        append(access_log(0, 1100) + b"panic: index out of range")
+        assert json.loads(process.stdout.readline())["text"] == "panic: index out of range"
+    assert command("watch", "model", "*.txt", "--once").refused("no file matches")

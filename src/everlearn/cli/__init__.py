@@ -11,6 +11,7 @@ from everlearn.cli import (
     bench,
     classify,
     demo,
+    diff,
     graph,
     learn,
     llm,
@@ -44,6 +45,7 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # 128 plus the signal's number, as shells
         models.info,
         filter_command,
         watch.watch,
+        diff.diff,
         classify.classify,
         llm.llm,
         serve.serve,
@@ -65,10 +67,11 @@ def run(
     """Run a command and return its exit status. A user's mistake takes one line to explain."""
     try:
         with log_to_standard_error():
-            group.main(arguments, prog_name=name, standalone_mode=False)
+            status = group.main(arguments, prog_name=name, standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
+        return 0
     except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
@@ -81,7 +84,7 @@ def run(
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.filename or 'output'}: {error.strerror or error}")
-    return 0
+    return status or 0
 
 
 def main(group: click.Group = everlearn, name: str = "everlearn") -> None:

@@ -1,7 +1,6 @@
 """The `learn` and `unlearn` commands."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,9 +12,7 @@ from everlearn.cli.terminal import human_size, parse_size
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.core.contracts import LearnsLines, TextModel
-    from everlearn.io.documents import Documents
-    from everlearn.io.records import BadRecords
+    from everlearn.core.contracts import TextModel
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +21,9 @@ max_size_option = click.option(
     type=parse_size,
     metavar="SIZE",
     help="The most the model may grow to, such as 256MiB.  [default: 4GiB; 64MiB for logs]",
+)
+group_option = click.option(
+    "--group-by", metavar="REGEX", help="In a log, judge the lines that share this key together."
 )
 
 
@@ -46,6 +46,7 @@ max_size_option = click.option(
 @click.option("--order", type=int, help="For the words preset: 2 to 5 words.  [default: 3]")
 @max_size_option
 @click.option("--again", is_flag=True, help="Learn files even if they were learned before.")
+@group_option
 @given.record_options
 @click.option(
     "--checkpoint",
@@ -67,6 +68,7 @@ def learn(
     order: int | None,
     max_size: int | None,
     again: bool,
+    group_by: str | None,
     field: str | None,
     format: str | None,
     max_bad: int,
@@ -84,12 +86,14 @@ def learn(
     Each PATH is a file, a folder, a glob, a URL, or - for standard input, which is the default.
     """
     from everlearn.core.atomic import locked
-    from everlearn.core.contracts import LearnsDomains, LearnsLines, UsesThreads
+    from everlearn.core.contracts import LearnsDomains, UsesThreads
     from everlearn.core.threads import thread_count
-    from everlearn.io.contracts import LearnsSources
+    from everlearn.io.contracts import LearnsLogs, LearnsSources
     from everlearn.jobs.learning import Learning
 
     target, sharded = output or given.writable_model(location), bool(workers or cluster or shards)
+    if not (field or format) and _is_for_logs(location, preset):
+        format = "text"
     inputs = given.documents_in(paths, field, format)
     given.protect(inputs, [location, target], [bad_path] if bad_path else [])
     # Held from load to save, so that a second writer continues from this one's result.
@@ -104,13 +108,17 @@ def learn(
             model.threads = thread_count(threads)
         if sharded and not isinstance(model, LearnsSources):
             raise EverlearnError(f"a {model.preset} model cannot be learned in shards")
+        if group_by and not isinstance(model, LearnsLogs):
+            raise EverlearnError("--group-by is only for the logs preset")
         if isinstance(model, LearnsDomains):
             learn_domains(model.to(device or "cpu"), target, inputs, bad, steps)
             return
         if steps or device:
             raise EverlearnError("--steps and --device are only for the paper preset")
-        if isinstance(model, LearnsLines):
-            _learn_lines(model, inputs, bad)
+        if isinstance(model, LearnsLogs):
+            model.read_by(group_by=group_by)
+            with given.reading_bar("Learning", inputs) as advance:
+                model.learn_logs(inputs, bad, again, advance)
             model.save(target)
             _log.info("%s has learned %s lines.", target, f"{model.lines_learned:,}")
             return
@@ -196,9 +204,10 @@ def _open_model(
     return model
 
 
-def _learn_lines(model: "LearnsLines", inputs: list["Documents"], bad: "BadRecords") -> None:
-    with given.reading_bar("Learning", inputs) as advance:
-        for documents in inputs:
-            # `watch` takes lines as they are, and must find the same shapes.
-            for batch in replace(documents, plain=False).records(bad).batches(advance):
-                model.learn(batch.columns[0])
+def _is_for_logs(location: str, preset: str | None) -> bool:
+    from everlearn.io.contracts import LearnsLogs
+    from everlearn.jobs.models import class_of
+
+    if preset or not Path(location).is_file():
+        return preset == "logs"
+    return isinstance(class_of(location), LearnsLogs)

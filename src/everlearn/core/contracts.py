@@ -160,16 +160,6 @@ class Absorbs(Protocol):
 
 
 @runtime_checkable
-class LearnsLines(TextModel, Protocol):
-    """Learns one line after another, whichever file they are from."""
-
-    lines_learned: int
-
-    def learn(self, lines: Iterable[Text]) -> None:
-        """Learn lines, in order."""
-
-
-@runtime_checkable
 class LearnsDomains(TextModel, Protocol):
     """Trains on each whole text for a number of steps, on a device."""
 

@@ -47,3 +47,20 @@ class Unlearns(Protocol):
         bad: BadRecords | None = ...,
         progress: Progress | None = ...,
     ) -> list[Source]: ...
+
+
+@runtime_checkable
+class LearnsLogs(Protocol):
+    """Learns whole lines of logs, and so reads the fields of a JSON line by itself."""
+
+    @property
+    def lines_learned(self) -> int:
+        """How many lines it has taken as normal."""
+
+    def read_by(self, field: str | None = None, group_by: str | None = None) -> None:
+        """Choose the one field to read, or the key that groups lines."""
+
+    def learn_logs(
+        self, logs: list[Documents], bad: BadRecords, again: bool, progress: Progress | None
+    ) -> None:
+        """Learn what is new of some logs."""

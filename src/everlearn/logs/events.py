@@ -1,73 +1,79 @@
-"""Grouping the repeats of a flagged line into one event with a count."""
+"""What the watcher reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
 
-_UPDATE_SECONDS, _QUIET_SECONDS = 60.0, 300.0
-_QUIET_LINES = 1000
+import xxhash
+
+Severity = Literal["page", "notice"]
+State = Literal["began", "ongoing", "ended"]
+
+_ID_DIGITS = 10
+
+
+def id_of(*parts: object) -> str:
+    """An id that depends only on `parts`. Its last two digits check the others."""
+    return _checked(xxhash.xxh3_64_hexdigest(repr(parts).encode())[:_ID_DIGITS])
+
+
+def is_id(text: str) -> bool:
+    """Whether `id_of` could have made a text, which a slip in typing one seldom is."""
+    return text.isascii() and text == _checked(text[:_ID_DIGITS])
+
+
+def _checked(digits: str) -> str:
+    return digits + xxhash.xxh3_64_hexdigest(digits.encode())[:2]
 
 
 @dataclass
 class Event:
+    """A new message, a symptom of an incident, or later word of either."""
+
     id: str
+    kind: str
+    """new, rate, silence or value."""
+    severity: Severity
+    time: float
+    """By the log's own clock, if it has one."""
     source: str
     line: int
-    text: bytes
-    span: tuple[int, int]
-    """The bytes of `text` that surprised."""
-    score: float
-    threshold: float
-    time: float
-    """When it began. All fields but the count describe its first line."""
+    text: str
+    span: tuple[int, int] = (0, 0)
+    """The characters of `text` that are unusual."""
+    reason: str = ""
+    score: float = 0.0
+    threshold: float = 0.0
+    incident: str = ""
+    """The id of the event that began the incident, which may be this one."""
     count: int = 1
-    reported: int = 0
-    """The count when it was last reported."""
+    new: bool = True
+    """Whether this is the first event with its id."""
+    state: State = "began"
+    cause: str = ""
+    """The last exception that its stack trace names."""
+    group: str = ""
+
+    def as_json(self) -> dict[str, Any]:
+        """The fields that `--json` prints."""
+        return vars(self) | {
+            "time": datetime.fromtimestamp(self.time).astimezone().isoformat(timespec="seconds"),
+            "surprising": self.text[slice(*self.span)],
+            "score": round(self.score, 1),
+            "threshold": round(self.threshold, 1),
+            "incident": self.incident or self.id,
+        }
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Event":
+        """An event from its `vars`, after they have been through JSON."""
+        start, stop = stored["span"]
+        return replace(cls(**stored), span=(int(start), int(stop)), time=float(stored["time"]))
 
 
-@dataclass
-class _Open:
-    event: Event
-    last_time: float
-    last_position: int
-    quiet_lines: int
-    report_at: float
-
-
-class Events:
-    """An event ends when its line has stayed away, for a time or for many lines.
-
-    The number of lines doubles with each return, so a line that is merely rare does not flood.
-    """
-
-    def __init__(self, gather_seconds: float) -> None:
-        self._gather_seconds = gather_seconds
-        self._open: dict[str, _Open] = {}
-        self._ended: list[Event] = []
-
-    def repeat(self, id: str, position: int, now: float) -> bool:
-        """Count a line towards its event, unless it must begin a new one."""
-        current = self._open.get(id)
-        if not current or position - current.last_position > current.quiet_lines:
-            return False
-        current.event.count += 1
-        current.last_time, current.last_position = now, position
-        return True
-
-    def begin(self, event: Event, position: int) -> None:
-        quiet_lines = _QUIET_LINES
-        if before := self._open.pop(event.id, None):
-            self._ended.append(before.event)
-            quiet_lines = 2 * before.quiet_lines
-        report_at = event.time + self._gather_seconds
-        self._open[event.id] = _Open(event, event.time, position, quiet_lines, report_at)
-
-    def due(self, now: float, everything: bool = False) -> list[Event]:
-        """The events to report: new ones, and now and then those whose count has risen."""
-        due, self._ended = self._ended, []
-        for id, current in list(self._open.items()):
-            if now - current.last_time > _QUIET_SECONDS:
-                due.append(self._open.pop(id).event)
-            elif everything or now >= current.report_at:
-                due.append(current.event)
-                current.report_at = now + _UPDATE_SECONDS
-        unreported = (event for event in due if event.count > event.reported)
-        return sorted(unreported, key=lambda event: (event.time, event.line))
+def decoded(text: bytes, start: int = 0, stop: int = 0) -> tuple[str, tuple[int, int]]:
+    """A record as text, with a span of its bytes as one of characters."""
+    before, odd, after = (
+        piece.decode(errors="replace") for piece in (text[:start], text[start:stop], text[stop:])
+    )
+    return before + odd + after, (len(before), len(before) + len(odd))

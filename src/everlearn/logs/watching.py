@@ -1,121 +1,214 @@
-"""The watch loop: read, flag, report, and save the model together with its file positions."""
+"""The watch loop: read, judge, report, and save the model together with its file positions."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from everlearn.core.atomic import locked
 from everlearn.core.errors import ConflictError, EverlearnError, explaining
-from everlearn.core.reading import Input, as_bytes
-from everlearn.io.records.lines import parse_object, value_of
-from everlearn.logs.events import Event, Events
-from everlearn.logs.following import FollowedStream, Lines, followers
+from everlearn.logs.events import Event, is_id
+from everlearn.logs.following.files import Block
+from everlearn.logs.following.logs import Follower, Logs
+from everlearn.logs.following.streams import FollowedStream
+from everlearn.logs.knowledge import Origin
 from everlearn.logs.model import LogModel
+from everlearn.logs.monitor import Monitor
+from everlearn.logs.reading.records import Assembler, read_records
 
-_POLL_SECONDS, _GATHER_SECONDS = 0.1, 1.0
+_POLL_SECONDS, _TICK_SECONDS, _RECORD_SECONDS = 0.1, 0.25, 1.0
+_SHARE_FOR_POLLING = 0.1
+_MOST_WAITING = 5000
 
 _log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True)
+class _Log:
+    assembler: Assembler
+    source: str
+    heard: float
+    """When its last block came."""
+    live: bool = False
+    resumes: bool = False
+    waited: float = 0.0
+
+
 @dataclass
 class Watch:
-    """Watches logs with `model`, and saves it to `path`, whose lock the caller holds."""
+    """Watches logs with a monitor, and saves its model to `path`, whose lock the caller holds."""
 
-    model: LogModel
+    monitor: Monitor
     path: Path
     report: Callable[[Event], object]
-    """Called when an event is new, and again as its count rises."""
     follow: bool = True
     save_seconds: float = 60.0
-    field_name: str | None = None
-    """In a log of JSON objects, watch only this field."""
     stop: threading.Event = field(default_factory=threading.Event)
+    tick: Callable[["Watch"], object] = lambda _: None
+    """Called a few times a second for as long as the loop runs."""
+    before_saving: Callable[[bool], object] = lambda _: None
+    """Told whether this save is the last."""
     lines_read: int = 0
-    lines_flagged: int = 0
+    files: int = 0
 
-    def run(self, inputs: list[Input]) -> None:
+    def run(self, locations: list[str]) -> None:
         """Watch until the inputs end or `stop` is set."""
-        active = everyone = followers(inputs, self.model.positions, self.follow)
-        live = self.follow or any(isinstance(each, FollowedStream) for each in active)
-        self._events = Events(_GATHER_SECONDS if live else math.inf)
-        saved_at, saved_lines = time.monotonic(), 0
+        model = self.monitor.model
+        self._knowledge, self._states = model.knowledge, dict[str, _Log]()
+        self._saved_at, self._saved_lines, self._ticked, self._changed = (
+            time.monotonic(),
+            0,
+            0.0,
+            False,
+        )
+        self._logs = logs = Logs(
+            locations, model.positions, self.follow, str(self.path), self._is_cut_short
+        )
+        self._prompt = self.follow or bool(logs.streams)
+        if model.lines_learned < model.warm_up:
+            _log.info("Warming up on the next %d lines.", model.warm_up - model.lines_learned)
         try:
-            while active and not self.stop.is_set():
-                before = self.lines_read
-                for follower in active:
-                    self._take(follower.read())
-                if self.lines_read == before and not any(each.ended for each in active):
-                    self._wait(active[0])
-                active = [follower for follower in active if not follower.ended]
-                accepted = self._take_accepted()
-                self._report_due()
-                overdue = time.monotonic() - saved_at >= self.save_seconds
-                if accepted or (overdue and self.lines_read > saved_lines):
-                    self._save()
-                    saved_at, saved_lines = time.monotonic(), self.lines_read
+            while not (logs.ended or self.stop.is_set()):
+                self._round()
+            for follower, block in logs.rest():
+                self._take(follower, block)
         except EverlearnError:
-            self._save()  # An unreadable input takes nothing from the lines before it.
+            self._save(last=True)  # An unreadable input takes nothing from the lines before it.
             raise
         finally:
-            leftovers = [lines for follower in everyone for lines in follower.stop()]
-        for lines in leftovers:
-            self._take(lines)
+            logs.close()
+        self._release_held()
+        if logs.ended:
+            self._finish()
         self._take_accepted()
-        self._save()
+        self._save(last=True)
         with suppress(OSError):
             _inbox(self.path).rmdir()
 
-    def _wait(self, follower: object) -> None:
-        if isinstance(follower, FollowedStream):
-            self._take(follower.read(_POLL_SECONDS))
-        else:
-            time.sleep(_POLL_SECONDS)
+    def _round(self) -> None:
+        logs, before, began = self._logs, self.lines_read, time.monotonic()
+        logs.arrived.clear()
+        for follower, block in logs.round():
+            if block:
+                self._take(follower, block)
+            else:
+                self._note_quiet(follower)
+            if self.stop.is_set():
+                return
+            if block:
+                self._tick()
+        for path in logs.forget_gone():
+            self._knowledge.traffic.retire(path)
+            self._states.pop(path, None)
+        self._tick()
+        if self.lines_read == before and not logs.ended:
+            spent = time.monotonic() - began
+            logs.arrived.wait(max(_POLL_SECONDS, min(spent / _SHARE_FOR_POLLING, 0.5)))
 
-    def _take(self, batch: Lines | None) -> None:
-        if not batch:
+    def _state(self, follower: Follower) -> _Log:
+        if not (state := self._states.get(follower.path)):
+            assembler = Assembler(self._knowledge.field)
+            state = self._states[follower.path] = _Log(assembler, follower.name, time.monotonic())
+            # Between two runs, nobody kept a pipe's lines, or the times of unstamped ones.
+            history = self._knowledge.traffic.histories.get(follower.path)
+            if history and not history.stamped:
+                history.detectors.resume(time.time())
+            state.resumes = isinstance(follower, FollowedStream)
+        return state
+
+    def _take(self, follower: Follower, block: Block) -> None:
+        state = self._state(follower)
+        if block.source != state.source or block.first == 1:
+            self._release(follower.path, state)
+        state.source, state.heard, state.live, state.waited = (
+            block.source,
+            time.monotonic(),
+            block.live,
+            0.0,
+        )
+        self.lines_read += block.text.count(b"\n")
+        self._judge(follower.path, state, block.text, block.first, block.more)
+
+    def _judge(self, log: str, state: _Log, text: bytes, first: int, more: bool) -> None:
+        records, line = state.assembler.add(text, first, more)
+        if len(records):
+            in_order = self.follow or len(self._logs.files) < 2
+            origin = Origin(log, state.source, line, state.live, in_order)
+            self.monitor.take(records, origin, state.resumes)
+            state.resumes = False
+
+    def _release(self, log: str, state: _Log) -> None:
+        if state.assembler.held:
+            self._judge(log, state, b"", 0, more=False)
+
+    def _release_held(self) -> None:
+        for log, state in self._states.items():
+            self._release(log, state)
+
+    def _note_quiet(self, follower: Follower) -> None:
+        state = self._state(follower)
+        quiet = time.monotonic() - state.heard
+        if quiet >= state.waited + _RECORD_SECONDS or not self._prompt:
+            self._release(follower.path, state)
+            state.waited = quiet
+            if self._logs.is_expected(follower):
+                self.monitor.wait(follower.path, follower.name, quiet)
+
+    def _clocks(self) -> Iterator[tuple[str, _Log, float, float]]:
+        """Each log with stamps or live lines, and the times of its first and last."""
+        for log, state in self._states.items():
+            if history := self._knowledge.traffic.histories.get(log):
+                yield log, state, history.detectors.born, history.detectors.now
+
+    def _finish(self) -> None:
+        """At the end of the input, a log has been silent if another went on beside it."""
+        clocks = sorted(self._clocks(), key=lambda clock: -clock[3])
+        for log, state, _, last in clocks:
+            latest = next((end for _, _, born, end in clocks if born < last - 60), last)
+            if latest > last:
+                self.monitor.wait(log, state.source, latest - last)
+        self.monitor.close_groups(clocks[0][3] if clocks else 0.0, at_end=True)
+
+    def _tick(self) -> None:
+        if (now := time.monotonic()) < self._ticked + _TICK_SECONDS:
             return
-        texts = list(map(self._field, batch.lines)) if self.field_name else batch.lines
-        if self.field_name and not self.lines_read and texts == batch.lines:
-            _log.warning(
-                "%s starts with no JSON object that has the field %r; such lines are watched whole",
-                *(batch.source, self.field_name),
-            )
-        now = time.time()
-        for alarm in self.model.watch(texts, now):
-            position = self.lines_read + alarm.index
-            self.lines_flagged += 1
-            if not self._events.repeat(alarm.id, position, now):
-                place, span = (batch.source, batch.first + alarm.index), self.model.span(alarm.line)
-                event = Event(alarm.id, *place, alarm.line, span, alarm.score, alarm.threshold, now)
-                self._events.begin(event, position)
-        self.lines_read += len(texts)
+        self._ticked, self.files = now, len(self._logs.files)
+        if self._knowledge.groups and self._prompt and self._states:
+            log, state = max(self._states.items(), key=lambda item: item[1].heard)
+            if (history := self._knowledge.traffic.histories.get(log)) and state.waited:
+                self.monitor.close_groups(history.detectors.now + state.waited)
+        accepted = self._take_accepted()
+        if self._prompt or len(self.monitor.waiting) > _MOST_WAITING:
+            self._report_due()
+        self.tick(self)
+        changed = self._changed or self.lines_read > self._saved_lines
+        if accepted or (changed and now >= self._saved_at + self.save_seconds):
+            self._save()
 
-    def _field(self, line: bytes) -> bytes:
-        """A line that is no such record, as a crash may print, is watched whole."""
-        with suppress(EverlearnError):
-            return as_bytes(value_of(self.field_name or "", parse_object(line)))
-        return line
-
-    def _report_due(self, everything: bool = False) -> None:
-        for event in self._events.due(time.time(), everything):
+    def _report_due(self, at_end: bool = False) -> None:
+        for event in self.monitor.due(at_end):
+            self._changed = True
             self.report(event)
-            event.reported = event.count
 
-    def _save(self) -> None:
+    def _save(self, last: bool = False) -> None:
         # Reported first, so that a crash may repeat an event but never loses one.
-        self._report_due(everything=True)
-        self.model.save(self.path)
+        self._release_held()
+        self._report_due(last)
+        self.before_saving(last)
+        self.monitor.model.save(self.path)
+        self._saved_at, self._saved_lines, self._changed = time.monotonic(), self.lines_read, False
+
+    def _is_cut_short(self, line: bytes) -> bool:
+        return self._knowledge.judge.is_cut_short(read_records(line, self._knowledge.field))
 
     def _take_accepted(self) -> bool:
         requests = list(_inbox(self.path).glob("*"))
         for request in requests:
             try:
-                self.model.accept(request.name)
+                self.monitor.model.accept(request.name)
                 _log.info("Accepted %s", request.name)
             except EverlearnError as error:
                 _log.warning("Cannot accept: %s", error)
@@ -128,13 +221,13 @@ def accept(path: Path, ids: list[str]) -> bool:
     try:
         with locked(path, wait=False):
             model = LogModel.load(path)
-            for id in dict.fromkeys(ids):
-                model.accept(id)
+            model.knowledge.accept(ids)
             model.save(path)
         return True
     except ConflictError:
-        if wrong := [id for id in ids if not id.isalnum()]:
-            raise EverlearnError(f"no event has the id {wrong[0]!r}") from None
+        # Only the ids of release 0.1 have no check digits, and those are in the saved model.
+        if unchecked := [id for id in ids if id != "all" and not is_id(id)]:
+            (LogModel.load(path) if path.exists() else LogModel()).knowledge.accept(unchecked)
         with explaining(f"write {_inbox(path)}"):
             _inbox(path).mkdir(exist_ok=True)
             for id in ids:

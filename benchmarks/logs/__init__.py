@@ -1,0 +1,1 @@
+"""Suites for `watch` and `diff`, which run the commands with their default settings."""

@@ -1,0 +1,1 @@
+"""Following logs as they grow: through rotation, truncation, new files and restarts."""

@@ -1,0 +1,1 @@
+"""From the bytes of a log to records: their words, numbers, levels and times."""

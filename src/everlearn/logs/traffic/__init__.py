@@ -1,0 +1,1 @@
+"""Incidents made of known lines: floods, silences, and numbers that leave their range."""
