@@ -8,7 +8,7 @@ from benchmarks.graph.commands import COMMANDS as GRAPH
 from benchmarks.interfaces.commands import COMMANDS as INTERFACES
 from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
-from benchmarks.memory.commands import COMMANDS as MEMORY
+from benchmarks.logs.commands import COMMANDS as LOGS
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.server.commands import COMMANDS as SERVER
 from benchmarks.stream.commands import COMMANDS as STREAM
@@ -23,11 +23,11 @@ from everlearn.cli.terminal import log_to_standard_error
         words,
         *STREAM,
         *JOBS,
+        *LOGS,
         *CMP,
         *CLASSES,
         *SDM,
         *LLM,
-        *MEMORY,
         *SERVER,
         *GRAPH,
         *INTERFACES,

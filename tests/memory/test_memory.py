@@ -1,8 +1,10 @@
 import asyncio
 import json
+import lzma
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,3 +187,14 @@ def test_the_compiled_index_finds_what_the_plain_scan_does(memory, folder, monke
     monkeypatch.setattr("everlearn.memory.episodes.index._FEW", 5)
     with Memory(folder) as again:
         assert texts(again.recall("memo seven", 1, scope="notes")) == expected == ["Note 7"]
+
+
+def test_a_folder_of_format_2_opens_whole(folder):
+    folder.mkdir()
+    stored = Path(__file__).parent / "stored/format-2.sqlite3.xz"
+    (folder / "assistant.sqlite3").write_bytes(lzma.decompress(stored.read_bytes()))
+    with Memory(folder) as memory:
+        (found,) = memory.recall("mountain walks", 1, "ana", "trips", {"km": 9})
+        assert (found.text, found.time) == ("We went hiking.", 1e9)
+        resent = [{"role": "user", "content": each} for each in ("I like eels.", "Hello")]
+        assert "eels" not in str(memory.hear(resent, "ana").messages)
