@@ -9,6 +9,7 @@ from benchmarks.interfaces.commands import COMMANDS as INTERFACES
 from benchmarks.jobs.commands import COMMANDS as JOBS
 from benchmarks.llm.commands import COMMANDS as LLM
 from benchmarks.logs.commands import COMMANDS as LOGS
+from benchmarks.memory.commands import COMMANDS as MEMORY
 from benchmarks.sdm.commands import COMMANDS as SDM
 from benchmarks.server.commands import COMMANDS as SERVER
 from benchmarks.stream.commands import COMMANDS as STREAM
@@ -28,6 +29,7 @@ from everlearn.cli.terminal import log_to_standard_error
         *CLASSES,
         *SDM,
         *LLM,
+        *MEMORY,
         *SERVER,
         *GRAPH,
         *INTERFACES,

@@ -8,6 +8,8 @@ from everlearn.core.errors import EverlearnError, real_number, whole_number
 
 @dataclass(frozen=True)
 class Sampling:
+    """How long a reply may be, and how its tokens are drawn."""
+
     max_tokens: int = 256
     temperature: float = 0.0
     """0 always takes the likeliest token."""

@@ -23,6 +23,8 @@ _MANY_AT_ONCE = frozenset(
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement in a form that its rewordings share."""
+
     subject: Key
     topic: str
     """The relation, in a form that its plain rewordings share."""
@@ -38,20 +40,25 @@ class Claim:
 
     @property
     def is_attribute(self) -> bool:
+        """Whether the relation is one such as a name or a colour."""
         return not _ATTRIBUTES.isdisjoint(self.content)
 
     @property
     def about(self) -> str:
+        """The subject and the topic, as one text."""
         return f"{' '.join(self.subject)}|{self.topic}"
 
     @property
     def key(self) -> str:
+        """Equal for claims with the same subject, topic and answer."""
         return f"{self.about}|{' '.join(self.answer)}"
 
     def repeats(self, other: "Claim") -> bool:
+        """Whether both say the same."""
         return self.key == other.key and self.negated == other.negated
 
     def overrides(self, earlier: "Claim") -> bool:
+        """Whether both cannot hold at once."""
         if self.about != earlier.about:
             return False
         if self.answer == earlier.answer:

@@ -55,6 +55,8 @@ _NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class Phrase:
+    """What one sentence says or asks about its subject."""
+
     text: str
     """The one sentence that holds X, without politeness. This is what gets embedded."""
     content: frozenset[str]
@@ -135,6 +137,7 @@ _OWN_FORMS = (
 
 
 def answer_kind(answer: str) -> Kind:
+    """Whether a text looks like a time, an amount or neither."""
     return "time" if _DATE.search(answer) else "amount" if _NUMBER.search(answer) else ""
 
 

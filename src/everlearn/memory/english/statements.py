@@ -26,6 +26,7 @@ class Statement:
 
     @property
     def text(self) -> str:
+        """The prompt and the answer together."""
         return f"{self.prompt} {self.answer}"
 
 

@@ -26,6 +26,7 @@ _COMMON = frozenset(
 
 
 def subject_key(subject: str) -> Key:
+    """The form that the spellings of a subject share."""
     key = forms(subject)
     if len(key) == 1 and key[0] in lexicon.FIRST_PERSON:
         return ME
@@ -95,6 +96,7 @@ class Subjects:
         self._lengths: dict[str, set[int]] = {}
 
     def add(self, key: Key) -> None:
+        """Count one more use of a subject."""
         self._counts[key] += 1
         self._lengths.setdefault("".join(key[:1]), set()).add(len(key))
 
@@ -102,6 +104,7 @@ class Subjects:
         return self._counts[key] > 0
 
     def remove(self, key: Key) -> None:
+        """Count one use fewer."""
         self._counts[key] -= 1
 
     def phrases(self, text: str) -> Iterator[tuple[Key, Phrase]]:

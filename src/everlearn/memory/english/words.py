@@ -37,6 +37,8 @@ _stemmer, _stemming = snowballstemmer.stemmer("english"), threading.Lock()
 
 
 class Word(NamedTuple):
+    """A word or a mark, and where it stands in its text."""
+
     text: str
     form: str
     """In lower case, and without the accents of Latin letters."""
@@ -45,10 +47,12 @@ class Word(NamedTuple):
 
     @property
     def is_mark(self) -> bool:
+        """Whether it is punctuation."""
         return not self.form[-1:].isalnum() and not self.form[:1].isalnum()
 
     @property
     def is_capital(self) -> bool:
+        """Whether it has a capital letter anywhere."""
         return self.text != self.text.lower()
 
 
@@ -67,6 +71,7 @@ def split_words(text: str) -> list[Word]:
 
 
 def fold(word: str) -> str:
+    """A word in lower case, without the accents of Latin letters."""
     if word.isascii():
         return word.lower()
     plain = unicodedata.normalize("NFKD", word.replace("\u2019", "'")).casefold()
@@ -79,6 +84,7 @@ def forms(text: str) -> tuple[str, ...]:
 
 
 def forms_of(words: Iterable[Word]) -> tuple[str, ...]:
+    """As `forms`, for words that are already split."""
     return tuple(word.form for word in words if not word.is_mark or word.form in "+#")
 
 
@@ -114,6 +120,7 @@ def split_sentences(words: Sequence[Word]) -> list[list[Word]]:
 
 @functools.lru_cache(maxsize=1 << 16)
 def stem(form: str) -> str:
+    """Snowball's English stem."""
     with _stemming:  # The stemmer keeps its word in itself.
         return _stemmer.stemWord(form) if len(form) < 40 else form
 
@@ -127,6 +134,7 @@ _EMPTY = GRAMMAR | LIGHT | NEGATIONS
 
 
 def meaning(form: str) -> str:
+    """The stem that a word's synonyms share."""
     return _MEANINGS.get(root := stem(form), root)
 
 
