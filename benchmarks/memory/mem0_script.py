@@ -51,4 +51,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"MEM0_TELEMETRY": "False", "MEM0_DIR": scratch}
         given = json.load(sys.stdin)
-        print(json.dumps([_run(*each, f"{scratch}/{at}") for at, each in enumerate(given)]))
+        print(json.dumps([_run(x[0], x[1], f"{scratch}/{at}") for at, x in enumerate(given)]))
