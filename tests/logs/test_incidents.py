@@ -1,6 +1,8 @@
 import json
 from datetime import datetime
+from itertools import accumulate
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -133,3 +135,23 @@ def test_a_request_is_judged_by_its_mix_of_messages(watch, command):
     assert "checked" in event["reason"]
     command("watch", "model", "--accept", event["id"])
     assert watch(rest + odd.replace(b"r400", b"r901")) == []
+
+
+def test_a_first_503_is_a_notice_and_many_of_them_page(watch):
+    made = entries(1, MORNING, 1500, 4, "503s", range(1200, 1500))
+    later = (
+        each for each in made if each.fields.get("status") != 503 or each.time > MORNING + 1200
+    )
+    events = watch(log("nginx", later))
+    assert (events[0]["kind"], events[0]["severity"]) == ("new", "notice")
+    (page,) = pages(events)
+    assert (page["kind"], seconds(page) < 1260) == ("rate", True)
+
+
+def test_one_slow_request_of_a_rare_kind_is_no_incident(watch):
+    times = accumulate(Random(n).expovariate(1 / 40) for n in range(300))
+    made = [
+        Entry(MORNING + at, "INFO", "sent", {"t": 0.9 if n == 200 else 0.02 + n % 7 / 1000})
+        for n, at in enumerate(times)
+    ]
+    assert watch(log("plain", iter(made)), "--warm-up", 50) == []

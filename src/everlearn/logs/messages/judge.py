@@ -106,7 +106,8 @@ class Judge:
             self._traits = np.resize(self._traits, 2 * len(messages))
         for number in range(self._described, len(messages)):
             each = messages[number]
-            self._traits[number] = key_of(each), each.troubled, 0 < each.score < PAGE
+            fails = any(flags & (FAILURE | REFUSAL) for flags in each.shape.flags)
+            self._traits[number] = key_of(each), each.troubled, 0 < each.score < PAGE and not fails
         self._described = len(messages)
         return self._traits
 

@@ -27,6 +27,8 @@ _OF_LEVEL = {
 _OF_ANY, _OF_FAILURE, _OF_GRAVE, _OF_ODDNESS = 1.0, 1.5, 5.0, 2.0
 _SHOUTED_VERDICT = re.compile(rb"\b(?:FAIL|FAILED|FAILURE|ERROR)\b")
 """Test runners and build tools have this in place of a level."""
+_REQUEST = re.compile(rb'\b(?:GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS) +"?/')
+"""An access log is routine: one failed request is a notice, and it takes many to page."""
 _GRAVE_PHRASE = re.compile(
     rb"out ?of ?(?:memory|(?:disk )?space)|no(?:t enough)? (?:disk )?(?:space|memory)"
     rb"|(?:disk|device|file ?system) (?:is )?full|read-only file ?system|too many open files"
@@ -37,6 +39,8 @@ _GRAVE_PHRASE = re.compile(
 
 def score(level: int, flags: int, text: bytes, oddness: float) -> float:
     """`oddness` is the share of the words that the most similar normal message lacks."""
+    if level == lex.NO_LEVEL and _REQUEST.search(text):
+        level = lex.INFO
     points = _OF_ANY + _OF_LEVEL[level] + _OF_ODDNESS * oddness
     if flags & words.GRAVE or _GRAVE_PHRASE.search(text):
         return points + _OF_GRAVE + _OF_FAILURE

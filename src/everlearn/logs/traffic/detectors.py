@@ -17,7 +17,7 @@ from everlearn.logs.traffic.series import SERIES
 from everlearn.logs.traffic.signals import SIGNAL, STATE, VALUE, place
 
 TRAIT = np.dtype([("key", "u8"), ("troubled", "?"), ("harmless", "?")], align=True)
-"""Of each message. A harmless one is new and no page, so its first rate is taken as usual."""
+"""Of each message. A harmless one is new and tells of no failure, so any first rate is usual."""
 
 WHOLE_LOG = 1
 """The key of the series of all lines."""
@@ -218,7 +218,7 @@ def _take(
                 row["gauges"] += 1
                 state["gauges"] += 1
             state["number"] = at
-            gauges.measure(gauge, samples[at], now, state, signals)
+            gauges.measure(gauge, samples[at], row["spread"] < series.REGULAR, now, state, signals)
         sample = stop
     return len(records), 0.0
 

@@ -42,8 +42,10 @@ _STALE_GAPS, _LEAST_ID = 20, 1000
 
 
 @part
-def measure(row: np.void, number: np.void, now: float, state: np.void, signals: Table) -> None:
-    """Take one sample."""
+def measure(
+    row: np.void, number: np.void, polled: bool, now: float, state: np.void, signals: Table
+) -> None:
+    """Take one sample. It is `polled` if its message comes at regular times."""
     offset = _OFFSET_STEPS * number["step"]
     sample, gap, count = math.log(number["value"] + offset), now - row["last"], row["count"] + 1
     row["count"], row["last"], row["line"] = count, now, state["line"]
@@ -58,7 +60,7 @@ def measure(row: np.void, number: np.void, now: float, state: np.void, signals: 
     row["level"] += weight * (sample - row["level"])
     row["noise"] = (1 - weight) ** 2 * row["noise"] + weight**2
     young = count <= _LEAST_SAMPLES or now - row["born"] < _YOUTH
-    if young or not _is_out(row, number, sample, offset, now, state, signals):
+    if young or not _is_out(row, number, polled, sample, offset, now, state, signals):
         weight = max(1 / count, min(row["gap"] / _MEMORY, 0.1))
         row["mean"] += weight * (sample - row["mean"])
         # From one sample to the next, so that a trend does not pass for noise.
@@ -79,6 +81,7 @@ def measure(row: np.void, number: np.void, now: float, state: np.void, signals: 
 def _is_out(
     row: np.void,
     number: np.void,
+    polled: bool,
     sample: float,
     offset: float,
     now: float,
@@ -124,8 +127,8 @@ def _is_out(
     # A number that is logged seldom cannot wait to be confirmed, so it must be beyond all others.
     unheard_of = sample > row["most"] + least / 2 or sample < row["least"] - least / 2
     last_chance = lasted + 2 * row["gap"] >= _LATEST
-    if number["is_duration"] and row["outside"] == 1:
-        last_chance = False  # One slow answer is no incident.
+    if not polled and row["outside"] == 1:
+        last_chance = False  # One odd request is no incident, as one odd reading of a disk is.
     if confirmed or (unheard_of and last_chance):
         _report(row, number, offset, excess, now, state, signals)
     return True

@@ -208,6 +208,8 @@ def _family(name: str) -> str:
 def _symptom(episode: Episode, now: float, context: Context) -> Event:
     episode.reported, known = True, context.message(episode.message)
     text = decoded(known.example)[0] if known else ""
+    if episode.key == WHOLE_LOG:
+        text = f"{context.source} has stopped"
     event = Event(
         episode.id, KINDS[episode.kind], "notice", now, context.source, episode.line, text
     )

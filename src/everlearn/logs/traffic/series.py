@@ -39,7 +39,8 @@ _FLOOD, _SHARE_JUMP, _LEAST_SHARE = 4.0, 2.5, 0.1
 _LEAST_LINES, _LEAST_TROUBLED_LINES = 30.0, 8.0
 _EVIDENCE = 11.0
 """In nats. A decayed count has half the variance of a plain one, so its chance is 1 in 1e10."""
-_BURSTY = 2.5
+REGULAR, _BURSTY = 0.25, 2.5
+"""Spreads: below the first a timer drives a message, and above the second it comes in bursts."""
 _SHORTEST_SILENCE, _STEADY_RUN, _LEAST_GAPS = 45.0, 3 * 3600.0, 8
 _REGULAR_GAPS, _RANDOM_GAPS = 3.5, 20.0
 """A message that comes at random misses five gaps once in 150 times, and 20 once in 5e8."""
@@ -176,7 +177,7 @@ def check(row: np.void, log: np.void, now: float, state: np.void, signals: Table
     flowed = log["count"] - row["position"] >= 0.5 * row["others"] * _patience(row) / max(
         row["gap"], 1e-6
     )
-    if not flowed and row["spread"] > 0.25 and gap < _WHEN_ALL_SLOWS * _patience(row):
+    if not flowed and row["spread"] > REGULAR and gap < _WHEN_ALL_SLOWS * _patience(row):
         return now + max(RECHECK / 2, row["gap"])
     row["silent"] = 1
     give(signals, state, row, SILENCE, BEGAN, (now, row["last"] + row["gap"]), (gap, row["gap"]))
