@@ -140,7 +140,7 @@ class _SolvedError(Exception):
 
 
 def control_by_neat(task: str, generations: str, seed: str) -> dict[str, Any]:
-    """Under everlearn's own rules for episodes and for confirming, which favour an early stop."""
+    """Under everlearn's rules for one environment: it stops as soon as a genome is confirmed."""
     import gymnasium
     import neat
 

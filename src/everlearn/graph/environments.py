@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from everlearn.core.errors import EverlearnError, needing_extra, whole_number
 from everlearn.graph import kernels
 from everlearn.graph.acting import is_unscaled, note_inputs
-from everlearn.graph.inputs import as_rows
+from everlearn.graph.inputs import NOT_FINITE, as_rows
 from everlearn.graph.model import Graph
 from everlearn.graph.net import Block
 from everlearn.graph.search import Scores, Verdict, born
@@ -28,7 +28,9 @@ MOST_STEPS = 100_000
 """An episode is truncated here, in case its environment has no time limit."""
 _STEPS_SAMPLED = 300
 _FEWEST_CONFIRMING, _MOST_CONFIRMING = 30, 100  # episodes; Gymnasium's thresholds are for 100
-_CANDIDATES = 4  # from each batch of episodes
+# Graphs from one batch that are confirmed side by side, and the episodes of each in a round.
+# Both were chosen on cart-pole, with seeds 0 to 23.
+_CANDIDATES, _CONFIRMING_TOGETHER = 8, 50
 _GENERATIONS_AN_EPISODE, _MOST_EPISODES = 10, 5
 
 
@@ -155,7 +157,7 @@ class Arena:
 
     def _confirmed(self, blocks: Block, members: NDArray[np.int64]) -> int | None:
         """One whose mean on new episodes keeps to the goal, and ends 2 standard errors above it."""
-        at_once, totals = _FEWEST_CONFIRMING if self._together else 1, np.zeros((len(members), 0))
+        at_once, totals = _CONFIRMING_TOGETHER if self._together else 1, np.zeros((len(members), 0))
         while len(members) and totals.shape[1] < _MOST_CONFIRMING:
             fresh = self._totals(blocks[members.repeat(at_once)], self._seed())
             totals = np.c_[totals, fresh.reshape(-1, at_once)]
@@ -183,15 +185,17 @@ class Arena:
         players[:], observations = blocks, envs.reset(seed=seed)[0]
         votes, playing = np.zeros((count, len(graph._outputs)), np.float32), np.ones(count, bool)
         totals, how = np.zeros(count), (graph._action_ticks, votes, graph._general, graph._extras)
+        frames, scaling = np.zeros((count, graph._frame.size), np.float32), graph._coding.inputs
         for _ in range(MOST_STEPS):
-            kernels.act_each(
-                players, playing, graph._rows(np.reshape(observations, (count, -1))), *how
-            )
+            frames[:] = observations.reshape(frames.shape)
+            scaled = scaling.apply(frames) if scaling else frames
+            if not kernels.act_each(players, playing, scaled, *how):
+                raise EverlearnError(NOT_FINITE)
             actions = graph._answers.quantities(votes) if graph._answers.bounds else votes.argmax(1)
             observations, rewards, ended, truncated, _info = envs.step(actions)
             np.add(totals, rewards, out=totals, where=playing)
-            playing &= ~np.logical_or(ended, truncated)
-            if not playing.any():
+            playing[ended | truncated] = False
+            if not np.count_nonzero(playing):
                 break
         return totals
 

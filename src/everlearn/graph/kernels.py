@@ -149,11 +149,14 @@ def act_each(
     votes: Floats,
     general: Switch,
     extras: Switch,
-) -> None:
-    """Show its own frame to each graph of a population that is still playing."""
+) -> bool:
+    """Show its own frame to each graph that is still playing. Say whether all were finite."""
+    finite = True
     for at in range(len(blocks)):
         if playing[at]:
-            act(blocks[at], frames[at : at + 1], ticks, votes[at], general, extras)
+            choice = act(blocks[at], frames[at : at + 1], ticks, votes[at], general, extras)
+            finite &= choice != NOBODY
+    return finite
 
 
 @part
