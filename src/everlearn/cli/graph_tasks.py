@@ -53,7 +53,7 @@ answer_option = click.option(
 )
 @click.option("--sequential", is_flag=True, help="Show the bits one after another.")
 @click.option("--listen", default=80, help="How many of the last silent ticks count.")
-@click.option("--population", default=100)
+@click.option("--population", type=int, help="[default: 100, or 500 if they play at once]")
 @click.option("--generations", type=int, help="Stop after this many.  [default: by the task]")
 @click.option("--threads", type=int, help="[default: one for each processor]")
 @json_option

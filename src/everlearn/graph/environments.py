@@ -137,7 +137,7 @@ class Arena:
         self._ancestor, self._env, self._goal = ancestor, env, math.inf if goal is None else goal
         self._rng = np.random.default_rng([seed, 1])
         vectorised = by_id and env.spec is not None and env.spec.vector_entry_point is not None
-        self._together = vectorised and not ancestor.spec.hears_rewards
+        self.together = vectorised and not ancestor.spec.hears_rewards
         ancestor._answers = replace(ancestor._answers, bounds=_bounds(env))
         if is_unscaled(ancestor._net):
             note_inputs(ancestor._block, self._random_play())
@@ -146,7 +146,7 @@ class Arena:
         """Later generations differ less, so they get more episodes to tell them apart."""
         episodes = min(1 + (generation - 1) // _GENERATIONS_AN_EPISODE, _MOST_EPISODES)
         seeds, scores = [self._seed() for _ in range(episodes)], np.zeros(len(blocks))
-        batch = len(blocks) if self._together else 1
+        batch = len(blocks) if self.together else 1
         for first in range(0, len(blocks), batch):
             some = slice(first, first + batch)
             scores[some] = np.mean([self._totals(blocks[some], seed) for seed in seeds], axis=0)
@@ -157,7 +157,7 @@ class Arena:
 
     def _confirmed(self, blocks: Block, members: NDArray[np.int64]) -> int | None:
         """One whose mean on new episodes keeps to the goal, and ends 2 standard errors above it."""
-        at_once, totals = _CONFIRMING_TOGETHER if self._together else 1, np.zeros((len(members), 0))
+        at_once, totals = _CONFIRMING_TOGETHER if self.together else 1, np.zeros((len(members), 0))
         while len(members) and totals.shape[1] < _MOST_CONFIRMING:
             fresh = self._totals(blocks[members.repeat(at_once)], self._seed())
             totals = np.c_[totals, fresh.reshape(-1, at_once)]
@@ -169,7 +169,7 @@ class Arena:
         return None
 
     def _totals(self, blocks: Block, seed: int) -> Scores:
-        if not self._together:
+        if not self.together:
             return np.array([_episode(born(self._ancestor, it), self._env, seed) for it in blocks])
         import gymnasium
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from everlearn.graph.environments import Environment
 
 MOST_POPULATION = 100_000
+# A step of a vectorised environment costs little more for 500 graphs than for 100.
+_POPULATION, _POPULATION_TOGETHER = 100, 500
 _GENERATIONS = {"bits": 20_000, "table": 2000, "function": 200, "environment": 100}
 
 _log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ def evolve(
     rule: str = "error",
     sequential: bool = False,
     listen: int = 80,
-    population: int = 100,
+    population: int | None = None,
     generations: int | None = None,
     threads: int | None = None,
     progress: search.Progress | None = None,
@@ -69,14 +71,17 @@ def evolve(
             CNG's always-on rule, which goes on to forget. "none" leaves it all to evolution.
         sequential: show the bits one after another, on one input.
         listen: for bits, how many of the last silent ticks count. With fewer, the answer is held.
-        population: how many graphs live at a time.
+        population: how many graphs live at a time. None means 100, or 500 if they play at once.
         generations: the most to run. None means 20,000 for bits, 2,000 for other tables, 200 for
             a function and 100 for an environment.
         threads: for bits. None means one for each processor.
         progress: called with the generation and its best fitness.
     """
     seed = whole_number("seed", seed, 0)
-    population = whole_number("population", population, search.SURVIVING, MOST_POPULATION)
+    sized = population is not None
+    population = whole_number(
+        "population", population if sized else _POPULATION, search.SURVIVING, MOST_POPULATION
+    )
     goal = None if goal is None else real_number("goal", goal, -math.inf, math.inf)
     table = TruthTable()
     if is_environment(task) or callable(task):
@@ -131,6 +136,8 @@ def evolve(
             goal = env.spec.reward_threshold if goal is None and env.spec else goal
             ancestor = _ancestor(model, seed, neurons, *environments.sizes(env))
             arena = environments.Arena(ancestor, env, isinstance(task, str), goal, seed)
+            if arena.together and not sized:
+                population = _POPULATION_TOGETHER
             best, solved = search.search(ancestor, arena, population, most, seed, progress)
     if goal is not None and not solved:
         message = "No graph reached the goal of %g in %d generations; this is the last one's best"
