@@ -16,6 +16,8 @@ from everlearn.io.records.values import value_of
 __all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")
+_MANY_LINES = 2000
+"""In a block with fewer, listing the records' names is quicker than searching them for one."""
 _LENIENT = json.JSONDecoder(strict=False)
 
 
@@ -39,9 +41,8 @@ class JsonWriter(Writer):
         objects, keys = records.as_json(batch.stored), list(map(to_json, self.fields))
         if not objects or not keys:
             return end.join([*objects, b""])
-        everything = b"".join(objects)
         for field, key in zip(self.fields, keys, strict=True):
-            if key in everything:
+            if key in b"".join(objects) if batch.names is None else field in batch.names:
                 objects = [self._without(records, field, key, line) for line in objects]
         # One row of pieces for each record, filled a column at a time.
         row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
@@ -116,7 +117,9 @@ class JsonRecords(Records):
             try:  # Nearly every batch is regular throughout.
                 objects = list(map(orjson.loads, lines))
                 columns = [_column(name, objects) for name in self.fields]
-                batch = Batch(range(first, first + len(lines)), columns, lines)
+                are_long = self.fields and len(lines) < _MANY_LINES
+                names = set[str]().union(*objects) if are_long else None
+                batch = Batch(range(first, first + len(lines)), columns, lines, names)
             except (ValueError, TypeError, RecursionError, EverlearnError):
                 batch = self._one_by_one(lines, first)
             yield batch
@@ -128,7 +131,7 @@ class JsonRecords(Records):
             if not line.strip():
                 continue
             try:
-                rows.append(self._values(parse_object(line), line))
+                rows.append(self._values(_parsed(line), line))
             except EverlearnError as error:
                 self.bad.add(self.source, number, error, line)
             else:
@@ -136,7 +139,9 @@ class JsonRecords(Records):
                 good.append(line)
         return Batch(numbers, [[row[at] for row in rows] for at in range(len(self.fields))], good)
 
-    def _values(self, record: dict[str, Any], stored: bytes) -> list[Any]:
+    def _values(self, record: Any, stored: bytes) -> list[Any]:
+        if self.fields and not isinstance(record, dict):
+            raise EverlearnError("expected a JSON object, not an array or a bare value")
         is_checked = not (self.source.dialect.any_bytes or stored.isascii())
         if is_checked and NOT_UTF8.search(stored.decode(errors="surrogateescape")):
             raise EverlearnError(f"not UTF-8; {ENCODING_ADVICE}")
@@ -154,12 +159,16 @@ def _column(name: str, objects: list[Any]) -> list[Any]:
 
 
 def parse_object(line: bytes) -> dict[str, Any]:
+    """The JSON object on a line, or an error that says what is there instead."""
+    if not isinstance(record := _parsed(line), dict):
+        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
+    return record
+
+
+def _parsed(line: bytes) -> Any:
     """Unlike orjson, this takes NaN, half a surrogate pair and bytes that are not UTF-8."""
     try:
-        record = _LENIENT.decode(line.decode(errors="surrogateescape"))
+        return _LENIENT.decode(line.decode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:
         reason = re.sub(r": line 1 (column \d+).*", r" at \1", str(error))
         raise EverlearnError(f"expected one JSON object to a line ({reason})") from None
-    if not isinstance(record, dict):
-        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
-    return record
