@@ -5,13 +5,13 @@ what was there. They are held as floats, which beyond 2**53 lose that exactness 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, Cells
+from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, STEM, Cells
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import Unsigned, u64
 
@@ -23,6 +23,8 @@ BYTES_A_CELL = 16
 WHOLE_CODE = FAMILIES << int(FAMILY_SHIFT)
 
 _CELLS_OF_ONE_TEXT = 200
+_LEAST_WORTH = 1 / 4
+"""So a fading table is rewritten once in two half-lives."""
 _HORIZON_STEP = 1 << (int(FAMILY_SHIFT) - 8)
 
 
@@ -34,9 +36,24 @@ class Table(NamedTuple):
 
     @property
     def labels(self) -> NDArray[np.int64]:
+        """The label of each cell."""
         return (self.cells & OWNER).view(np.int64)
 
+    def starts(self) -> NDArray[np.int64]:
+        """The first cell of each unit."""
+        first = np.ones(len(self.cells), bool)
+        first[1:] = (self.cells[1:] ^ self.cells[:-1]) > OWNER
+        return np.flatnonzero(first)
+
+    def at(self, units: Cells) -> "Table":
+        """The cells of these units, which are distinct and in order."""
+        starts = self.cells.searchsorted(units)
+        sizes = self.cells.searchsorted(units | OWNER) - starts
+        places = np.arange(sizes.sum()) + np.repeat(starts + sizes - sizes.cumsum(), sizes)
+        return Table(self.cells[places], self.amounts[places])
+
     def below(self, horizon: int) -> "Table":
+        """The cells of the units below `horizon`."""
         end = self.cells.searchsorted(np.uint64(horizon))
         return Table(self.cells[:end], self.amounts[:end])
 
@@ -47,6 +64,7 @@ class Table(NamedTuple):
         return amounts
 
     def plus(self, other: "Table") -> "Table":
+        """The sum of two tables."""
         if not len(self.cells) or not len(other.cells):
             return self if len(self.cells) else other
         size = len(self.cells) + len(other.cells)
@@ -83,62 +101,69 @@ class Counts:
     only on which cells were ever added, and not on their order.
     """
 
-    settled: Table
-    recent: Table
-    horizon: int
-    sums: NDArray[np.float64]
-    """(3, labels): each label's number of cells, and the sums of their amounts and squares."""
+    settled: Table = EMPTY
+    recent: Table = EMPTY
+    horizon: int = WHOLE_CODE
+    worth: float = 1.0
+    """What each amount must be multiplied by. Fading lowers this, and not the whole table."""
 
-    @classmethod
-    def of(cls, table: Table, labels: int, horizon: int = WHOLE_CODE) -> "Counts":
-        return cls(table, EMPTY, horizon, _sums(table, labels))
+    def __len__(self) -> int:
+        return len(self.settled.cells) + len(self.recent.cells)
 
     def table(self) -> Table:
+        """All cells."""
         return self.settled.plus(self.recent)
 
-    def plus(self, change: Table, labels: int, more_follow: bool = False) -> "Counts | None":
+    def words(self) -> Table:
+        """The cells of whole words, which are the last to be given up."""
+        end = STEM << int(FAMILY_SHIFT)
+        return self.settled.below(end).plus(self.recent.below(end))
+
+    def at(self, units: Cells) -> Table:
+        """The cells of these units, which are distinct and in order."""
+        return self.settled.at(units).plus(self.recent.at(units))
+
+    def plus(self, change: Table, more_follow: bool = False) -> "Counts | None":
         """The counts after a change, or None if any would be negative."""
         cells, amounts = change = change.below(self.horizon)
-        before = self.settled.amounts_at(cells) + self.recent.amounts_at(cells)
-        after = before + amounts
-        if (after < 0).any():
-            return None
-        sums = _sums(Table(cells, after), labels) - _sums(Table(cells, before), labels)
-        sums[:, : self.sums.shape[1]] += self.sums
+        if (amounts[:1] < 0).any():
+            before = self.settled.amounts_at(cells) + self.recent.amounts_at(cells)
+            if (before + amounts < 0).any():
+                return None
         settled, recent = self.settled, self.recent.plus(change)
         # This size balances copying the small table each time against copying the large one.
         next_change = len(cells) if more_follow else _CELLS_OF_ONE_TEXT
         if len(recent.cells) > math.isqrt(2 * next_change * len(settled.cells)):
             settled, recent = settled.plus(recent), EMPTY
-        return Counts(settled, recent, self.horizon, sums)
+        return replace(self, settled=settled, recent=recent)
+
+    def faded(self, factor: float, least_weight: float) -> "Counts":
+        """With every amount multiplied by `factor`. Now and then, the faintest cells go."""
+        faded = replace(self, worth=self.worth * factor)
+        return faded if faded.worth > _LEAST_WORTH else faded.rebased(least_weight * ONE)
+
+    def rebased(self, least: float = 1.0) -> "Counts":
+        """The same with a worth of 1, and without amounts below `least`."""
+        if self.worth == 1:
+            return self
+        cells, amounts = self.table()
+        amounts = np.round(amounts * self.worth)
+        kept = amounts >= max(least, 1)
+        return Counts(Table(cells[kept], amounts[kept]), EMPTY, self.horizon)
 
     def within(self, max_bytes: int) -> "Counts":
         """With the horizon as high as `max_bytes` allows."""
         most = max_bytes // BYTES_A_CELL
-        if self.sums[0].sum() <= most:
+        if len(self) <= most:
             return self
-        table = self.table()
-        horizon = int(table.cells[most]) // _HORIZON_STEP * _HORIZON_STEP
-        return Counts.of(table.below(horizon), self.sums.shape[1], horizon)
-
-
-def _sums(table: Table, labels: int) -> NDArray[np.float64]:
-    sums = np.zeros((3, labels))
-    _add_by_label(*table, sums)
-    return sums
-
-
-@kernel
-def _add_by_label(cells: Cells, amounts: Amounts, sums: NDArray[np.float64]) -> None:
-    for at, cell in enumerate(cells):
-        amount, label = amounts[at], cell & OWNER
-        sums[0, label] += amount != 0
-        sums[1, label] += amount
-        sums[2, label] += np.ceil(amount * amount / ONE)
+        table, horizon = self.table(), self.horizon
+        if len(table.cells) > most:
+            horizon = int(table.cells[most]) // _HORIZON_STEP * _HORIZON_STEP
+        return Counts(table.below(horizon), EMPTY, horizon, self.worth)
 
 
 @part
-def seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
+def _seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
     """The first cell from `at` on that is not below `unit`. `step` is a power of two."""
     while at + step <= len(cells) and cells[u64(at + step - 1)] < unit:
         at, step = at + step, 2 * step
@@ -152,7 +177,7 @@ def seek(cells: Cells, at: int, unit: Unsigned, step: int) -> int:
 def _look_up(cells: Cells, amounts: Amounts, wanted: Cells, found: Amounts) -> None:
     place, stride = 0, 1 << int(math.log2(1 + len(cells) / (1 + len(wanted))))
     for at, cell in enumerate(wanted):
-        place = seek(cells, place, cell, stride)
+        place = _seek(cells, place, cell, stride)
         if place < len(cells) and cells[u64(place)] == cell:
             found[at] = amounts[u64(place)]
 

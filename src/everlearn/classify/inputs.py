@@ -1,21 +1,24 @@
-"""Checking what a caller passes. Where scikit-learn's checks want certain words, they are used."""
+"""Checking what a caller passes. Where scikit-learn's checks want certain words, they are used.
+
+scikit-learn takes a second to import, so only what needs it does that.
+"""
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import check_array
 
 from everlearn.core.errors import EverlearnError
 
 Label = str | int | float
 
+NEVER_LEARNED = "cannot unlearn an example that was not learned with that label and weight"
 MOST_WEIGHT = 1e9
 _WEIGHT_STEP = 2.0**-24
 """Weights are rounded up to multiples of this, which add and subtract without error."""
@@ -39,6 +42,7 @@ class Inputs:
         return len(self.texts or ()) if self.rows is None else len(self.rows)
 
     def at(self, places: NDArray[np.intp] | slice) -> "Inputs":
+        """Only these examples."""
         if self.rows is not None:
             return Inputs(None, self.rows[places], self.columns)
         texts = self.texts or []
@@ -46,6 +50,7 @@ class Inputs:
 
 
 def as_inputs(given: Any) -> Inputs:
+    """Texts, or rows of numbers, from any container."""
     if isinstance(given, str | bytes):
         raise InputError("X must be a collection of texts; put a single text in a list")
     items = given if getattr(given, "shape", ()) else _listed(given, "X", "texts or rows")
@@ -61,19 +66,63 @@ def as_inputs(given: Any) -> Inputs:
 
 
 def as_labels(given: Any, name: str = "y") -> list[Label]:
+    """One label for each example."""
     if isinstance(given, str | bytes):
         raise InputError(f"{name} must be a collection of labels; put a single label in a list")
     if given is None:
         raise InputError("Classifier requires y to be passed, but the target y is None")
     items = _listed(given, name, "labels")
     if items and all(isinstance(item, list) and len(item) == 1 for item in items):
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
         items = [item[0] for item in items]
     return [item if type(item) is str else as_label(item) for item in items]
 
 
+def as_label_sets(given: Any, rows_expected: bool | None) -> tuple[list[list[Label]], list[Label]]:
+    """Each example's labels, and the label of each column if they came as indicator rows.
+
+    `rows_expected` says in which form labels came before, since [[0, 1]] could be either.
+    """
+    if isinstance(given, str | bytes) or given is None:
+        raise InputError("y must hold a list of labels, or a row of 0s and 1s, for each example")
+    names, is_table = getattr(given, "columns", None), len(getattr(given, "shape", ())) == 2
+    items = _listed(given.toarray() if hasattr(given, "toarray") else given, "y", "labels")
+    items = [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
+    if (is_table or rows_expected is not False) and are_indicators(items, 1 if is_table else 2):
+        columns = list(map(as_label, range(len(items[0])) if names is None else names))
+        return [list(compress(columns, row)) for row in items], columns
+    sets = []
+    for at, item in enumerate(items):
+        several = isinstance(item, list | tuple | Set)
+        labels = list(map(as_label, item if several else [item]))
+        if several and is_stray_indicator(item):
+            raise InputError(
+                f"y holds lists of labels, but item {at:,} is a row of 0s and 1s; "
+                "give rows of one length throughout, or lists throughout"
+            )
+        sets.append(sorted(labels, key=str) if isinstance(item, Set) else labels)
+    if is_table and rows_expected is not False and not isinstance(sets[0][0], str):
+        raise InputError("a table of numbers as y must hold only 0s and 1s, a column for each label")
+    return sets, []
+
+
+def are_indicators(items: Sequence[object], least_width: int = 2) -> bool:
+    """Whether these are all rows of 0s and 1s, of one length."""
+    rows = [item for item in items if isinstance(item, list | tuple) and len(item) >= least_width]
+    same_length = len(rows) == len(items) and len(set(map(len, rows))) == 1
+    return same_length and all(value in (0, 1) for row in rows for value in row)
+
+
+def is_stray_indicator(item: Collection[object]) -> bool:
+    """Whether a list can only be a row of 0s and 1s, since as labels it would repeat one."""
+    return all(value in (0, 1) for value in item) and len(set(item)) < len(item)
+
+
 def as_label(given: object) -> Label:
+    """A string or a whole number, of Python's own types."""
     label = given.item() if isinstance(given, np.generic) else given
     if isinstance(label, str):
         return str.__str__(label)  # A member of an enumeration becomes its value.
@@ -83,10 +132,14 @@ def as_label(given: object) -> Label:
         return label
     if isinstance(label, float) and not math.isfinite(label):
         raise InputError("Input y contains NaN or infinity, which cannot be a label")
-    raise InputError(f"Unknown label type: {label!r:.40} is neither a string nor a whole number")
+    advice = "; several labels need multi_label=True" if isinstance(label, Collection) else ""
+    raise InputError(
+        f"Unknown label type: {label!r:.40} is neither a string nor a whole number{advice}"
+    )
 
 
 def as_weights(given: Any, count: int) -> NDArray[np.float64]:
+    """A weight for each of `count` examples."""
     if given is None:
         return np.ones(count)
     try:
@@ -120,6 +173,8 @@ def _text(item: object, at: int) -> str:
 
 
 def _rows(items: Any) -> NDArray[Any]:
+    from sklearn.utils import check_array
+
     try:
         rows = check_array(items, ensure_2d=False, allow_nd=True, input_name="X")
         if rows.dtype.kind not in "fiub":

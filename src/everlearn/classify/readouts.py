@@ -43,7 +43,7 @@ class TextReadout:
         order = labels.argsort()
         texts, labels, weights = [texts[at] for at in order], labels[order], weights[order]
         result, width = self.counts, max(self.counts.sums.shape[1], labels[-1] + 1)
-        for part in text_code.batches(texts, _TEXTS_AT_ONCE):
+        for part in text_code.batches(texts, _TEXTS_AT_ONCE, 1 << 18):
             cells, sizes = text_code.encode(texts[part])
             # Each cell of a long text counts for less, as in a vector of fixed length.
             each = np.ceil(counts.ONE * np.sqrt(evidence.ORDINARY_SIZE / sizes))
@@ -61,7 +61,7 @@ class TextReadout:
         """The logits of each text, and its familiarity."""
         parts = [
             evidence.weigh(self.counts, totals, *text_code.encode(texts[part]))
-            for part in text_code.batches(texts, _TEXTS_AT_ONCE)
+            for part in text_code.batches(texts, _TEXTS_AT_ONCE, 1 << 18)
         ]
         logits, familiarity = map(np.concatenate, zip(*parts, strict=True))
         return logits, familiarity
