@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.classify.inputs import NEVER_LEARNED, InputError
 from everlearn.classify.text_code import FAMILIES, FAMILY_SHIFT, OWNER, STEM, Cells
+from everlearn.core.model_file import Snapshot
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import Unsigned, u64
 
@@ -25,6 +27,8 @@ WHOLE_CODE = FAMILIES << int(FAMILY_SHIFT)
 _CELLS_OF_ONE_TEXT = 200
 _LEAST_WORTH = 1 / 4
 """So a fading table is rewritten once in two half-lives."""
+_FAINTEST = ONE / 1024
+"""A cell that came once goes after about ten half-lives."""
 _HORIZON_STEP = 1 << (int(FAMILY_SHIFT) - 8)
 
 
@@ -39,11 +43,17 @@ class Table(NamedTuple):
         """The label of each cell."""
         return (self.cells & OWNER).view(np.int64)
 
+    @classmethod
+    def summed(cls, cells: Cells, amounts: Amounts) -> "Table":
+        """From cells in any order, adding up those that repeat."""
+        order = cells.argsort(kind="stable")  # This kind exploits what order there is.
+        cells = cells[order]
+        starts = np.flatnonzero(np.diff(cells, prepend=~np.uint64(0)))
+        return cls(cells[starts], np.add.reduceat(amounts[order], starts))
+
     def starts(self) -> NDArray[np.int64]:
         """The first cell of each unit."""
-        first = np.ones(len(self.cells), bool)
-        first[1:] = (self.cells[1:] ^ self.cells[:-1]) > OWNER
-        return np.flatnonzero(first)
+        return first_cells(self.cells)
 
     def at(self, units: Cells) -> "Table":
         """The cells of these units, which are distinct and in order."""
@@ -77,13 +87,17 @@ class Table(NamedTuple):
         labels = targets[self.labels]
         kept = labels >= 0
         cells = (self.cells[kept] & ~OWNER) | labels[kept].view(np.uint64)
-        order = cells.argsort(kind="stable")  # Nearly sorted already, which this kind exploits.
-        cells = cells[order]
-        starts = np.flatnonzero(np.diff(cells, prepend=~np.uint64(0)))
-        return Table(cells[starts], np.add.reduceat(self.amounts[kept][order], starts))
+        return Table.summed(cells, self.amounts[kept])
 
 
 EMPTY = Table(np.zeros(0, np.uint64), np.zeros(0))
+
+
+def first_cells(cells: Cells) -> NDArray[np.int64]:
+    """Where each unit starts among sorted cells."""
+    first = np.ones(len(cells), bool)
+    first[1:] = (cells[1:] ^ cells[:-1]) > OWNER
+    return np.flatnonzero(first)
 
 
 def tally(cells: Cells, labels: NDArray[np.int64], amounts: Amounts) -> Table:
@@ -110,26 +124,55 @@ class Counts:
     def __len__(self) -> int:
         return len(self.settled.cells) + len(self.recent.cells)
 
+    @classmethod
+    def restored(cls, snapshot: Snapshot, name: str, labels: int) -> "Counts":
+        """From what `stored` gave, checked before a kernel can index with it."""
+        cells = snapshot.array(f"{name}.cells", np.uint64, None)
+        amounts = snapshot.array(f"{name}.amounts", np.float64, len(cells))
+        horizon = int(snapshot.array(f"{name}.horizon", np.uint64, 1)[0])
+        # Arrays that are read-only, as from a process pool, would need kernels of their own.
+        table = Table(np.require(cells, requirements="W"), np.require(amounts, requirements="W"))
+        if horizon > WHOLE_CODE or not _is_sound(*table, np.uint64(horizon), labels):
+            raise ValueError("its counts are out of order or out of range")
+        worth = snapshot.settings.get(f"{name}.worth", 1.0)
+        if not _LEAST_WORTH < worth <= 1:
+            raise ValueError("its counts have faded out of range")
+        return cls(table, EMPTY, horizon, worth)
+
+    def stored(self, name: str) -> Snapshot:
+        """The cells, their amounts and the horizon."""
+        cells, amounts = self.settled.plus(self.recent)
+        arrays = {
+            "cells": cells,
+            "amounts": amounts,
+            "horizon": np.array([self.horizon], np.uint64),
+        }
+        settings = {} if self.worth == 1 else {f"{name}.worth": self.worth}
+        return Snapshot(settings, {f"{name}.{key}": array for key, array in arrays.items()})
+
     def table(self) -> Table:
-        """All cells."""
-        return self.settled.plus(self.recent)
+        """All cells, at their present worth."""
+        return self._valued(self.settled.plus(self.recent))
 
     def words(self) -> Table:
         """The cells of whole words, which are the last to be given up."""
         end = STEM << int(FAMILY_SHIFT)
-        return self.settled.below(end).plus(self.recent.below(end))
+        return self._valued(self.settled.below(end).plus(self.recent.below(end)))
 
     def at(self, units: Cells) -> Table:
         """The cells of these units, which are distinct and in order."""
-        return self.settled.at(units).plus(self.recent.at(units))
+        found = self.settled.at(units)
+        return self._valued(found.plus(self.recent.at(units)) if len(self.recent.cells) else found)
 
-    def plus(self, change: Table, more_follow: bool = False) -> "Counts | None":
-        """The counts after a change, or None if any would be negative."""
+    def plus(self, change: Table, more_follow: bool = False) -> "Counts":
+        """The counts after a change, whose amounts all have one sign."""
+        if self.worth != 1:
+            change = Table(change.cells, np.ceil(change.amounts / self.worth))
         cells, amounts = change = change.below(self.horizon)
         if (amounts[:1] < 0).any():
             before = self.settled.amounts_at(cells) + self.recent.amounts_at(cells)
             if (before + amounts < 0).any():
-                return None
+                raise InputError(NEVER_LEARNED)
         settled, recent = self.settled, self.recent.plus(change)
         # This size balances copying the small table each time against copying the large one.
         next_change = len(cells) if more_follow else _CELLS_OF_ONE_TEXT
@@ -137,29 +180,48 @@ class Counts:
             settled, recent = settled.plus(recent), EMPTY
         return replace(self, settled=settled, recent=recent)
 
-    def faded(self, factor: float, least_weight: float) -> "Counts":
-        """With every amount multiplied by `factor`. Now and then, the faintest cells go."""
-        faded = replace(self, worth=self.worth * factor)
-        return faded if faded.worth > _LEAST_WORTH else faded.rebased(least_weight * ONE)
+    def faded(self, share: float, faintest: float = _FAINTEST) -> "Counts":
+        """With every amount multiplied by `share`. Now and then, cells below `faintest` go."""
+        faded = replace(self, worth=self.worth * share)
+        if faded.worth > _LEAST_WORTH:
+            return faded
+        cells, amounts = faded.table()
+        kept = amounts >= faintest
+        return Counts(Table(cells[kept], np.round(amounts[kept])), EMPTY, self.horizon)
 
-    def rebased(self, least: float = 1.0) -> "Counts":
-        """The same with a worth of 1, and without amounts below `least`."""
-        if self.worth == 1:
-            return self
-        cells, amounts = self.table()
-        amounts = np.round(amounts * self.worth)
-        kept = amounts >= max(least, 1)
-        return Counts(Table(cells[kept], amounts[kept]), EMPTY, self.horizon)
+    def relabelled(self, targets: NDArray[np.int64]) -> "Counts":
+        """With each label replaced by its target, or dropped if that is negative."""
+        table = self.settled.plus(self.recent).relabelled(targets)
+        return replace(self, settled=table, recent=EMPTY)
+
+    def beside(self, other: "Counts", first: int) -> "Counts":
+        """With the cells of `other` too, whose labels are numbered from `first`."""
+        (cells, amounts), horizon = other.table(), min(self.horizon, other.horizon)
+        cells, amounts = self.table().plus(Table(cells + np.uint64(first), amounts)).below(horizon)
+        return Counts(Table(cells, np.ceil(amounts)), EMPTY, horizon)
 
     def within(self, max_bytes: int) -> "Counts":
         """With the horizon as high as `max_bytes` allows."""
         most = max_bytes // BYTES_A_CELL
         if len(self) <= most:
             return self
-        table, horizon = self.table(), self.horizon
+        table, horizon = self.settled.plus(self.recent), self.horizon
         if len(table.cells) > most:
             horizon = int(table.cells[most]) // _HORIZON_STEP * _HORIZON_STEP
         return Counts(table.below(horizon), EMPTY, horizon, self.worth)
+
+    def _valued(self, table: Table) -> Table:
+        return table if self.worth == 1 else Table(table.cells, table.amounts * self.worth)
+
+
+@kernel
+def _is_sound(cells: Cells, amounts: Amounts, horizon: Unsigned, labels: int) -> bool:
+    sound = True
+    for at in range(len(cells)):
+        following = cells[u64(at + 1)] if at + 1 < len(cells) else horizon
+        sound &= (cells[at] < following) & ((cells[at] & OWNER) < u64(labels))
+        sound &= (amounts[at] >= 1) & (amounts[at] < 1e30)
+    return sound
 
 
 @part

@@ -9,19 +9,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 
-from everlearn.classify.moments import Moments
-from everlearn.classify.vector_code import Matrix, VectorCode
-
-Vector = NDArray[np.float64]
+from everlearn.classify.vector_code import VectorCode
+from everlearn.core.ridge import Matrix, Moments, Vector, solve_penalised
 
 _FIRST_PENALTIES = np.array([1.0, 3.0, 3.0, 0.7, 0.5])
 """For each group of the code's units, relative to the variance of the whole group."""
 _PENALTY_RANGE = 0.02, 1000.0
 _PROBES = 32
 _PRECISION = 1e-12
+_MOST_EXPLAINED = 0.9
+"""Beyond this, a regression of 0s and 1s is too far from Gaussian to be believed."""
 
 # These shape the probabilities. They minimise log loss over validation splits of 33 tasks: tables,
 # pictures and embeddings, with 2 to 1,000 labels and 1 to 2,800 examples of each. The powers are
@@ -36,6 +35,8 @@ _PRIOR_BY_RIVALS = 8.0
 
 @dataclass(frozen=True)
 class Discriminant:
+    """Weighs labels of which one is right."""
+
     centre: Vector
     weights: Matrix
     """(units, labels): gives a code's overlap with each label's mean, in the scatter's metric."""
@@ -70,6 +71,49 @@ class Discriminant:
         return prior - tail * np.log1p(distances / spread)
 
 
+@dataclass(frozen=True)
+class Regression:
+    """Weighs each label on its own."""
+
+    centre: Vector
+    weights: Matrix
+    intercepts: Vector
+
+    def logits(self, codes: Matrix) -> Matrix:
+        """The log odds of each label."""
+        return (codes - self.centre) @ self.weights + self.intercepts
+
+
+def regress(every: Moments, labelled: Moments, code: VectorCode, refinements: int) -> Regression:
+    """Ridge regression of each label's 0s and 1s, from the scatter of `every` row.
+
+    Predictions are taken to be Gaussian with and without the label, as in a discriminant of two
+    labels, and as far apart as cross-validation expects on unseen rows.
+    """
+    count, (centre, variances) = every.totals[0], every.overall()
+    shares = np.clip(labelled.totals / count, 0.5 / (count + 1), 1 - 0.5 / (count + 1))
+    standard = _standardising(code, centre, variances, count)
+    scatter = _transformed(every.scatter, standard, code)
+    targets = standard @ ((labelled.means - centre).T * labelled.totals)
+    group = np.repeat(np.arange(len(code.groups)), code.groups)
+    probes, unexplained = _probes(len(centre)), count * shares * (1 - shares)
+    penalties = _FIRST_PENALTIES
+    for _ in range(refinements + 1):
+        penalty = penalties[group]
+        solved = solve_penalised(scatter, penalty, np.hstack([targets, probes]))
+        ridge, probed = np.hsplit(solved, [len(shares)])
+        losses = np.maximum(unexplained - (targets * ridge).sum(axis=0), _PRECISION)
+        freedom = 1 - penalty * (probed * probes).mean(axis=1)
+        freedom = np.maximum(np.bincount(group, freedom, len(penalties)), 1e-3)
+        costs = np.bincount(group, penalty * (ridge**2).sum(axis=1), len(penalties))
+        penalties = _refined(penalties, freedom, losses[1:].sum(), costs, count)
+    held_out = (losses - penalty @ ridge**2) / max(1 - freedom.sum() / count, 0.01) ** 2
+    explained = np.clip(1 - held_out / unexplained, 0.02, _MOST_EXPLAINED)
+    slopes = 1 / (shares * (1 - shares) * (1 - explained))
+    intercepts = np.log(shares / (1 - shares)) - slopes * explained * (0.5 - shares)
+    return Regression(centre, standard.T @ (ridge * slopes), intercepts)
+
+
 def solve(moments: Moments, code: VectorCode, refinements: int) -> Discriminant:
     """Costs one Cholesky factorisation, and another for each refinement of the penalties."""
     totals, count = moments.totals, moments.totals.sum()
@@ -78,12 +122,12 @@ def solve(moments: Moments, code: VectorCode, refinements: int) -> Discriminant:
     standard = _standardising(code, centre, variances, count)
     scatter, offsets = _transformed(moments.scatter, standard, code), offsets @ standard.T
     group = np.repeat(np.arange(len(code.groups)), code.groups)
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(centre), _PROBES))
+    probes = _probes(len(centre))
     unexplained = count - totals @ totals / count
     penalties = _FIRST_PENALTIES
     for _ in range(refinements + 1):
         penalty = penalties[group]
-        solved = _solved(scatter, penalty, np.hstack([offsets.T, probes]))
+        solved = solve_penalised(scatter, penalty, np.hstack([offsets.T, probes]))
         weights, probed = np.hsplit(solved, [len(totals)])
         overlaps = offsets @ weights
         inverse = np.linalg.inv(overlaps + np.diag(1 / totals))
@@ -93,12 +137,22 @@ def solve(moments: Moments, code: VectorCode, refinements: int) -> Discriminant:
         freedom = np.maximum(np.bincount(group, freedom, len(penalties)), 1e-3)
         costs = np.bincount(group, penalty * (ridge**2).sum(axis=1), len(penalties))
         loss = inverse.trace() - totals @ totals / count
-        wanted = penalties * freedom * loss / max(count - 1, 1) / (costs + _PRECISION)
-        penalties = np.clip(wanted, *_PENALTY_RANGE)
+        penalties = _refined(penalties, freedom, loss, costs, count)
     held_out = (loss - costs.sum()) / max(1 - freedom.sum() / count, 0.01) ** 2
     explained, fitted = np.clip(1 - np.array([held_out, loss]) / unexplained, 0.02, 0.99)
     weights, lengths = standard.T @ weights, overlaps.diagonal().copy()
     return Discriminant(centre, weights, lengths, inverse, totals, explained, fitted)
+
+
+def _probes(units: int) -> Matrix:
+    return np.random.default_rng(0).choice([-1.0, 1.0], (units, _PROBES))
+
+
+def _refined(
+    penalties: Vector, freedom: Vector, loss: float, costs: Vector, count: float
+) -> Vector:
+    wanted = penalties * freedom * loss / max(count - 1, 1) / (costs + _PRECISION)
+    return np.clip(wanted, *_PENALTY_RANGE)
 
 
 def _standardising(
@@ -133,13 +187,3 @@ def _transformed(upper: Matrix, standard: sparse.csr_array, code: VectorCode) ->
         scaled *= gains[:, None]
         return scaled
     return (standard @ (standard @ (upper + np.triu(upper, 1).T)).T).T
-
-
-def _solved(scatter: Matrix, penalty: Vector, targets: Matrix) -> Matrix:
-    system = scatter.copy(order="F")
-    np.fill_diagonal(system, scatter.diagonal() + penalty)
-    try:
-        factor = linalg.cho_factor(system, overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:  # Unlearning a vast outlier can leave errors above the penalty.
-        return _solved(scatter, 100 * penalty, targets)
-    return linalg.cho_solve(factor, targets, check_finite=False)

@@ -1,4 +1,4 @@
-"""From counts to label scores: naive Bayes, with each unit weighted by how telling it is.
+"""From counts to evidence: naive Bayes, with each unit weighted by how telling it is.
 
 A unit adds `weight * log(1 + count / smoothing)` to each label that it has come with. Its weight
 and smoothing depend on its own counts only, so nothing is ever solved or refitted. The constants
@@ -7,16 +7,19 @@ minimise log loss over validation splits of 21 tasks: intents, sentiment, topics
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.classify.counts import ONE, Amounts, Counts, Table, seek
-from everlearn.classify.text_code import FAMILY_SHIFT, LETTERS4, OWNER, Cells
-from everlearn.kernels.jit import kernel, part
-from everlearn.kernels.scalars import Unsigned, f32, u64
+from everlearn.classify.counts import ONE, Amounts, Table
+from everlearn.classify.lexicon import EXTRAS, Floats, Lexicon
+from everlearn.classify.text_code import FAMILY_SHIFT, LETTERS4, OWNER, WORD, Cells
+from everlearn.kernels.jit import kernel
+from everlearn.kernels.scalars import f32, u64
 
-Scores = NDArray[np.float32]
+WEIGHT, KNOWN_WORDS, KNOWN_PIECES = range(EXTRAS)
+"""A unit's extras. A piece is a word, a stem or a run of four letters."""
 
 ORDINARY_SIZE = 200
 """Cells in a text of a dozen words."""
@@ -27,121 +30,102 @@ _BALANCE = 0.564
 _WEIGHT_BY_COUNT, _WEIGHT_BY_PURITY = 0.128, 0.204
 _SMOOTHING, _SMOOTHING_BY_COUNT = -0.636, 0.126
 _SMOOTHING_BY_PURITY, _SMOOTHING_BY_LABELS = -1.491, -1.125
-_COST_BY_MASS, _COST_BY_SQUARES, _COST_BY_TOTAL = 0.258, 0.395, -0.672
-_SHARPNESS_BY_TOTAL, _SHARPNESS_BY_SIZE = -0.072, -0.242
-_PRIOR = 0.12
-
-_FAMILIAR_SHARE = 0.25
-"""A text is wholly familiar once this share of its words and long pieces has been seen."""
 
 
-def weigh(
-    counts: Counts, totals: Amounts, cells: Cells, sizes: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """For an encoded batch: each text's logits, and how familiar it is, from 0 to 1."""
-    mass, squares = np.maximum(counts.sums[1:], 1)
-    share, log_totals = mass / mass.sum(), np.log(totals)
-    log_mass = np.log(mass)
-    log_mass -= share @ log_mass
-    smoothing = _SMOOTHING - _SMOOTHING_BY_LABELS * math.log(share @ share)
-    scores, seen = np.zeros((len(sizes), len(mass)), np.float32), np.zeros((3, len(sizes)))
-    labels, evidence = np.empty(len(mass), np.uint32), np.empty((2, len(mass)), np.float32)
-    scales = np.exp(-_BALANCE * log_mass) / ONE
-    _gather(cells, counts.settled, counts.recent, scales, smoothing, labels, evidence, scores, seen)
-    weight, known, asked = seen
-    # What a label pays for each unit, since a large or repetitive one would match more by chance.
-    cost = _COST_BY_MASS * log_mass + _COST_BY_SQUARES * np.log(squares)
-    cost += _COST_BY_TOTAL * log_totals
-    # Units of one text overlap, so their evidence does not grow as fast as their number.
-    sharpness = ((sizes + 10) / ORDINARY_SIZE) ** _SHARPNESS_BY_SIZE
-    sharpness *= (totals.sum() / 1000) ** _SHARPNESS_BY_TOTAL
-    logits = (scores - np.outer(weight, cost)) * sharpness[:, None] + _PRIOR * log_totals
-    return logits, np.minimum(known / np.maximum(asked, 1) / _FAMILIAR_SHARE, 1)
+class Profile(NamedTuple):
+    """What the counts of whole words say about the task."""
 
+    totals: Amounts
+    mass: Amounts
+    """The sum of each label's counts."""
+    squares: Amounts
+    """The sum of their squares."""
+    length: float
+    """About how many distinct words a text has."""
+    ease: float
+    """How much better than chance one word names its text's label, were that text left out."""
+    novelty: float
+    """The share of words that a text left out would find unknown: Good and Turing's estimate."""
 
-@part
-def _read(
-    settled: Table,
-    recent: Table,
-    i: int,
-    j: int,
-    unit: Unsigned,
-    scales: Amounts,
-    labels: NDArray[np.uint32],
-    counts: Scores,
-) -> int:
-    """List a unit's labels and balanced counts, which start at `i` and `j`, and say how many."""
-    size = 0
-    while True:
-        first = settled.cells[u64(i)] - unit if i < len(settled.cells) else OWNER
-        second = recent.cells[u64(j)] - unit if j < len(recent.cells) else OWNER
-        label, amount = min(first, second), 0.0
-        if label >= OWNER:
-            return size
-        if first == label:
-            amount, i = settled.amounts[u64(i)], i + 1
-        if second == label:
-            amount, j = amount + recent.amounts[u64(j)], j + 1
-        labels[u64(size)], counts[u64(size)] = label, amount * scales[label]
-        size += amount > 0
+    @classmethod
+    def of(cls, words: Table, totals: Amounts) -> "Profile":
+        """From the cells of whole words, and the weight learned for each label."""
+        counts, labels = words.amounts / ONE, words.labels
+        mass = np.maximum(np.bincount(labels, counts, len(totals)), 1 / ONE)
+        squares = np.maximum(np.bincount(labels, counts**2, len(totals)), 1 / ONE**2)
+        # A text of n words adds about sqrt(12 / n) to each, so its mass is sqrt(12 n).
+        length = max((mass.sum() / totals.sum()) ** 2 / 12, 1)
+        once, shares = math.sqrt(12 / length), mass / mass.sum()
+        gain, novel = _left_out(words.cells, counts, shares, once)
+        ease = gain / mass.sum() / max(1 - shares @ shares, 0.01)
+        return cls(totals, mass, squares, length, min(max(ease, 0), 1), novel / mass.sum())
+
+    @property
+    def once(self) -> float:
+        """About the amount that one text adds to a cell."""
+        return ONE * math.sqrt(12 / self.length)
+
+    def weighed(self, table: Table) -> tuple[NDArray[np.int64], Floats, Floats]:
+        """Each unit's first cell, each cell's evidence, and each unit's extras."""
+        shares, log_mass = self.mass / self.mass.sum(), np.log(self.mass)
+        scales = np.exp(-_BALANCE * (log_mass - shares @ log_mass)) / ONE
+        smoothing = _SMOOTHING - _SMOOTHING_BY_LABELS * math.log(shares @ shares)
+        starts, evidence = table.starts(), np.empty(len(table.cells), np.float32)
+        extras = np.empty((EXTRAS, len(starts)), np.float32)
+        _weigh(*table, starts, scales, smoothing, evidence, extras)
+        return starts, evidence, extras
+
+    def lexicon(self, table: Table) -> Lexicon:
+        """The evidence of the units in this part of the counts."""
+        return Lexicon.of(table.cells, *self.weighed(table), len(self.totals))
 
 
 @kernel
-def _gather(
+def _left_out(cells: Cells, counts: Amounts, shares: Amounts, once: float) -> tuple[float, float]:
+    """Over all uses of words, the gain on chance in naming the label, and how many are the only."""
+    gain = novel = 0.0
+    start = 0
+    while start < len(cells):
+        unit, stop = cells[start] & ~OWNER, start
+        total = agreeing = by_chance = 0.0
+        while stop < len(cells) and cells[u64(stop)] & ~OWNER == unit:
+            count = counts[u64(stop)]
+            total += count
+            agreeing += count * max(count - once, 0.0)
+            by_chance += count * shares[cells[u64(stop)] & OWNER]
+            stop += 1
+        others = max(total - once, 0.0)
+        gain += (agreeing - by_chance * others) / (others + 2 * once)
+        novel += total * max(1 - others / once, 0.0)
+        start = stop
+    return gain, novel
+
+
+@kernel
+def _weigh(
     cells: Cells,
-    settled: Table,
-    recent: Table,
+    amounts: Amounts,
+    starts: NDArray[np.int64],
     scales: Amounts,
     smoothing: float,
-    labels: NDArray[np.uint32],
-    evidence: Scores,
-    scores: Scores,
-    seen: NDArray[np.float64],
+    evidence: Floats,
+    extras: Floats,
 ) -> None:
-    """Work out each unit's evidence once, and add it to every text that has the unit."""
-    listed, spread = evidence[0], evidence[1]
-    i = j = size = 0
-    unit, weight, dense = OWNER, 0.0, False
-    stride = 1 << int(math.log2(4 + len(settled.cells) / len(cells)))  # from one unit to the next
-    for cell in cells:
-        if cell & ~OWNER != unit:
-            unit, weight = cell & ~OWNER, 0.0
-            i, j = seek(settled.cells, i, unit, stride), seek(recent.cells, j, unit, 1)
-            size = _read(settled, recent, i, j, unit, scales, labels, listed)
-            if size:
-                weight = _to_evidence(listed[:size], unit >> FAMILY_SHIFT, smoothing)
-            # Adding a whole row takes vector instructions, and is quicker than picking from it.
-            dense = size > 4 + len(scales) // 16
-            if dense:
-                spread[:] = 0
-                for at in range(size):
-                    spread[labels[at]] = listed[at]
-        text = cell & OWNER
-        row, telling = scores[text], unit >> FAMILY_SHIFT <= LETTERS4
-        seen[0, text] += weight
-        if telling:
-            seen[1, text] += size > 0
-            seen[2, text] += 1
-        if dense:
-            for at in range(len(row)):
-                row[at] += spread[at]
-        else:
-            for at in range(size):
-                row[labels[at]] += listed[at]
-
-
-@part
-def _to_evidence(counts: Scores, family: Unsigned, smoothing: float) -> float:
-    """Replace a unit's counts with its evidence for their labels, and return its weight."""
-    total = squares = 0.0
-    for count in counts:
-        total += count
-        squares += float(count) ** 2
-    log_total, log_purity = math.log(total), math.log(squares / total**2)
-    weight = math.exp(_WEIGHT_BY_COUNT * log_total + _WEIGHT_BY_PURITY * log_purity)
-    weight *= _FAMILY_WEIGHTS[family]
-    smoothing += _SMOOTHING_BY_COUNT * log_total + _SMOOTHING_BY_PURITY * log_purity
-    gain = math.exp(-smoothing)
-    for at, count in enumerate(counts):
-        counts[at] = weight * math.log(f32(1 + count * gain))
-    return weight
+    for unit, start in enumerate(starts):
+        stop = starts[unit + 1] if unit + 1 < len(starts) else len(cells)
+        total = squares = 0.0
+        for at in range(start, stop):
+            count = amounts[u64(at)] * scales[cells[u64(at)] & OWNER]
+            total += count
+            squares += count * count
+        family = cells[start] >> FAMILY_SHIFT
+        log_total, log_purity = math.log(total), math.log(squares / total**2)
+        weight = math.exp(_WEIGHT_BY_COUNT * log_total + _WEIGHT_BY_PURITY * log_purity)
+        weight *= _FAMILY_WEIGHTS[family]
+        own = _SMOOTHING_BY_COUNT * log_total + _SMOOTHING_BY_PURITY * log_purity
+        gain = math.exp(-smoothing - own)
+        for at in range(start, stop):
+            count = amounts[u64(at)] * scales[cells[u64(at)] & OWNER]
+            evidence[u64(at)] = weight * math.log(f32(1 + count * gain))
+        extras[WEIGHT, unit] = weight
+        extras[KNOWN_WORDS, unit], extras[KNOWN_PIECES, unit] = family == WORD, family <= LETTERS4

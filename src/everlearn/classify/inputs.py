@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import compress
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,22 @@ class Inputs:
             return Inputs(None, self.rows[places], self.columns)
         texts = self.texts or []
         return Inputs(texts[places] if isinstance(places, slice) else [texts[at] for at in places])
+
+
+class Lesson(NamedTuple):
+    """Which examples of a batch have which labels. Negative weights unlearn."""
+
+    examples: NDArray[np.int64]
+    """In order, and each as often as it has labels."""
+    labels: NDArray[np.int64]
+    """The number of a label for each of `examples`."""
+    weights: NDArray[np.float64]
+    """One for each example of the batch."""
+
+    def within(self, part: slice) -> "Lesson":
+        """For a run of the batch."""
+        span = slice(*self.examples.searchsorted([part.start, part.stop]))
+        return Lesson(self.examples[span] - part.start, self.labels[span], self.weights[part])
 
 
 def as_inputs(given: Any) -> Inputs:
@@ -93,6 +109,8 @@ def as_label_sets(given: Any, rows_expected: bool | None) -> tuple[list[list[Lab
     items = [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
     if (is_table or rows_expected is not False) and are_indicators(items, 1 if is_table else 2):
         columns = list(map(as_label, range(len(items[0])) if names is None else names))
+        if len(set(columns)) < len(columns):
+            raise InputError("two columns of y have the same name")
         return [list(compress(columns, row)) for row in items], columns
     sets = []
     for at, item in enumerate(items):
@@ -104,8 +122,8 @@ def as_label_sets(given: Any, rows_expected: bool | None) -> tuple[list[list[Lab
                 "give rows of one length throughout, or lists throughout"
             )
         sets.append(sorted(labels, key=str) if isinstance(item, Set) else labels)
-    if is_table and rows_expected is not False and not isinstance(sets[0][0], str):
-        raise InputError("a table of numbers as y must hold only 0s and 1s, a column for each label")
+    if is_table and any(len(row) > 1 and not isinstance(row[0], str) for row in sets):
+        raise InputError("a table of numbers as y must hold only 0s and 1s, a column a label")
     return sets, []
 
 
@@ -152,6 +170,11 @@ def as_weights(given: Any, count: int) -> NDArray[np.float64]:
         raise InputError(f"each sample_weight must be a number from 0 to {MOST_WEIGHT:,.0f}")
     if not weights.any():
         raise InputError("every sample_weight is zero, so there is nothing to learn")
+    return rounded_up(weights)
+
+
+def rounded_up(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Weights that add and subtract without error."""
     return np.ceil(weights / _WEIGHT_STEP) * _WEIGHT_STEP
 
 

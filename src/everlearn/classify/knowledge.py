@@ -1,45 +1,105 @@
-"""What a classifier has learned: its labels and its readouts. Each change gives a new value."""
+"""What a classifier has learned: its labels and its sums. Each change gives a new value."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from everlearn.classify.counts import Amounts
-from everlearn.classify.inputs import InputError, Inputs, Label, as_label
-from everlearn.classify.labels import Labels
-from everlearn.classify.readouts import NEVER_LEARNED, TextReadout, VectorReadout
-from everlearn.classify.vector_code import Matrix
-from everlearn.core.model_file import Snapshot
+from everlearn.classify.inputs import NEVER_LEARNED, InputError, Inputs, Label, Lesson
+from everlearn.classify.judges import Batch, Judge
+from everlearn.classify.labels import EVERY, Group, Key, Labels
+from everlearn.classify.parsing import parse
+from everlearn.classify.readouts import TextReadout
+from everlearn.classify.scorer import Scorer
+from everlearn.classify.word_sums import WordSums
+from everlearn.classify.word_weights import WordWeights
 from everlearn.sdm.sentences import SentenceEncoder
 
-_REFINEMENTS = 2
+if TYPE_CHECKING:
+    from everlearn.classify.vector_readout import VectorReadout
+
+REFINEMENTS = 2
 """Of the penalties for a caller's vectors. The first guess already suits sentence embeddings."""
-_BOTH_SHARES = 1.08
-"""How far the two readouts are believed in all when there is an encoder."""
+FORGOTTEN = 2.0**-20
+"""A share of its weight at which an example is no longer learned, and a total at which a label
+goes. It is reached after twenty half-lives."""
+
+
+class Settings(NamedTuple):
+    """A classifier's parameters, checked."""
+
+    encoder: str | None
+    room: int
+    seed: int
+    half_life: float | None
+    multi_label: bool
+    ridge: bool
 
 
 @dataclass(frozen=True)
 class Knowledge:
+    """Labels, with the sums of texts, of vectors, or with an encoder of both."""
+
     labels: Labels = field(default_factory=Labels)
     totals: Amounts = field(default_factory=lambda: np.zeros(0))
     """The weight learned for each label, which is above 0."""
     text: TextReadout | None = None
-    vector: VectorReadout | None = None
+    vector: "VectorReadout | None" = None
     encoder: str | None = None
     columns: list[str] | None = None
+    indicators: bool = False
+    """Whether several labels came as rows of 0s and 1s, and so are answered as such."""
+    has_faded: bool = False
+    frozen: Sequence[Scorer] = ()
+    """In a compact classifier, what is left of the sums: a scorer for each judge."""
 
     def __bool__(self) -> bool:
         return bool(len(self.totals))
 
+    @property
+    def multi_label(self) -> bool:
+        """Whether what was learned had any number of labels for each example."""
+        return EVERY in self.labels.numbers
+
+    @property
+    def takes_texts(self) -> bool:
+        """Whether it has learned texts."""
+        return bool(self.text or self.frozen)
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        """Made on first use, since this is where any solving is done."""
+        return self.judged(None)
+
+    def judged(self, solved: WordWeights | None) -> list[Judge]:
+        """The judges, with the first one's ridge already `solved` unless that is None."""
+        judges = []
+        for at, (group, keys, targets) in enumerate(self.labels.levels() if self else ()):
+            text, vector = self.text, self.vector
+            if text and group:  # The products hold all labels' texts, and not only these.
+                text = TextReadout(text.counts)
+            if self.labels.parents:
+                text, vector = (
+                    text and text.relabelled(targets),
+                    vector and vector.relabelled(targets),
+                )
+            totals = np.bincount(targets + 1, self.totals)[1:]
+            scorer = text and text.scorer(totals, self.multi_label, None if group else solved)
+            judges.append(
+                Judge(group, keys, totals, self.frozen[at] if self.frozen else scorer, vector)
+            )
+        return judges
+
     def check(self, inputs: Inputs) -> None:
         """Refuse inputs of another kind than those learned."""
-        if self.text and inputs.texts is None:
+        if self.takes_texts and inputs.texts is None:
             raise InputError("this classifier has learned texts, and X holds numbers")
-        if self.text or not self.vector:
+        if self.takes_texts or not self.vector:
             return
         width = self.vector.code.width
         if inputs.rows is None:
@@ -52,115 +112,117 @@ class Knowledge:
         if inputs.columns and self.columns and inputs.columns != self.columns:
             raise InputError(f"X must have the columns {self.columns!r:.200}, in that order")
 
-    def ready_for(self, inputs: Inputs, encoder: str | None, seed: int, room: int) -> Self:
+    def batch(self, inputs: Inputs) -> Batch:
+        """Inputs that have passed `check`, as the judges read them."""
+        parsed = parse(inputs.texts or []) if self.takes_texts else None
+        return Batch(len(inputs), parsed, self._rows(inputs) if self.vector else None)
+
+    def ready_for(self, inputs: Inputs, settings: Settings) -> Self:
         """With the readouts that these inputs need, if it has none yet."""
+        encoder, room, seed, _, multi_label, ridge = settings
         if self:
-            if encoder != self.encoder:
-                raise InputError(f"this classifier learned with encoder={self.encoder!r}; use fit")
+            for name in ("encoder", "multi_label"):
+                if (had := getattr(self, name)) != getattr(settings, name):
+                    raise InputError(f"this classifier learned with {name}={had!r}; use fit")
             return self
-        if inputs.rows is not None:
-            if encoder:
-                raise InputError("a classifier with an encoder takes texts, and X holds numbers")
-            vector = VectorReadout.empty(inputs.rows.shape[1], seed, _REFINEMENTS, room)
-            return replace(self, vector=vector, columns=inputs.columns)
-        if not encoder:
-            return replace(self, text=TextReadout())
-        vector = VectorReadout.empty(SentenceEncoder(encoder).width, seed, 0, room)
-        return replace(self, text=TextReadout(), vector=vector, encoder=encoder)
+        text = vector = None
+        if inputs.rows is not None and encoder:
+            raise InputError("a classifier with an encoder takes texts, and X holds numbers")
+        if inputs.rows is not None or encoder:
+            from everlearn.classify.vector_readout import VectorReadout  # SciPy is slow to import.
+
+            width = (
+                SentenceEncoder(encoder or "").width
+                if inputs.rows is None
+                else inputs.rows.shape[1]
+            )
+            vector = VectorReadout.empty(
+                width, seed, 0 if encoder else REFINEMENTS, multi_label, room
+            )
+        if inputs.rows is None:
+            left = room - (vector.moments.scatter.nbytes if vector else 0)
+            text = TextReadout(sums=WordSums.fitting(left) if ridge else None)
+        return replace(self, text=text, vector=vector, encoder=encoder, columns=inputs.columns)
 
     def declaring(self, labels: Iterable[Label]) -> Self:
+        """With a column for each of these labels."""
         return replace(self, labels=self.labels.with_declared(labels))
 
-    def learned(self, inputs: Inputs, labels: list[Label], weights: Amounts, room: int) -> Self:
-        """After learning examples, or unlearning them if the weights are negative."""
+    def faded(self, share: float) -> Self:
+        """As if every example had been learned with this share of its weight."""
+        share = max(share, FORGOTTEN**3)  # What is left of any total is then forgotten.
+        text, vector = (
+            self.text and self.text.faded(share),
+            self.vector and self.vector.faded(share),
+        )
+        return replace(self, totals=self.totals * share, text=text, vector=vector, has_faded=True)
+
+    def learned(
+        self, inputs: Inputs, keys: Sequence[Sequence[Key]], weights: Amounts, room: int
+    ) -> Self:
+        """After learning examples, each with its keys, or unlearning them with negative weights."""
         self.check(inputs)
-        extended = self.labels.with_learned(labels)
+        flat = list(chain.from_iterable(keys))
+        extended = self.labels.with_learned(dict.fromkeys(flat))
         numbers = extended.numbers
-        owners = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
-        totals = np.bincount(owners, weights, len(numbers)).astype(np.float64)
+        owners = np.fromiter(map(numbers.__getitem__, flat), np.int64, len(flat))
+        lesson = Lesson(np.repeat(np.arange(len(keys)), list(map(len, keys))), owners, weights)
+        totals = np.bincount(owners, weights[lesson.examples], len(numbers)).astype(np.float64)
         totals[: len(self.totals)] += self.totals
-        if totals.min() < 0:
+        if totals.min() < 0 or (EVERY in numbers and totals.max() > totals[0] * (1 + FORGOTTEN)):
             raise InputError(NEVER_LEARNED)
         text, vector = self.text, self.vector
         if text:
-            text = text.learned(inputs.texts or [], owners, weights, room - self._vector_size)
+            _require_ridge(text.within(room - self._vector_size) if EVERY in numbers else None)
+            text = text.learned(inputs.texts or [], lesson, room - self._vector_size)
         if vector:  # This comes last, since it may change its arrays in place.
-            vector = vector.learned(self._rows(inputs), owners, weights, room)
+            vector = vector.learned(self._rows(inputs), lesson, room)
         result = replace(self, labels=extended, totals=totals, text=text, vector=vector)
-        if totals.all():
+        gone = totals <= (FORGOTTEN * min(totals.max(), 1) if self.has_faded else 0)
+        if not gone.any():
             return result
-        return result.renamed({label: None for label in labels if not totals[numbers[label]]})
+        names = {key: None for key, number in numbers.items() if gone[number]}
+        # A column of indicator rows stays, so that the later ones do not move.
+        return result.renamed(names, keep_columns=self.indicators and not gone.all())
 
-    def weigh(self, inputs: Inputs) -> tuple[Matrix, Amounts]:
-        """The probability of each class for each input, and each input's familiarity."""
-        probabilities, familiarity = (
-            np.zeros((len(inputs), len(self.labels.classes))),
-            np.ones(len(inputs)),
-        )
-        if self.text and self.vector:
-            # Words need more examples than embeddings do. This is fitted on validation splits.
-            words = min(0.18 * self.totals.mean() ** 0.2, 0.5)
-            logits = words * self.text.weigh(inputs.texts or [], self.totals)[0]
-            logits += (_BOTH_SHARES - words) * self.vector.weigh(self._rows(inputs))[0]
-        elif self.text:
-            logits, familiarity = self.text.weigh(inputs.texts or [], self.totals)
-        elif self.vector:
-            logits, familiarity = self.vector.weigh(self._rows(inputs))
-        else:
-            return probabilities, familiarity
-        probabilities[:, self.labels.columns] = softmax(logits, axis=1)
-        return probabilities, familiarity
-
-    def renamed(self, names: Mapping[Label, Label | None]) -> Self:
+    def renamed(self, names: Mapping[Any, Key | None], keep_columns: bool = False) -> Self:
         """With labels that get one name merged, and those that get None removed."""
-        declared = (names.get(old, old) for old in self.labels.declared)
-        return self._called([names.get(old, old) for old in self.labels.numbers], declared)
+        declared = [old if keep_columns else names.get(old, old) for old in self.labels.declared]
+        parents = [self.labels.lineage(key)[1:] for key in self.labels.numbers]
+        return self._called(self.labels.renamed(names), declared, parents)
+
+    def splitting(self, label: Label, parts: Iterable[Label]) -> Self:
+        """With the examples of `label` set aside as a group, of which `parts` are to be learned."""
+        group = self.labels.new_group(label)
+        aside = self.renamed({label: group}).labels
+        parents = aside.parents | dict.fromkeys(parts, group)
+        return replace(self, labels=Labels(aside.numbers, aside.declared, parents))
 
     def joined(self, other: Self, room: int) -> Self:
         """With all that `other` has learned too. This one must not be empty."""
         if not other:
             return self
         if self._kind != other._kind:
-            raise InputError("cannot merge classifiers of different inputs or encoders")
-        text = self.text and other.text and self.text.beside(other.text)
+            raise InputError(
+                "cannot merge classifiers of different inputs, encoders or multi_label"
+            )
+        text = self.text and other.text and self.text.beside(other.text, len(self.totals))
+        text = text and text.within(room - self._vector_size)
+        _require_ridge(text if self.multi_label else None)
         vector = self.vector and other.vector and self.vector.beside(other.vector)
-        both = replace(self, totals=np.append(self.totals, other.totals), text=text, vector=vector)
+        totals, has_faded = np.append(self.totals, other.totals), self.has_faded or other.has_faded
+        both = replace(self, totals=totals, text=text, vector=vector, has_faded=has_faded)
         ours, theirs = self.labels, other.labels
-        merged = both._called([*ours.numbers, *theirs.numbers], ours.declared | theirs.declared)
-        return replace(merged, text=merged.text and merged.text.within(room - self._vector_size))
-
-    def snapshot(self) -> Snapshot:
-        settings = {
-            "labels": list(self.labels.numbers),
-            "declared": sorted(self.labels.declared),
-            "takes": "texts" if self.text else "vectors" if self.vector else None,
-            "encoder": self.encoder,
-            "columns": self.columns,
-        }
-        arrays = {"totals": self.totals}
-        for readout in (self.text, self.vector):
-            arrays |= readout.arrays() if readout else {}
-        return Snapshot(settings, arrays)
-
-    @classmethod
-    def restored(cls, snapshot: Snapshot) -> Self:
-        settings = snapshot.settings
-        labels = Labels(map(as_label, settings["labels"]), map(as_label, settings["declared"]))
-        totals = snapshot.array("totals", np.float64, len(labels.numbers))
-        takes, encoder, text, vector = settings["takes"], settings["encoder"], None, None
-        if not ((totals > 0) & (totals < 1e30)).all():
-            raise ValueError("its counts are out of range")
-        if takes not in (("texts", "vectors") if len(totals) else (None,)):
-            raise ValueError("its labels do not fit its readouts")
-        if takes == "texts":
-            text = TextReadout.restored(snapshot, totals)
-        if takes == "vectors" or encoder:
-            vector = VectorReadout.restored(snapshot, totals, 0 if encoder else _REFINEMENTS)
-        return cls(labels, totals, text, vector, encoder, settings["columns"])
+        if ours.parents != theirs.parents:
+            raise InputError("cannot merge classifiers whose labels were split differently")
+        spelled: Mapping[Any, Key] = ours.spellings(theirs.classes)
+        names = [*ours.numbers, *(spelled.get(key, key) for key in theirs.numbers)]
+        parents = [each.lineage(key)[1:] for each in (ours, theirs) for key in each.numbers]
+        return both._called(names, [*ours.declared, *map(spelled.get, theirs.declared)], parents)
 
     @property
     def _kind(self) -> tuple[object, ...]:
-        return bool(self.text), self.encoder, self.columns
+        return self.takes_texts, self.encoder, self.columns, self.multi_label
 
     @property
     def _vector_size(self) -> int:
@@ -176,9 +238,24 @@ class Knowledge:
             )
         return rows
 
-    def _called(self, names: list[Label | None], declared: Iterable[Label | None]) -> Self:
-        """With the readouts' labels given these names, one for each number."""
-        labels = Labels(*((n for n in each if n is not None) for each in (names, declared)))
+    def _called(
+        self,
+        names: Sequence[Key | None],
+        declared: Iterable[Key | None],
+        ancestors: Sequence[Sequence[Key]],
+    ) -> Self:
+        """With each number given a name. Merged keys stay in the nearest group that has them all."""
+        kept, lines = set(names), dict[Key, Sequence[Key]]()
+        for name, line in zip(names, ancestors, strict=True):
+            if name is not None:
+                lines[name] = [
+                    each for each in lines.get(name, line) if each in line and each in kept
+                ]
+        parents = {
+            key: line[0] for key, line in lines.items() if line and isinstance(line[0], Group)
+        }
+        columns = [each for each in declared if each is not None and not isinstance(each, Group)]
+        labels = Labels(lines, columns, parents)
         if not labels.numbers:
             return type(self)(labels)
         if len(labels.numbers) == len(names):
@@ -190,4 +267,12 @@ class Knowledge:
             totals=np.bincount(targets + 1, self.totals)[1:].astype(np.float64),
             text=self.text and self.text.relabelled(targets),
             vector=self.vector and self.vector.relabelled(targets),
+        )
+
+
+def _require_ridge(text: TextReadout | None) -> None:
+    if text and not text.sums:
+        raise InputError(
+            "multi_label needs ridge=True, and a max_size of at least 4 MiB that is not lowered "
+            "below 256 MiB later, nor differs below that between merged classifiers"
         )

@@ -49,8 +49,8 @@ class Labels:
     ) -> None:
         self.numbers = {key: number for number, key in enumerate(dict.fromkeys(learned))}
         self.declared, self.parents = frozenset(declared), dict(parents or {})
-        self.answers = [key for key in self.numbers if not isinstance(key, Group)]
-        every = [*self.answers, *self.declared.difference(self.answers)]
+        answers = [key for key in self.numbers if not isinstance(key, Group)]
+        every = [*answers, *self.declared.difference(answers)]
         if len(every) > MOST_LABELS:
             raise InputError(f"a classifier takes at most {MOST_LABELS:,} labels")
         kinds = {isinstance(label, str): label for label in every}
@@ -69,7 +69,7 @@ class Labels:
         known, new = self._by_form, dict[Label, Label]()
         forms = {label: plain_form(label) for label in dict.fromkeys(labels)}
         return {
-            label: known[form] if form in known else new.setdefault(form, label)
+            label: label if label in self else known.get(form, new.setdefault(form, label))
             for label, form in forms.items()
         }
 
@@ -82,7 +82,9 @@ class Labels:
     def keys(self, labels: Iterable[Label]) -> dict[Label, Key]:
         """Where each label's examples go. Those of a name that was split away go to its group."""
         return {
-            label: spelled if spelled in self.numbers else self.former(spelled) or spelled
+            label: spelled
+            if spelled in self.numbers or spelled in self.parents
+            else self.former(spelled) or spelled
             for label, spelled in self.spellings(labels).items()
         }
 
@@ -106,6 +108,40 @@ class Labels:
         while line[-1] in self.parents:
             line.append(self.parents[line[-1]])
         return line
+
+    def levels(self) -> list[tuple[Group | None, list[Key], NDArray[np.int64]]]:
+        """None, then each group from the top down, with the keys that are split directly from it.
+
+        The array says, for each number, which of those keys its examples count for, or -1.
+        """
+        lines, found = [[*self.lineage(key), None] for key in self.numbers], []
+        groups = sorted(
+            set(self.parents.values()), key=lambda g: (len(self.lineage(g)), self.numbers[g])
+        )
+        for group in (None, *groups):
+            heads = [line[line.index(group) - 1] if group in line[1:] else None for line in lines]
+            keys = [key for key in dict.fromkeys(heads) if key is not None]
+            places: dict[Key | None, int] = {key: place for place, key in enumerate(keys)}
+            found.append((group, keys, np.array([places.get(head, -1) for head in heads])))
+        return found
+
+    def columns_among(self, keys: Iterable[Key]) -> NDArray[np.int64]:
+        """Where each of `classes` stands among `keys`, or -1."""
+        places = {key: place for place, key in enumerate(keys)}
+        return np.array([places.get(label, -1) for label in self.classes], np.int64)
+
+    def renamed(self, names: Mapping[Key, Key | None]) -> list[Key | None]:
+        """What each key is called after these changes, None being removal.
+
+        A group goes with the last of its parts, and follows them if they all become one.
+        """
+        called = {key: names.get(key, key) for key in self.numbers}
+        for group in sorted(set(self.parents.values()), key=lambda g: -len(self.lineage(g))):
+            parts = [key for key, parent in self.parents.items() if parent == group]
+            fates = {called[key] for key in parts}
+            if len(fates) == 1 and (len(parts) > 1 or fates == {None}) and called[group]:
+                called[group] = fates.pop()
+        return list(called.values())
 
     def stored(self) -> dict[str, Any]:
         """As settings. A group is a list of its name and its serial number."""
@@ -135,17 +171,6 @@ class Labels:
     def array(self) -> NDArray[Any]:
         """`classes`, from which answers are taken."""
         return np.array(self.classes)
-
-    @cached_property
-    def columns(self) -> NDArray[np.int64]:
-        """Where each of `answers` stands in `classes`."""
-        places = {label: place for place, label in enumerate(self.classes)}
-        return np.array([places[label] for label in self.answers], np.int64)
-
-    @cached_property
-    def answer_numbers(self) -> NDArray[np.int64]:
-        """The number of each of `answers`."""
-        return np.array([self.numbers[label] for label in self.answers], np.int64)
 
     @cached_property
     def _by_form(self) -> dict[Label, Label]:

@@ -24,6 +24,8 @@ EXTRAS = 3
 """Numbers that each unit has beside its labels' evidence. They come first in a row."""
 
 _HEAD = 1 + EXTRAS
+_SPARSEST = 12
+"""A unit has a whole row if it has at least one label in this many."""
 _HALF, _LOW = u64(32), u64((1 << 32) - 1)
 _AHEAD = 16
 """Look-ups in flight, which is about as many cache misses as a core can wait for at once."""
@@ -42,9 +44,8 @@ class Lexicon(NamedTuple):
     ) -> "Lexicon":
         """From sorted cells with their evidence, and each unit's first cell and `extras`."""
         slots = aligned_zeros(1 << (3 * len(starts) // 2 + 1).bit_length(), np.uint64)
-        # A whole row is at most four times as long as the pairs, and unused pages cost nothing.
-        room = _HEAD * (len(starts) + 1) + 2 * len(starts) + 8 * (len(cells) - len(starts)) + 8
-        entries = aligned_zeros(room, np.uint32)
+        # Pages that are never written cost nothing.
+        entries = aligned_zeros(_HEAD * (len(starts) + 1) + _SPARSEST * len(cells), np.uint32)
         _fill(cells, starts, evidence, extras, labels, slots, entries, entries.view(np.float32))
         return cls(slots, entries, labels)
 
@@ -90,7 +91,7 @@ def _fill(
         while slots[slot]:
             slot = (slot + u64(1)) & u64(len(slots) - 1)
         slots[slot] = (_check(unit) << _HALF) | u64(at)
-        whole = labels == 1 or 8 * (stop - start - 1) >= labels
+        whole = _SPARSEST * (stop - start) >= labels
         entries[at] = labels if whole else stop - start
         for extra in range(EXTRAS):
             values[at + 1 + extra] = extras[extra, number]
@@ -142,7 +143,9 @@ def _add_entries(
 
 
 @kernel
-def add_rows(source: Floats, chosen: Indices, owners: Indices, weights: Floats, rows: Floats) -> None:
+def add_rows(
+    source: Floats, chosen: Indices, owners: Indices, weights: Floats, rows: Floats
+) -> None:
     """Add each chosen row of `source`, times its weight, to its owner's row."""
     for at, weight in enumerate(weights):
         row, added = rows[u64(owners[at])], source[u64(chosen[at])]

@@ -1,60 +1,53 @@
-"""`Classifier`: the interface to the readouts, in scikit-learn's manner."""
+"""All of `Classifier` but its ties to scikit-learn, which takes a second to import."""
 
 import copy
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import compress
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
 
-from everlearn.classify.inputs import InputError, Label, as_inputs, as_label, as_labels, as_weights
-from everlearn.classify.knowledge import Knowledge
-from everlearn.classify.vector_code import Matrix
+from everlearn.classify import judges, saving, teaching
+from everlearn.classify.calibration import Matrix
+from everlearn.classify.compacting import compacted
+from everlearn.classify.explaining import Explanation, explain
+from everlearn.classify.inputs import InputError, Label, as_inputs, as_label, as_labels
+from everlearn.classify.knowledge import Knowledge, Settings
+from everlearn.classify.parsing import LETTERS_AT_ONCE
+from everlearn.classify.text_code import batches
 from everlearn.core.contracts import Fact
-from everlearn.core.errors import EverlearnError, whole_number
+from everlearn.core.errors import EverlearnError, real_number, whole_number
 from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
 
 DEFAULT_MAX_SIZE = 1 << 30
 SMALLEST_MAX_SIZE = 1_000_000
 
-_PROBABILITIES_AT_ONCE = 1 << 19
+_PROBABILITIES_AT_ONCE = 1 << 18
 
 
-class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Classifies texts or vectors, and takes new examples and new labels at any time.
-
-    It keeps sums over a frozen code, and no examples. So the order of the data does not matter:
-    learning one label after another gives the model that learning all at once would, and
-    `unlearn` takes an example out again. A text is learned in well under a millisecond. With
-    vectors or an encoder, the first prediction after a change solves a linear system.
-
-    Any number of threads may predict at once. Learning waits for them, and they for it.
-
-    >>> classifier = Classifier()
-    >>> _ = classifier.partial_fit(["where is my parcel", "I want a refund"], ["track", "refund"])
-    >>> _ = classifier.partial_fit(["close my account"], ["close"])
-    >>> classifier.predict(["my parcel is late", "qwzx"], threshold=0.4).tolist()
-    ['track', None]
-
-    Args:
-        encoder: a sentence-transformers model's name or folder, whose embeddings then add to the
-            evidence of the words.
-        max_size: about the most bytes that what is learned may take. None means 1 GiB.
-        seed: fixes the code for vectors and embeddings. The code for texts needs none.
-    """
+class BaseClassifier(Learner):
+    """What commands and jobs open. `everlearn.Classifier` describes the parameters."""
 
     kind = "classifier"
 
     def __init__(
-        self, encoder: str | None = None, *, max_size: int | None = None, seed: int = 0
+        self,
+        encoder: str | None = None,
+        *,
+        half_life: float | None = None,
+        multi_label: bool = False,
+        ridge: bool = True,
+        max_size: int | None = None,
+        seed: int = 0,
     ) -> None:
         super().__init__()
-        self.encoder, self.max_size, self.seed = encoder, max_size, seed
+        self.encoder, self.half_life, self.multi_label = encoder, half_life, multi_label
+        self.ridge, self.max_size, self.seed = ridge, max_size, seed
         self._known = Knowledge()
 
     @property
@@ -66,20 +59,23 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def class_count_(self) -> NDArray[np.float64]:
         """The weight learned for each of `classes_`: without weights, its number of examples."""
         known = self._known
-        counts = np.zeros(len(known.labels.classes))
-        counts[known.labels.columns] = known.totals
-        return counts
+        return np.append(known.totals, 0)[known.labels.columns_among(known.labels.numbers)]
 
     @property
     def n_features_in_(self) -> int:
+        """The width of the vectors that it has learned."""
         if self._known.text or not self._known.vector:
             raise AttributeError("only a classifier that has learned vectors has n_features_in_")
         return self._known.vector.code.width
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, and learn these examples."""
+        """Forget everything, learn these examples, and get ready to predict many texts."""
         with self._lock.writing():
-            self._known = self._taught(Knowledge(), X, y, sample_weight, 1)
+            known, settings = Knowledge(), self._settings()
+            known = teaching.learn(known, self._examples(known, X, y, sample_weight), settings)
+            if scorer := known.judges[0].scorer:
+                scorer.prepare()
+            self._known = known
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -87,15 +83,18 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Args:
             X: texts, or a 2-D array of numbers.
-            y: a label for each: all strings, or all whole numbers.
+            y: a label for each: all strings, or all whole numbers. With `multi_label`, a list of
+                labels for each, or a table of 0s and 1s with a column for each label.
             classes: never needed. These labels get a column now, of zeros until they are learned.
             sample_weight: how many times each example counts. It need not be whole.
         """
         with self._lock.writing():
-            known = self._known
+            known, settings = self._editable(), self._settings()
             if classes is not None:
                 known = known.declaring(as_labels(classes, "classes"))
-            self._known = self._taught(known, X, y, sample_weight, 1)
+            self._known = teaching.learn(
+                known, self._examples(known, X, y, sample_weight), settings
+            )
         return self
 
     def unlearn(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -104,7 +103,9 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         A label goes with its last example. To correct an example, unlearn it and learn it again.
         """
         with self._lock.writing():
-            self._known = self._taught(self._known, X, y, sample_weight, -1)
+            known, settings = self._editable(), self._settings()
+            examples = self._examples(known, X, y, sample_weight)
+            self._known = teaching.unlearn(known, examples, settings)
         return self
 
     def predict(self, X: Any, threshold: float | None = None) -> NDArray[Any]:
@@ -112,7 +113,12 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         With a `threshold`, the answer is also None, for "none of these", where the confidence
         that `rank` gives is below it.
+
+        With `multi_label`, the answer is a list of the labels whose confidence reaches `threshold`
+        or 0.5, or a row of 0s and 1s if the labels were learned as such rows without names.
         """
+        if self._known.multi_label:
+            return self._label_sets(X, _probability(0.5 if threshold is None else threshold))
         least = _probability(0 if threshold is None else threshold)
         answers = []
         for known, probabilities, familiarity in self._weighed(X):
@@ -127,7 +133,10 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.concatenate(answers)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """For each example, the probability of each of `classes_`, given that one is right."""
+        """For each example, the probability of each of `classes_`, given that one is right.
+
+        With `multi_label`, each stands alone, and a row need not sum to 1.
+        """
         return np.vstack([probabilities for _, probabilities, _ in self._weighed(X)])
 
     def rank(
@@ -139,66 +148,122 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         far outside the data. A list may be empty, and is at most `top` long.
         """
         least, most = _probability(threshold), top if top is None else whole_number("top", top, 1)
-        ranked = []
+        ranked: list[list[tuple[Label, float]]] = []
         for known, probabilities, familiarity in self._weighed(X):
             if most == 1 and known.labels.classes:
                 order = probabilities.argmax(axis=1, keepdims=True)
             else:
                 order = np.argsort(-probabilities, axis=1, kind="stable")[:, :most]
             confidences = np.take_along_axis(probabilities, order, 1) * familiarity[:, None]
-            ranked += [
-                [(known.labels.classes[at], p) for at, p in zip(*row, strict=True) if p >= least]
-                for row in zip(order.tolist(), confidences.tolist(), strict=True)
-            ]
+            pairs = zip(
+                known.labels.array[order].ravel().tolist(),
+                confidences.ravel().tolist(),
+                strict=True,
+            )
+            rows = map(list, zip(*[pairs] * order.shape[1], strict=True))
+            if least or not order.size:
+                sure = (confidences >= least).tolist()
+                rows = map(list, map(compress, rows if order.size else sure, sure))
+            ranked += rows
         return ranked
+
+    def explain(self, text: str, label: Label | None = None) -> Explanation:
+        """The words of one text that count for and against `label`, or the likeliest label.
+
+        With an encoder, this is the words' share of the evidence.
+        """
+        if not isinstance(text, str | bytes):
+            raise InputError(f"explain takes one text, not {type(text).__name__}")
+        if not (known := self._known).takes_texts or not known.labels.classes:
+            raise InputError("only a classifier that has learned labelled texts can explain")
+        (text,) = as_inputs([text]).texts or ()
+        ranked = dict(self.rank([text])[0])
+        label = next(iter(ranked)) if label is None else self._existing([label])[0]
+        return explain(known, text, label, ranked[label])
+
+    def split_label(self, label: Label, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Replace `label` with the labels in `y`, from a few examples of each.
+
+        All that `label` has learned goes on telling its parts from the other labels, so the new
+        examples need only tell the parts apart. One part may keep the old name.
+        """
+        with self._lock.writing():
+            known, (label,) = self._editable(), self._existing([label])
+            examples = self._examples(known, X, y, sample_weight)
+            self._known = teaching.split(known, label, examples, self._settings())
+        return self
 
     def rename_label(self, old: Label, new: Label) -> Self:
         """Give a label a name that is not in use."""
         with self._lock.writing():
             (old,), new = self._existing([old]), as_label(new)
-            if new != old and new in self._known.labels:
+            spelled = self._known.labels.spellings([new])[new]
+            if spelled != old and spelled in self._known.labels:
                 raise InputError(f"the label {new!r:.60} exists already; merge the two instead")
-            self._known = self._known.renamed({old: new})
+            self._known = replace(self._editable().renamed({old: new}), indicators=False)
         return self
 
     def merge_labels(self, labels: Iterable[Label], into: Label) -> Self:
         """Make it as if the examples of `labels` had been learned as `into`, old or new."""
         with self._lock.writing():
-            self._known = self._known.renamed(dict.fromkeys(self._existing(labels), as_label(into)))
+            known, into = self._editable(), as_label(into)
+            if known.multi_label:
+                raise InputError(
+                    "with multi_label, labels cannot merge: sums do not say which examples had both"
+                )
+            into = known.labels.spellings([into])[into]
+            self._known = known.renamed(dict.fromkeys(self._existing(labels), into))
         return self
 
     def remove_label(self, *labels: Label) -> Self:
         """Stop predicting these labels.
 
-        For texts, it is as if they had never been learned. Vectors and embeddings leave their
-        spread in a sum that all labels share, which only `unlearn` takes it out of.
+        Their counts and means go. Their spread stays in a sum that all labels share, which only
+        `unlearn` takes it out of. Answers for short texts do not depend on that sum.
         """
         with self._lock.writing():
-            self._known = self._known.renamed(dict.fromkeys(self._existing(labels)))
+            known = self._editable().renamed(dict.fromkeys(self._existing(labels)))
+            self._known = replace(known, indicators=False)
         return self
 
+    def compact(self) -> Self:
+        """A small copy of a classifier of texts, which answers and explains but cannot change."""
+        with self._lock.reading():
+            known = self._editable()
+            if not known.text or known.vector:
+                raise InputError("only a classifier of texts with no encoder can be compacted")
+            scorers = [compacted(judge.scorer) for judge in known.judges if judge.scorer]
+        return self._like(self, replace(known, text=None, frozen=scorers))
+
     @classmethod
-    def merge(cls, classifiers: Iterable["Classifier"]) -> "Classifier":
+    def merge(cls, classifiers: Iterable["BaseClassifier"]) -> Self:
         """A new classifier, as if it had learned the examples of all, with the first's settings."""
-        merged = None
+        merged: Self | None = None
         for classifier in classifiers if isinstance(classifiers, Iterable) else ():
-            if not isinstance(classifier, Classifier):
+            if not isinstance(classifier, BaseClassifier):
                 raise InputError(f"only classifiers merge, not {type(classifier).__name__}")
-            twin = copy.copy(classifier)
+            with classifier._lock.reading():
+                known = classifier._editable()
+                # Only the sums of vectors ever change in place.
+                known = replace(known, vector=copy.deepcopy(known.vector))
             if merged and merged._known:
-                merged._known = merged._known.joined(twin._known, merged._settings()[1])
+                merged._known = merged._known.joined(known, merged._settings().room)
             else:
-                merged = twin
+                merged = cls._like(classifier, known)
         if merged is None:
             raise InputError("merge needs a collection of at least one classifier")
         return merged
 
     def describe(self) -> list[Fact]:
-        """Its encoder, and the examples of each label."""
+        """Its settings, and the examples of each label."""
         counts = list(zip(self.classes_.tolist(), self.class_count_.tolist(), strict=True))
-        examples = sum(count for _, count in counts)
+        known = self._known
+        examples = float(known.totals[0] if known.multi_label else known.totals.sum())
         return [
             Fact("encoder", self.encoder),
+            Fact("half_life", self.half_life),
+            Fact("multi_label", known.multi_label or None, "yes"),
+            Fact("read_only", bool(known.frozen) or None, "yes"),
             Fact("dimensions", getattr(self, "n_features_in_", None)),
             Fact("examples", examples, f"{examples:,.10g}"),
             Fact(
@@ -208,34 +273,52 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ),
         ]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return bool(self._known)
+    @classmethod
+    def _like(cls, other: "BaseClassifier", known: Knowledge) -> Self:
+        classifier = cls(**other._parameters())
+        classifier._known = known
+        return classifier
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        return tags
-
-    def _settings(self) -> tuple[str | None, int, int]:
-        """The encoder, size and seed. scikit-learn wants them checked on use, not before."""
+    def _settings(self) -> Settings:
+        """scikit-learn wants parameters checked on use, not before."""
         encoder = os.fspath(self.encoder) if isinstance(self.encoder, os.PathLike) else self.encoder
         if encoder is not None and (not isinstance(encoder, str) or not encoder):
             raise InputError(f"encoder must be a model's name or None, not {encoder!r:.60}")
         size = DEFAULT_MAX_SIZE if self.max_size is None else self.max_size
         size = whole_number("max_size", size, SMALLEST_MAX_SIZE)
-        return encoder, size, whole_number("seed", self.seed, 0)
+        half_life = (
+            None if self.half_life is None else real_number("half_life", self.half_life, 1, 1e15)
+        )
+        for name in ("multi_label", "ridge"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {value!r:.60}")
+        seed = whole_number("seed", self.seed, 0)
+        return Settings(encoder, size, seed, half_life, bool(self.multi_label), bool(self.ridge))
 
-    def _taught(self, known: Knowledge, X: Any, y: Any, sample_weight: Any, sign: int) -> Knowledge:
-        encoder, room, seed = self._settings()
-        inputs, labels = as_inputs(X), as_labels(y)
-        if len(labels) != len(inputs):
-            raise InputError(f"X has {len(inputs):,} examples, and y {len(labels):,} labels")
-        weights = as_weights(sample_weight, len(inputs))
-        if not weights.all():
-            kept = np.flatnonzero(weights)
-            inputs, labels, weights = inputs.at(kept), [labels[at] for at in kept], weights[kept]
-        known = known.ready_for(inputs, encoder, seed, room)
-        return known.learned(inputs, labels, sign * weights, room)
+    def _parameters(self) -> dict[str, Any]:
+        """As JSON can hold them."""
+        given = self._settings()._asdict()
+        room = given.pop("room")
+        return given | {"max_size": self.max_size and room}
+
+    def _editable(self) -> Knowledge:
+        if self._known.frozen:
+            raise InputError("a compact classifier is read-only; change the one it was made from")
+        return self._known
+
+    def _examples(self, known: Knowledge, X: Any, y: Any, weights: Any) -> teaching.Examples:
+        return teaching.Examples.of(known, X, y, weights, self._settings().multi_label)
+
+    def _label_sets(self, X: Any, least: float) -> NDArray[Any]:
+        parts = list(self._weighed(X))
+        known, chosen = (
+            parts[0][0],
+            np.vstack([p * familiar[:, None] >= least for _, p, familiar in parts]),
+        )
+        if known.indicators:
+            return chosen.astype(np.int64)
+        sets = (list(compress(known.labels.classes, row)) for row in chosen.tolist())
+        return np.fromiter(sets, object, len(chosen))
 
     def _weighed(self, X: Any) -> Iterator[tuple[Knowledge, Matrix, NDArray[np.float64]]]:
         """Probabilities and familiarity, a few examples at a time so that they stay in cache."""
@@ -244,21 +327,21 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             known = self._known
             known.check(inputs)
             step = 1 + _PROBABILITIES_AT_ONCE // (1 + len(known.labels.classes))
-            for start in range(0, len(inputs), step):
-                yield known, *known.weigh(inputs.at(slice(start, start + step)))
+            sizes = inputs.texts or [""] * len(inputs)
+            for part in batches(sizes, step, LETTERS_AT_ONCE):
+                batch = known.batch(inputs.at(part))
+                yield known, *judges.weigh(known.judges, known.labels, batch)
 
     def _existing(self, labels: Iterable[Label]) -> list[Label]:
-        labels = as_labels(labels, "labels")
+        labels = list(self._known.labels.spellings(as_labels(labels, "labels")).values())
         for label in labels:
             if label not in self._known.labels:
                 raise InputError(f"the classifier has no label {label!r:.60}")
         return labels
 
     def _snapshot(self) -> Snapshot:
-        encoder, size, seed = self._settings()
-        learned = self._known.snapshot()
-        given = {"encoder": encoder, "max_size": self.max_size and size, "seed": seed}
-        return Snapshot(learned.settings | {"parameters": given}, learned.arrays)
+        learned = saving.stored(self._known)
+        return Snapshot(learned.settings | {"parameters": self._parameters()}, learned.arrays)
 
     @classmethod
     def _restore(cls, snapshot: Snapshot) -> Self:
@@ -267,7 +350,7 @@ class Classifier(Learner, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             classifier._settings()
         except EverlearnError as error:
             raise ValueError(error) from error
-        classifier._known = Knowledge.restored(snapshot)
+        classifier._known = saving.restored(snapshot)
         return classifier
 
 

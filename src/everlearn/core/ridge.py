@@ -64,6 +64,18 @@ class Moments:
 
     def add(self, codes: Matrix, labels: NDArray[np.int64], weights: Vector) -> None:
         """Learn rows, or unlearn them if the weights are negative. This overwrites `codes`."""
+        owners, means, gaps, gap_weights = self.move_means(codes, labels, weights)
+        codes -= means[owners]
+        self._spread(np.vstack([codes, gaps]), np.concatenate([weights, gap_weights]))
+
+    def move_means(
+        self, codes: Matrix, labels: NDArray[np.int64], weights: Vector
+    ) -> tuple[NDArray[np.int64], Matrix, Matrix, Vector]:
+        """Learn rows but not their scatter, and return what `add` needs for that.
+
+        That is each row's place among the batch's labels, their means in the batch, how far those
+        are from the old means, and the weights of these gaps.
+        """
         present, owners = np.unique(labels, return_inverse=True)
         added, means = _pooled(codes, owners, weights)
         new = max(0, present[-1] + 1 - len(self.totals))
@@ -73,9 +85,8 @@ class Moments:
         share = np.divide(added, totals[present], np.zeros(len(added)), where=totals[present] > 0)
         moved = centres[present] + share[:, None] * gaps
         centres[present] = moved * (np.abs(moved) > _ROUNDING * np.abs(centres[present]))
-        codes -= means[owners]
-        self._spread(np.vstack([codes, gaps]), np.concatenate([weights, before * share]))
         self.totals, self.means = totals, centres
+        return owners, means, gaps, before * share
 
     def could_remain_of(self, earlier: "Moments") -> bool:
         """After unlearning, clear what rounding left, and say whether any data has this scatter."""

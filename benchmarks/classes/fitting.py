@@ -1,0 +1,156 @@
+"""Fitting the constants of `everlearn.classify.calibration`, on splits of training texts.
+
+Each corpus gives tasks of several sizes and numbers of labels. The loss is the mean log loss of a
+task, with a charge for confidence in passages that are about none of its labels.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from benchmarks.classes import corpora
+from everlearn.bench.labelled import Examples
+from everlearn.classify import calibration
+from everlearn.classify.calibration import TRAITS, Matrix, OneLabel, SeveralLabels
+from everlearn.classify.evidence import Profile
+from everlearn.classify.model import BaseClassifier
+from everlearn.classify.parsing import parse
+from everlearn.classify.scorer import Reading
+from everlearn.classify.word_weights import WordWeights
+
+Formula = TypeVar("Formula", OneLabel, SeveralLabels)
+
+_VARIANTS = [(None, 7000, 0), (None, 1000, 0), (None, 200, 0), (2, 40, 0), (2, 1500, 0), (6, 3000, 0.1)]
+"""The most labels, the most examples, and the share of labels that are drawn at random."""
+_TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
+_TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
+_MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1000, 16_000, 5
+_STRANGER_CHARGE, _SHRINKAGE, _STEPS = 0.06, 3e-4, 30
+
+
+class Task(NamedTuple):
+    """A learned classifier's reading of its test texts, and then of any strangers."""
+
+    name: str
+    texts: Reading
+    traits: Matrix
+    profile: Profile
+    weights: WordWeights | None
+    truth: NDArray[np.bool_]
+    """(test texts, labels)"""
+
+
+def fit_all(data: Path, nltk: Path) -> str:
+    """The text of `constants.py`."""
+    tasks = list(one_label_tasks(data, nltk))
+    calibration.BY_COUNTS = fit(_start(-0.2), [task._replace(weights=None) for task in tasks])
+    with_ridge = fit(_start(-1.8), [task for task in tasks if task.weights])
+    start = SeveralLabels(np.outer([0, -4], np.eye(TRAITS)[0]), np.array([3, 3, 2, 0, 0.2]), np.zeros(3))
+    several = fit(start, list(several_label_tasks(data, nltk)))
+    return source(calibration.BY_COUNTS, with_ridge, several)
+
+
+def source(*formulas: OneLabel | SeveralLabels) -> str:
+    """As Python, to be formatted by ruff."""
+    lines = ['"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""\n']
+    for name, formula in zip(("BY_COUNTS", "WITH_RIDGE", "SEVERAL"), formulas, strict=True):
+        lines.append(f"{name} = {tuple(each.round(3).tolist() for each in formula)}")
+    return "\n".join(lines)
+
+
+def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
+    """Each corpus in each of the variants."""
+    strangers = corpora.strangers(data / "domains" / name for name in _TUNING_BOOKS)
+    for name, corpus in corpora.for_fitting(data, nltk):
+        for seed, (labels, size, noise) in enumerate(_VARIANTS):
+            rng, (names, counts) = np.random.default_rng(seed), np.unique(corpus.labels, return_counts=True)
+            chosen = rng.choice(names, min(labels or len(names), len(names)), False, counts / counts.sum())
+            examples = corpus.of(chosen).shuffled(seed)
+            wrong = rng.random(len(examples.labels)) < noise
+            examples.labels[wrong] = rng.permutation(examples.labels)[wrong]
+            others = list(rng.permutation(strangers)) if name in _TOPICAL else []
+            yield _task(f"{name} {len(chosen)} {size}", examples, size, others, multi_label=False)
+
+
+def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
+    """Reuters' stories and their titles, and examples of other corpora joined in twos and threes."""
+    stories = corpora.reuters(nltk, "training").shuffled(0)
+    titles = Examples(np.array([text.partition("\n")[0] for text in stories.inputs], object), stories.labels)
+    sets = [("reuters", stories, stories[:0]), ("titles", titles, titles[:0])]
+    for name, corpus in corpora.for_fitting(data, nltk):
+        if name in ("banking77", "clinc150", "ag", "questions", "chat"):
+            for labels in (4, 30):
+                names, counts = np.unique(corpus.labels, return_counts=True)
+                examples = corpus.of(names[np.argsort(-counts, kind="stable")[:labels]]).shuffled(0)
+                cut = len(examples.labels) * 7 // 10
+                train, test = corpora.joined(examples[:cut], cut), corpora.joined(examples[cut:], 1000)
+                sets.append((f"{name} {labels}", train, test))
+    for name, train, test in sets:
+        for size in (60, 500, 5000):
+            held = test if len(test.labels) else train[-_MOST_TESTS:]
+            yield _read(f"{name} {size}", train[:size], held, [], multi_label=True)
+
+
+def fit(start: Formula, tasks: Sequence[Task]) -> Formula:
+    """Minimise the tasks' mean loss, staying near `start` where they say little."""
+    first = np.concatenate([each.ravel() for each in start])
+    ends = np.cumsum([each.size for each in start])[:-1]
+
+    def formula(flat: NDArray[np.float64]) -> Formula:
+        parts = zip(np.split(flat, ends), start, strict=True)
+        return type(start)(*(part.reshape(like.shape) for part, like in parts))
+
+    def cost(flat: NDArray[np.float64]) -> float:
+        losses = [loss(formula(flat), task) for task in tasks]
+        return float(np.mean(losses) + _SHRINKAGE * ((flat - first) ** 2).sum())
+
+    # The formulas work in single precision, so differences need a long step.
+    found = minimize(cost, first, method="L-BFGS-B", options={"eps": 5e-4, "maxiter": _STEPS})
+    return formula(found.x)
+
+
+def probabilities(formula: OneLabel | SeveralLabels, task: Task) -> Matrix:
+    """For the test texts and then the strangers."""
+    logits = formula.logits(task.texts, task.traits, task.profile, task.weights)
+    odds = np.exp(logits.clip(-40, 40)).astype(np.float64)
+    if isinstance(formula, SeveralLabels):
+        return odds / (1 + odds)
+    return odds / (odds @ np.ones(odds.shape[1]))[:, None]
+
+
+def loss(formula: OneLabel | SeveralLabels, task: Task) -> float:
+    """In nats a text. With several labels, it is scaled down where there are many to get wrong."""
+    tests, others = np.split(probabilities(formula, task), [len(task.truth)])
+    if isinstance(formula, SeveralLabels):
+        right = np.where(task.truth, tests, 1 - tests)[:, 1:]
+        return float(-np.log(right + 1e-9).mean() * right.shape[1] ** 0.7)
+    charge = -np.log(1.02 - others.max(axis=1)).mean() if len(others) else 0
+    return float(-np.log(tests[task.truth]).mean() + _STRANGER_CHARGE * charge)
+
+
+def _start(log_weight: float) -> OneLabel:
+    gains = np.zeros((4, TRAITS))
+    gains[:, 0], gains[:2, 1] = (log_weight, log_weight, 1.6, 2), -0.4
+    return OneLabel(gains, np.array([[0.258, 0.395, -0.672]] * 2), np.array([0.12, 0.5]))
+
+
+def _task(name: str, examples: Examples, size: int, others: list[str], multi_label: bool) -> Task:
+    cut = min(size, len(examples.labels) * 7 // 10)
+    return _read(name, examples[:cut], examples[cut:].of(examples.labels[:cut]), others, multi_label)
+
+
+def _read(name: str, train: Examples, test: Examples, others: list[str], multi_label: bool) -> Task:
+    classifier = BaseClassifier(multi_label=multi_label).partial_fit(train.inputs, train.labels)
+    (judge,) = classifier._known.judges
+    test = test[: min(_MOST_TESTS, max(_MOST_TEST_CELLS // len(judge.keys), 300))]
+    assert judge.scorer is not None
+    parsed = parse([*test.inputs, *others[: len(test.labels) // _STRANGER_SHARE]])
+    texts, profile = judge.scorer.by_text(parsed), judge.scorer.profile
+    wanted = [set(each) if multi_label else {each} for each in test.labels.tolist()]
+    truth = np.array([[key in each for key in judge.keys] for each in wanted])
+    traits = calibration.traits(texts, parsed.sizes, profile)
+    return Task(name, texts, traits, profile, judge.scorer.weights, truth)

@@ -1,0 +1,134 @@
+"""From a text's evidence to probabilities, by formulas whose inputs are the text and the sums.
+
+No example is held out, so nothing here depends on the order of learning. The constants are in
+`constants.py`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from everlearn.classify import constants
+from everlearn.classify.evidence import KNOWN_PIECES, KNOWN_WORDS, WEIGHT, Profile
+from everlearn.classify.lexicon import EXTRAS, Floats
+from everlearn.classify.scorer import Reading
+from everlearn.classify.word_weights import WordWeights
+
+Matrix = NDArray[np.float64]
+
+TRAITS = 8
+_FAMILIAR_SHARE = 0.25
+"""A text is wholly familiar once this share of its words and long pieces has been seen."""
+_FEWEST, _MOST = 10, 30_000
+"""Numbers of examples beyond those that the constants were fitted on count as these."""
+_LONGEST = 1000
+
+
+def traits(texts: Reading, sizes: NDArray[np.int64], profile: Profile) -> Matrix:
+    """(texts, TRAITS): what decides how far a text's evidence is believed. Each is about 0 ± 1."""
+    words, shares = sizes[0], profile.totals / profile.totals.sum()
+    unknown, expected = words - texts.words[:, KNOWN_WORDS], words * profile.novelty
+    found = np.empty((len(words), TRAITS))
+    found[:, 0] = 1
+    found[:, 1] = np.log((words + 1) / 25)
+    found[:, 2] = np.log(np.maximum(words / profile.length, 1))
+    found[:, 3] = np.log((unknown + 2) / (expected + 2))
+    found[:, 4] = math.log(min(max(profile.totals.sum(), _FEWEST), _MOST) / 1000) / 2
+    found[:, 5] = -math.log(max(shares @ shares, 1 / 200) * 5)
+    found[:, 6] = math.log((profile.ease + 0.01) / 0.1)
+    found[:, 7] = math.log(min(profile.length, _LONGEST) / 25)
+    return found
+
+
+def familiarity(texts: Reading, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+    """From 0, for a text of which nothing is known, to 1."""
+    return np.minimum(texts.words[:, KNOWN_PIECES] / np.maximum(sizes[1], 1) / _FAMILIAR_SHARE, 1)
+
+
+class OneLabel(NamedTuple):
+    """The logits of labels of which one is right: a weighted sum, with its gaps then shrunk."""
+
+    gains: Matrix
+    """(4, TRAITS): the logarithms of the weights of words, links and ridge, and of the tail."""
+    costs: Matrix
+    """(2, 3): what a label pays for each word and each link, by its mass, squares and total.
+    A large or repetitive label would otherwise match more by chance."""
+    others: Matrix
+    """The power of a label's total in its prior, and that of the height that its ridge loses."""
+
+    def scores(
+        self, rows: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Floats:
+        """The weighted sum, which is linear in `rows` and leaves out the intercepts."""
+        gains = np.exp(traits @ self.gains[:3].T).astype(np.float32)
+        sizes = np.log([profile.mass, profile.squares, profile.totals])
+        sizes -= (sizes @ profile.mass / profile.mass.sum())[:, None]
+        paid = np.column_stack([rows.words[:, WEIGHT], rows.links[:, WEIGHT]]) * gains[:, :2]
+        scores = rows.words[:, EXTRAS:] * gains[:, :1]
+        scores += rows.links[:, EXTRAS:] * gains[:, 1:2]
+        scores -= paid @ (self.costs @ sizes)
+        if weights:
+            scores += rows.ridge * gains[:, 2:] / weights.heights ** self.others[1]
+        return scores
+
+    def logits(
+        self, texts: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Floats:
+        """At most 0. They fall as Student's t does, since one misleading phrase has many units."""
+        scores = self.scores(texts, traits, profile, weights)
+        scores += (self.others[0] * np.log(profile.totals / profile.totals.max())).astype(
+            np.float32
+        )
+        if weights:
+            gains = np.exp(traits @ self.gains[2])[:, None]
+            scores += gains * (weights.intercepts / weights.heights ** self.others[1])
+        tails = np.exp(traits @ self.gains[3]).astype(np.float32)[:, None]
+        np.subtract(scores.max(axis=1, keepdims=True), scores, out=scores)
+        scores /= tails
+        np.log1p(scores, out=scores)
+        scores *= -tails
+        return scores
+
+
+class SeveralLabels(NamedTuple):
+    """The log odds of each label on its own. Label 0 is that of all texts."""
+
+    gains: Matrix
+    """(2, TRAITS): the logarithm of the weight of the signs, and the intercept."""
+    signs: Matrix
+    """The weights of the ridge, of that over its height, of that over the best label's, and of
+    the counts' logit against all texts and against the best label."""
+    others: Matrix
+    """The weights of the logarithms of a label's height, share and total."""
+
+    def scores(
+        self, rows: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Floats:
+        """The part that is linear in `rows`, which is most of it."""
+        assert weights is not None and rows.ridge is not None
+        scales = self.signs[0] + (self.signs[1] + self.signs[2]) / weights.heights
+        return (np.exp(traits @ self.gains[0])[:, None] * scales * rows.ridge).astype(np.float32)
+
+    def logits(
+        self, texts: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Floats:
+        """Label 0 has a column too, which means nothing."""
+        assert weights is not None and texts.ridge is not None
+        ridge = texts.ridge + weights.intercepts
+        raised = ridge / weights.heights
+        relative = raised / raised[:, 1:].max(axis=1, keepdims=True, initial=0.3)
+        counted = BY_COUNTS.logits(texts, traits, profile, None)
+        best = counted[:, 1:].max(axis=1, keepdims=True, initial=-1e3)
+        signs = ridge, raised, relative, counted - counted[:, :1], counted - best
+        logits = sum(weight * sign for weight, sign in zip(self.signs, signs, strict=True))
+        logits *= np.exp(traits @ self.gains[0])[:, None]
+        sizes = [weights.heights, profile.totals / profile.totals[0], profile.totals.clip(1, 1000)]
+        logits += (traits @ self.gains[1])[:, None] + self.others @ np.log(sizes)
+        return logits.astype(np.float32)
+
+
+BY_COUNTS = OneLabel(*map(np.array, constants.BY_COUNTS))
+WITH_RIDGE = OneLabel(*map(np.array, constants.WITH_RIDGE))
+SEVERAL = SeveralLabels(*map(np.array, constants.SEVERAL))
