@@ -28,6 +28,7 @@ DEFAULT_MAX_SIZE = 1 << 30
 SMALLEST_MAX_SIZE = 1_000_000
 
 _PROBABILITIES_AT_ONCE = 1 << 18
+_EVEN_ODDS = 0.5
 
 
 class BaseClassifier(Learner):
@@ -118,7 +119,7 @@ class BaseClassifier(Learner):
         or 0.5, or a row of 0s and 1s if the labels were learned as such rows without names.
         """
         if self._known.multi_label:
-            return self._label_sets(X, _probability(0.5 if threshold is None else threshold))
+            return self._label_sets(X, _probability(_EVEN_ODDS if threshold is None else threshold))
         least = _probability(0 if threshold is None else threshold)
         answers = []
         for known, probabilities, familiarity in self._weighed(X):
@@ -138,6 +139,16 @@ class BaseClassifier(Learner):
         With `multi_label`, each stands alone, and a row need not sum to 1.
         """
         return np.vstack([probabilities for _, probabilities, _ in self._weighed(X)])
+
+    def confidences(self, X: Any) -> NDArray[np.float64]:
+        """For each example, the confidence that `rank` gives each of `classes_`."""
+        return np.vstack([each * familiarity[:, None] for _, each, familiarity in self._weighed(X)])
+
+    def usual_limits(self, top: int | None, threshold: float | None) -> tuple[int | None, float]:
+        """What `rank` needs to answer as `predict` does, where the caller has set no limit."""
+        if not self._known.multi_label:
+            return top or 1, threshold or 0.0
+        return top, (0.0 if top else _EVEN_ODDS) if threshold is None else threshold
 
     def rank(
         self, X: Any, top: int | None = None, threshold: float = 0.0
@@ -310,11 +321,7 @@ class BaseClassifier(Learner):
         return teaching.Examples.of(known, X, y, weights, self._settings().multi_label)
 
     def _label_sets(self, X: Any, least: float) -> NDArray[Any]:
-        parts = list(self._weighed(X))
-        known, chosen = (
-            parts[0][0],
-            np.vstack([p * familiar[:, None] >= least for _, p, familiar in parts]),
-        )
+        known, chosen = self._known, self.confidences(X) >= least
         if known.indicators:
             return chosen.astype(np.int64)
         sets = (list(compress(known.labels.classes, row)) for row in chosen.tolist())
