@@ -33,7 +33,10 @@ def for_fitting(data: Path, nltk: Path) -> Iterator[tuple[str, Examples]]:
     reviews = sorted((nltk / "movie_reviews").glob("*/*.txt"))
     yield "reviews", _examples((_text(path), path.parent.name) for path in reviews)
     genres = map(str.split, _lines(nltk / "brown/cats.txt"))
-    yield "genres", _examples((re.sub(r"/\S+", "", _text(nltk / "brown" / f)), g) for f, g in genres)
+    yield (
+        "genres",
+        _examples((re.sub(r"/\S+", "", _text(nltk / "brown" / f)), g) for f, g in genres),
+    )
     stories = reuters(nltk, "training")
     single = stories[np.array([len(each) == 1 for each in stories.labels])]
     yield "reuters", _examples(zip(single.inputs, (each[0] for each in single.labels), strict=True))
@@ -44,7 +47,10 @@ def for_fitting(data: Path, nltk: Path) -> Iterator[tuple[str, Examples]]:
     spoken = ((line, path.stem.split("-")[1]) for path in speeches for line in _lines(path))
     yield "presidents", _examples(pair for pair in spoken if len(pair[0]) > 300)
     debates = sorted((nltk / "europarl_raw").glob("*/ep-00-01-17*"))
-    yield "languages", _examples((line, each.parent.name) for each in debates for line in _lines(each))
+    yield (
+        "languages",
+        _examples((line, each.parent.name) for each in debates for line in _lines(each)),
+    )
 
 
 def held_back(data: Path, nltk: Path | None) -> Iterator[tuple[str, DataSet]]:
@@ -60,7 +66,9 @@ def held_back(data: Path, nltk: Path | None) -> Iterator[tuple[str, DataSet]]:
 
 def reuters(nltk: Path, part: str) -> Examples:
     """The stories of "training" or "test", each with a list of topics."""
-    rows = [row for row in map(str.split, _lines(nltk / "reuters/cats.txt")) if row[0].startswith(part)]
+    rows = [
+        row for row in map(str.split, _lines(nltk / "reuters/cats.txt")) if row[0].startswith(part)
+    ]
     texts = np.array([_text(nltk / "reuters" / row[0]) for row in rows], object)
     return Examples(texts, np.fromiter((row[1:] for row in rows), object))
 
@@ -70,7 +78,9 @@ def joined(examples: Examples, count: int, seed: int = 0) -> Examples:
     rng = np.random.default_rng(seed)
     picks = [rng.choice(len(examples.labels), size) for size in rng.choice([1, 1, 2, 2, 3], count)]
     texts = np.array([" ".join(examples.inputs[at]) for at in picks], object)
-    return Examples(texts, np.fromiter((sorted(set(examples.labels[at].tolist())) for at in picks), object))
+    return Examples(
+        texts, np.fromiter((sorted(set(examples.labels[at].tolist())) for at in picks), object)
+    )
 
 
 def strangers(paths: Iterable[Path]) -> list[str]:

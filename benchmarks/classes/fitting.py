@@ -24,11 +24,18 @@ from everlearn.classify.word_weights import WordWeights
 
 Formula = TypeVar("Formula", OneLabel, SeveralLabels)
 
-_VARIANTS = [(None, 7000, 0), (None, 1000, 0), (None, 200, 0), (2, 40, 0), (2, 1500, 0), (6, 3000, 0.1)]
+_VARIANTS = [
+    (None, 7000, 0),
+    (None, 1000, 0),
+    (None, 200, 0),
+    (2, 40, 0),
+    (2, 600, 0),
+    (6, 2500, 0.03),
+]
 """The most labels, the most examples, and the share of labels that are drawn at random."""
 _TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
 _TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
-_MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1000, 16_000, 5
+_MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1500, 40_000, 5
 _STRANGER_CHARGE, _SHRINKAGE, _STEPS = 0.06, 3e-4, 30
 
 
@@ -49,14 +56,18 @@ def fit_all(data: Path, nltk: Path) -> str:
     tasks = list(one_label_tasks(data, nltk))
     calibration.BY_COUNTS = fit(_start(-0.2), [task._replace(weights=None) for task in tasks])
     with_ridge = fit(_start(-1.8), [task for task in tasks if task.weights])
-    start = SeveralLabels(np.outer([0, -4], np.eye(TRAITS)[0]), np.array([3, 3, 2, 0, 0.2]), np.zeros(3))
+    start = SeveralLabels(
+        np.outer([0, -4], np.eye(TRAITS)[0]), np.array([3, 3, 2, 0, 0.2]), np.zeros(3)
+    )
     several = fit(start, list(several_label_tasks(data, nltk)))
     return source(calibration.BY_COUNTS, with_ridge, several)
 
 
 def source(*formulas: OneLabel | SeveralLabels) -> str:
     """As Python, to be formatted by ruff."""
-    lines = ['"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""\n']
+    lines = [
+        '"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""\n'
+    ]
     for name, formula in zip(("BY_COUNTS", "WITH_RIDGE", "SEVERAL"), formulas, strict=True):
         lines.append(f"{name} = {tuple(each.round(3).tolist() for each in formula)}")
     return "\n".join(lines)
@@ -67,8 +78,13 @@ def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
     strangers = corpora.strangers(data / "domains" / name for name in _TUNING_BOOKS)
     for name, corpus in corpora.for_fitting(data, nltk):
         for seed, (labels, size, noise) in enumerate(_VARIANTS):
-            rng, (names, counts) = np.random.default_rng(seed), np.unique(corpus.labels, return_counts=True)
-            chosen = rng.choice(names, min(labels or len(names), len(names)), False, counts / counts.sum())
+            rng, (names, counts) = (
+                np.random.default_rng(seed),
+                np.unique(corpus.labels, return_counts=True),
+            )
+            chosen = rng.choice(
+                names, min(labels or len(names), len(names)), False, counts / counts.sum()
+            )
             examples = corpus.of(chosen).shuffled(seed)
             wrong = rng.random(len(examples.labels)) < noise
             examples.labels[wrong] = rng.permutation(examples.labels)[wrong]
@@ -79,7 +95,9 @@ def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
 def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
     """Reuters' stories and their titles, and examples of other corpora joined in twos and threes."""
     stories = corpora.reuters(nltk, "training").shuffled(0)
-    titles = Examples(np.array([text.partition("\n")[0] for text in stories.inputs], object), stories.labels)
+    titles = Examples(
+        np.array([text.partition("\n")[0] for text in stories.inputs], object), stories.labels
+    )
     sets = [("reuters", stories, stories[:0]), ("titles", titles, titles[:0])]
     for name, corpus in corpora.for_fitting(data, nltk):
         if name in ("banking77", "clinc150", "ag", "questions", "chat"):
@@ -87,7 +105,10 @@ def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
                 names, counts = np.unique(corpus.labels, return_counts=True)
                 examples = corpus.of(names[np.argsort(-counts, kind="stable")[:labels]]).shuffled(0)
                 cut = len(examples.labels) * 7 // 10
-                train, test = corpora.joined(examples[:cut], cut), corpora.joined(examples[cut:], 1000)
+                train, test = (
+                    corpora.joined(examples[:cut], cut),
+                    corpora.joined(examples[cut:], 1000),
+                )
                 sets.append((f"{name} {labels}", train, test))
     for name, train, test in sets:
         for size in (60, 500, 5000):
@@ -140,7 +161,9 @@ def _start(log_weight: float) -> OneLabel:
 
 def _task(name: str, examples: Examples, size: int, others: list[str], multi_label: bool) -> Task:
     cut = min(size, len(examples.labels) * 7 // 10)
-    return _read(name, examples[:cut], examples[cut:].of(examples.labels[:cut]), others, multi_label)
+    return _read(
+        name, examples[:cut], examples[cut:].of(examples.labels[:cut]), others, multi_label
+    )
 
 
 def _read(name: str, train: Examples, test: Examples, others: list[str], multi_label: bool) -> Task:

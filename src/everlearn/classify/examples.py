@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
+from everlearn.classify.label_cells import NOT_UTF8, LabelLists, as_any_labels, as_flag, as_labels
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input, Progress, suffix_of
 from everlearn.io.columns import usual_columns, visible_names
-from everlearn.io.labels import as_label
 from everlearn.io.records import (
     BadRecords,
+    Batch,
+    Records,
     as_number,
     as_string,
     format_of,
@@ -23,13 +25,14 @@ from everlearn.io.records.base import MissingFieldError
 _TEXT_NAMES = "text", "sentence", "utterance", "query", "message", "content", "review"
 _LABEL_NAMES = "label", "labels", "category", "intent", "class", "target"
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _BLANK = re.compile(r"\s*")
 
 _log = logging.getLogger(__name__)
 
 
 class Example(NamedTuple):
+    """A text with its distinct labels, and the line where it starts."""
+
     line: int
     text: str
     labels: list[str]
@@ -44,6 +47,9 @@ class Layout:
     text: str | None = None
     label: str | None = None
     weight: str | None = None
+    multi_label: bool = False
+    label_columns: tuple[str, ...] = ()
+    """In place of `label`: a column of 0s and 1s for each label, which it names."""
 
 
 def read_examples(
@@ -57,17 +63,19 @@ def read_examples(
     bad, named = bad or BadRecords(), layout.text or layout.label or layout.weight
     format = layout.format or format_of(source.name)
     format = format or ("jsonl" if named or suffix_of(source.name) == ".json" else "fasttext")
+    if format == "fasttext" and layout.label_columns:
+        format = "jsonl"
     if format in ("fasttext", "text"):
         batches = _from_lines(source, labelled, bad, progress)
     else:
         batches = _from_records(source, format, layout, labelled, bad, progress)
-    doubts = {"not UTF-8, so some words will not match": _NOT_UTF8.search}
+    doubts = {"not UTF-8, so some words will not match": NOT_UTF8.search}
     if labelled:
         doubts["a label comes with an empty text"] = _BLANK.fullmatch
     for batch in filter(None, batches):
         texts = [example.text for example in batch]
         for doubt, applies in list(doubts.items()):
-            if applies == _NOT_UTF8.search and all(map(str.isascii, texts)):
+            if applies == NOT_UTF8.search and all(map(str.isascii, texts)):
                 continue
             if odd := next(compress(batch, map(applies, texts)), None):
                 _log.warning("%s, line %d: %s", source.name, odd.line, doubt)
@@ -90,7 +98,7 @@ def _from_lines(
                 examples.append(Example(number, text, []))
             elif labels:
                 try:
-                    examples.append(Example(number, text, _as_labels(labels)))
+                    examples.append(Example(number, text, list(dict.fromkeys(as_labels(labels)))))
                 except ValueError as error:
                     bad.add(source, number, f"a label {error}", stored)
             elif line:
@@ -111,36 +119,55 @@ def _from_records(
     wanted: list[tuple[str, Callable[[Any], Any]]] = [
         (layout.text or _usual(_TEXT_NAMES, names), as_string)
     ]
-    if labelled:
-        wanted.append((layout.label or _usual(_LABEL_NAMES, names), _as_labels))
+    flags, lists = layout.label_columns if labelled else (), None
+    if flags:
+        wanted += [(name, as_flag) for name in flags]
+    elif labelled:
+        convert = as_any_labels if layout.multi_label else as_labels
+        wanted.append((layout.label or _usual(_LABEL_NAMES, names), convert))
     if labelled and layout.weight:
         wanted.append((layout.weight, _as_weight))
     if len({name.casefold() for name, _ in wanted}) < len(wanted):
         raise EverlearnError("the text, the label and the weight must be different fields")
     try:
-        for batch in open_records(source, dict(wanted), format, bad).batches(progress):
-            unlabelled: list[Any] = [] if labelled else [[[]] * len(batch)]
-            yield list(map(Example, batch.lines, *batch.columns, *unlabelled))
+        records = open_records(source, dict(wanted), format, bad)
+        for batch in filter(None, records.batches(progress)):
+            texts, *others = batch.columns
+            if not labelled:
+                yield list(map(Example, batch.lines, texts, repeat([])))
+            elif flags:
+                sets = (list(compress(flags, row)) for row in zip(*others, strict=True))
+                yield list(map(Example, batch.lines, texts, sets, *others[len(flags) :]))
+            else:
+                lists = lists or LabelLists(others[0], layout.multi_label)
+                yield _with_lists_read(records, batch, lists)
     except MissingFieldError as error:
         options = "--field and --label" if labelled else "--field"
         raise MissingFieldError(f"{error}; name the right ones with {options}") from None
+
+
+def _with_lists_read(records: Records, batch: Batch, lists: LabelLists) -> list[Example]:
+    examples = []
+    for at, (line, text, listed, *weight) in enumerate(
+        zip(batch.lines, *batch.columns, strict=True)
+    ):
+        try:
+            examples.append(Example(line, text, lists.labels(listed), *weight))
+        except ValueError as error:
+            (record,) = records.as_json(batch.stored[at : at + 1])
+            records.bad.add(records.source, line, f"the labels {error}", record)
+    return examples
+
+
+def text_field(source: Input, format: str) -> str:
+    """The field that holds the texts, if the user has named none."""
+    return _usual(_TEXT_NAMES, visible_names(source, format))
 
 
 def _usual(usual: tuple[str, ...], names: list[str]) -> str:
     """The first of the usual names, unless the file lacks it and has just one of the others."""
     found = usual_columns(names, usual)
     return found[0].strip().casefold() if len(found) == 1 else usual[0]
-
-
-def _as_labels(value: object) -> list[str]:
-    if isinstance(value, str) and value.isascii() and (label := value.strip()):
-        return [label]
-    labels = [as_label(each) for each in (value if isinstance(value, list) else [value])]
-    if not labels or not all(labels):
-        raise ValueError("is empty")
-    if any(map(_NOT_UTF8.search, labels)):
-        raise ValueError("is not UTF-8; save the file as UTF-8")
-    return list(dict.fromkeys(labels))
 
 
 def _as_weight(value: object) -> float:

@@ -1,7 +1,5 @@
 """Text coloured by how much each character surprised a model."""
 
-import os
-import sys
 from bisect import bisect
 from collections.abc import Iterator
 from itertools import groupby
@@ -12,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
+from everlearn.cli import terminal
 from everlearn.cli.terminal import print_json, printable
 from everlearn.core.contracts import ScoresBytes
 from everlearn.io.documents import Documents
@@ -32,9 +31,7 @@ def explain_lines(
     model: ScoresBytes, inputs: list[Documents], bad: BadRecords, as_json: bool
 ) -> None:
     """Print each line or record with the surprise of its characters."""
-    in_colour = "FORCE_COLOR" in os.environ or (
-        sys.stdout.isatty() and "NO_COLOR" not in os.environ
-    )
+    in_colour = terminal.in_colour()
     if not as_json:
         names = [f"under {_LEVELS[0]}", *(f"{level}+" for level in _LEVELS)]
         keys = [

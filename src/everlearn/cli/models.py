@@ -59,9 +59,9 @@ def merge(output: Path, models: tuple[str, ...]) -> None:
 @model_location_argument
 @click.argument("output", type=writable_model)
 def compact(location: str, output: Path) -> None:
-    """Write a small read-only copy of a words model to the new file OUTPUT.
+    """Write a small read-only copy of a words model or a classifier to the new file OUTPUT.
 
-    The copy scores, and can no longer learn, unlearn or merge. If OUTPUT ends in .gz, .bz2, .xz or
+    The copy answers, and can no longer learn, unlearn or merge. If OUTPUT ends in .gz, .bz2, .xz or
     .zst, it is compressed too.
     """
     from everlearn.core.contracts import Compacts
@@ -69,7 +69,9 @@ def compact(location: str, output: Path) -> None:
 
     found = class_of(location)
     if not issubclass(found, Compacts):
-        raise lacking(location, found, "be compacted; one made with `--preset words` can")
+        raise lacking(
+            location, found, "be compacted; a classifier or one made with `--preset words` can"
+        )
     with _creating(output, "the second path names the new model"):
         found.load(location).compact().save(output)
     _log.info("%s takes %s.", output, human_size(output.stat().st_size))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 def print_json(record: dict[str, Any]) -> None:
     """Print one line of strict JSON, which has no NaN."""
     click.echo(json.dumps(record, allow_nan=False))
+
+
+def in_colour() -> bool:
+    """Whether standard output gets colours: a terminal does, unless the user says otherwise."""
+    return "FORCE_COLOR" in os.environ or (sys.stdout.isatty() and "NO_COLOR" not in os.environ)
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

@@ -170,6 +170,17 @@ class LearnsLines(TextModel, Protocol):
 
 
 @runtime_checkable
+class LearnsText(TextModel, Protocol):
+    """Learns a stream of text, from memory as from files."""
+
+    def learn(self, data: Text) -> None:
+        """Learn one piece of text."""
+
+    def learn_files(self, paths: PathLike) -> None:
+        """Learn what these paths hold."""
+
+
+@runtime_checkable
 class LearnsDomains(TextModel, Protocol):
     """Trains on each whole text for a number of steps, on a device."""
 

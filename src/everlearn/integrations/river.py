@@ -34,6 +34,7 @@ class RiverClassifier(base.Classifier):
         width: the most numbers and categories that all examples may have between them. None
             means 8 more than the first example has.
         seed: as for `Classifier`.
+        half_life: as for `Classifier`.
     """
 
     def __init__(
@@ -42,9 +43,12 @@ class RiverClassifier(base.Classifier):
         encoder: str | None = None,
         width: int | None = None,
         seed: int = 0,
+        half_life: float | None = None,
     ) -> None:
         self.on, self.encoder, self.width, self.seed = on, encoder, width, seed
-        self.classifier = Classifier(encoder, seed=seed)
+        self.half_life = half_life
+        # A ridge would be solved again for every text.
+        self.classifier = Classifier(encoder, half_life=half_life, ridge=False, seed=seed)
         self._columns: list[Hashable] = []
 
     @property
@@ -52,6 +56,7 @@ class RiverClassifier(base.Classifier):
         return True
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn an example, which counts `w` times."""
         if w == 0:  # River's ensembles and samplers draw weights, and often draw this one.
             return
         inputs, columns = self._inputs(x, learning=True)
@@ -59,6 +64,7 @@ class RiverClassifier(base.Classifier):
         self._columns = columns
 
     def predict_proba_one(self, x: Features, **_: Any) -> dict[Any, float]:
+        """The probability of each label. Empty before anything is learned."""
         if not (labels := self.classifier.classes_.tolist()):
             return {}
         (probabilities,) = self.classifier.predict_proba(self._inputs(x, learning=False)[0])

@@ -15,7 +15,7 @@ CLASSES = {
     "words": "everlearn.words:WordModel",
     "logs": "everlearn.logs:LogModel",
     "cmp": "everlearn.cmp:CMP",
-    "classifier": "everlearn.classify:Classifier",
+    "classifier": "everlearn.classify.model:BaseClassifier",
     "graph": "everlearn.graph:Graph",
     "sdm": "everlearn.sdm:SDM",
     "sdm-committee": "everlearn.sdm:Committee",

@@ -81,7 +81,9 @@ def _classifier_routes(app: FastAPI, store: "ModelStore[BaseClassifier]") -> Non
             raise RefusalError(400, message, "invalid_value", "labels")
         if any(isinstance(label, str) and not label.strip() for label in _flat(asked.labels)):
             raise RefusalError(400, "a label cannot be empty", "invalid_value", "labels")
-        store.change(lambda model: model.partial_fit(asked.texts, asked.labels, None, asked.weights))
+        store.change(
+            lambda model: model.partial_fit(asked.texts, asked.labels, None, asked.weights)
+        )
         return {"learned": len(asked.texts)}
 
     store.current().rank(["Load the kernels."])
