@@ -11,11 +11,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from benchmarks.classes import corpora
 from everlearn.bench.labelled import Examples
 from everlearn.classify import calibration
-from everlearn.classify.calibration import TRAITS, Matrix, OneLabel, SeveralLabels
+from everlearn.classify.calibration import TRAITS, Correction, Matrix, OneLabel, SeveralLabels
 from everlearn.classify.evidence import Profile
 from everlearn.classify.model import BaseClassifier
 from everlearn.classify.parsing import parse
@@ -36,7 +37,8 @@ _VARIANTS = [
 _TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
 _TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
 _MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1500, 40_000, 5
-_STRANGER_CHARGE, _SHRINKAGE, _STEPS = 0.06, 3e-4, 30
+_STRANGER_CHARGE, _SHRINKAGE, _STEPS = 0.06, 6e-4, 25
+_CORRECTION_SHRINKAGE = 3e-3
 
 
 class Task(NamedTuple):
@@ -53,24 +55,64 @@ class Task(NamedTuple):
 
 def fit_all(data: Path, nltk: Path) -> str:
     """The text of `constants.py`."""
-    tasks = list(one_label_tasks(data, nltk))
-    calibration.BY_COUNTS = fit(_start(-0.2), [task._replace(weights=None) for task in tasks])
-    with_ridge = fit(_start(-1.8), [task for task in tasks if task.weights])
+    return fit_tasks(list(one_label_tasks(data, nltk)), list(several_label_tasks(data, nltk)))
+
+
+def fit_tasks(tasks: Sequence[Task], several_tasks: Sequence[Task]) -> str:
+    """As Python, to be formatted by ruff."""
+    tasks = [task for task in tasks if task.truth.shape[1] > 1]
+    counted, ridged = (
+        [task._replace(weights=None) for task in tasks],
+        [t for t in tasks if t.weights],
+    )
+    by_counts, with_ridge = fit(_start(-0.2), counted), fit(_start(-1.8), ridged)
+    calibration.BY_COUNTS = by_counts  # The formula for several labels builds on it.
     start = SeveralLabels(
         np.outer([0, -4], np.eye(TRAITS)[0]), np.array([3, 3, 2, 0, 0.2]), np.zeros(3)
     )
-    several = fit(start, list(several_label_tasks(data, nltk)))
-    return source(calibration.BY_COUNTS, with_ridge, several)
+    formulas = {
+        "BY_COUNTS": by_counts,
+        "WITH_RIDGE": with_ridge,
+        "SEVERAL": fit(start, several_tasks),
+    }
+    values: dict[str, object] = {
+        name: tuple(each.round(3).tolist() for each in formula)
+        for name, formula in formulas.items()
+    }
+    values["BY_COUNTS_CORRECTION"] = correction(by_counts, counted).round(3).tolist()
+    values["WITH_RIDGE_CORRECTION"] = correction(with_ridge, ridged).round(3).tolist()
+    title = '"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""'
+    return "\n".join([title, "", *(f"{name} = {value}" for name, value in values.items())])
 
 
-def source(*formulas: OneLabel | SeveralLabels) -> str:
-    """As Python, to be formatted by ruff."""
-    lines = [
-        '"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""\n'
-    ]
-    for name, formula in zip(("BY_COUNTS", "WITH_RIDGE", "SEVERAL"), formulas, strict=True):
-        lines.append(f"{name} = {tuple(each.round(3).tolist() for each in formula)}")
-    return "\n".join(lines)
+def correction(
+    formula: OneLabel, tasks: Sequence[Task], shrinkage: float = _CORRECTION_SHRINKAGE
+) -> Matrix:
+    """By Newton's method, shrunk towards changing nothing. A stranger counts as a wrong answer."""
+    rows, truths, weights = [], [], []
+    for task in tasks:
+        given, tests = (task.traits, task.profile, task.weights), len(task.truth)
+        best, _, _, terms = Correction.terms(formula.logits(task.texts, *given), *given)
+        strangers = len(best) - tests
+        rows.append(terms)
+        truths += [task.truth[np.arange(tests), best[:tests]], np.zeros(strangers)]
+        shares = [1 / tests, _STRANGER_CHARGE / 2 / max(strangers, 1)]
+        weights.append(np.repeat(shares, [tests, strangers]) * _weight(task) / len(tasks))
+    terms, truth, weight = np.vstack(rows), np.concatenate(truths), np.concatenate(weights)
+    slopes = start = np.eye(terms.shape[1])[1]
+    penalty = np.where(np.arange(len(start)) < 4, shrinkage / 100, shrinkage)
+    for _ in range(10):
+        chance = expit(terms @ slopes)
+        curvature = (terms.T * (weight * chance * (1 - chance))) @ terms + np.diag(penalty)
+        slopes = slopes - np.linalg.solve(
+            curvature, terms.T @ (weight * (chance - truth)) + penalty * (slopes - start)
+        )
+    return slopes
+
+
+def _weight(task: Task) -> float:
+    """Tasks of a few examples are noisy, and say less."""
+    return 1.0 if task.profile.totals.sum() > 250 else 0.4
 
 
 def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
@@ -126,7 +168,7 @@ def fit(start: Formula, tasks: Sequence[Task]) -> Formula:
         return type(start)(*(part.reshape(like.shape) for part, like in parts))
 
     def cost(flat: NDArray[np.float64]) -> float:
-        losses = [loss(formula(flat), task) for task in tasks]
+        losses = [_weight(task) * loss(formula(flat), task) for task in tasks]
         return float(np.mean(losses) + _SHRINKAGE * ((flat - first) ** 2).sum())
 
     # The formulas work in single precision, so differences need a long step.

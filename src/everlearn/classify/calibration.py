@@ -18,12 +18,15 @@ from everlearn.classify.word_weights import WordWeights
 
 Matrix = NDArray[np.float64]
 
-TRAITS = 8
+TRAITS = 9
 _FAMILIAR_SHARE = 0.25
 """A text is wholly familiar once this share of its words and long pieces has been seen."""
 _FEWEST, _MOST = 10, 30_000
 """Numbers of examples beyond those that the constants were fitted on count as these."""
 _LONGEST = 1000
+_SUREST = 16.0
+"""Log odds beyond this are all taken as this."""
+_LEAST_KEPT = 0.1
 
 
 def traits(texts: Reading, sizes: NDArray[np.int64], profile: Profile) -> Matrix:
@@ -37,8 +40,9 @@ def traits(texts: Reading, sizes: NDArray[np.int64], profile: Profile) -> Matrix
     found[:, 3] = np.log((unknown + 2) / (expected + 2))
     found[:, 4] = math.log(min(max(profile.totals.sum(), _FEWEST), _MOST) / 1000) / 2
     found[:, 5] = -math.log(max(shares @ shares, 1 / 200) * 5)
-    found[:, 6] = math.log((profile.ease + 0.01) / 0.1)
+    found[:, 6] = math.log((profile.ease + 0.005) / 0.06)
     found[:, 7] = math.log(min(profile.length, _LONGEST) / 25)
+    found[:, 8] = 2 * (profile.reliability - 1)
     return found
 
 
@@ -92,6 +96,63 @@ class OneLabel(NamedTuple):
         return scores
 
 
+class Correction(NamedTuple):
+    """A logistic regression for whether the best label is right, which then sets its probability.
+
+    The other labels keep their order.
+    """
+
+    slopes: Matrix
+
+    def applied(
+        self, logits: Floats, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Matrix:
+        """Probabilities, from the logits that `OneLabel` gives, which are overwritten."""
+        if (labels := logits.shape[1]) == 1:
+            return np.ones(logits.shape)
+        best, odds, rest, terms = self.terms(logits, traits, profile, weights)
+        before, margin = terms[:, 1], terms[:, 2]
+        # A tie must stay one, or the order in which labels came would break it.
+        after = np.minimum(terms @ self.slopes, before + 2 * margin)
+        wanted, now = 1 / (1 + np.exp(-after)), 1 / (1 + rest)
+        # Too little confidence is made up from the others, and too much is shared out evenly.
+        kept = np.clip((wanted - 1 / labels) / np.maximum(now - 1 / labels, 1e-9), _LEAST_KEPT, 1)
+        scales = np.where(wanted > now, (1 - wanted) / np.maximum(rest, 1e-300), now * kept)
+        even = (1 - kept) / labels * (wanted <= now)
+        probabilities = odds * scales[:, None]
+        probabilities += even[:, None]
+        probabilities[np.arange(len(best)), best] = 1 - scales * rest - even * (labels - 1)
+        return probabilities
+
+    @staticmethod
+    def terms(
+        logits: Floats, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> tuple[NDArray[np.int64], Floats, Matrix, Matrix]:
+        """The best label, the others' odds against it, the sum of those, and what is regressed on."""
+        best = logits.argmax(axis=1)
+        logits[np.arange(len(best)), best] = -np.inf
+        margin = np.minimum(-logits.max(axis=1).astype(np.float64), _SUREST)
+        odds = np.exp(logits, out=logits)
+        rest = odds.sum(axis=1, dtype=np.float64)
+        height = weights.heights @ profile.totals / profile.totals.sum() - 0.8 if weights else 0
+        context = np.column_stack(
+            [
+                traits,
+                np.log(profile.totals.clip(1, _MOST) / 100)[best] / 2,
+                np.full(len(best), math.log(min(logits.shape[1], 200) / 10)),
+                np.full(len(best), 5 * height),
+            ]
+        )
+        before = -np.log(np.maximum(rest, math.exp(-_SUREST)))
+        sure = np.sqrt(margin)[:, None] / 2
+        return (
+            best,
+            odds,
+            rest,
+            np.column_stack([sure, before, margin, context, context[:, 1:] * sure]),
+        )
+
+
 class SeveralLabels(NamedTuple):
     """The log odds of each label on its own. Label 0 is that of all texts."""
 
@@ -107,7 +168,7 @@ class SeveralLabels(NamedTuple):
         self, rows: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
     ) -> Floats:
         """The part that is linear in `rows`, which is most of it."""
-        assert weights is not None and rows.ridge is not None
+        assert weights is not None
         scales = self.signs[0] + (self.signs[1] + self.signs[2]) / weights.heights
         return (np.exp(traits @ self.gains[0])[:, None] * scales * rows.ridge).astype(np.float32)
 
@@ -115,7 +176,7 @@ class SeveralLabels(NamedTuple):
         self, texts: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
     ) -> Floats:
         """Label 0 has a column too, which means nothing."""
-        assert weights is not None and texts.ridge is not None
+        assert weights is not None
         ridge = texts.ridge + weights.intercepts
         raised = ridge / weights.heights
         relative = raised / raised[:, 1:].max(axis=1, keepdims=True, initial=0.3)
@@ -131,4 +192,6 @@ class SeveralLabels(NamedTuple):
 
 BY_COUNTS = OneLabel(*map(np.array, constants.BY_COUNTS))
 WITH_RIDGE = OneLabel(*map(np.array, constants.WITH_RIDGE))
+BY_COUNTS_CORRECTION = Correction(np.array(constants.BY_COUNTS_CORRECTION))
+WITH_RIDGE_CORRECTION = Correction(np.array(constants.WITH_RIDGE_CORRECTION))
 SEVERAL = SeveralLabels(*map(np.array, constants.SEVERAL))

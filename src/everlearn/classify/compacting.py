@@ -17,7 +17,7 @@ _BYTES_A_WORD, _BYTES_A_WORD_BESIDE_RIDGE = 340, 40
 the least that cost under a quarter of a point."""
 _STEPS_AN_OCTAVE = 4
 """A count is one byte, of its logarithm."""
-_BY_LABEL, _NUMBERS = ("totals", "mass", "squares"), ("length", "ease", "novelty")
+_BY_LABEL, _NUMBERS = ("totals", "mass", "squares"), ("length", "ease", "reliability", "novelty")
 
 
 def compacted(scorer: Scorer) -> Scorer:
@@ -68,11 +68,11 @@ def restored(snapshot: Snapshot, labels: int) -> Scorer:
     steps = snapshot.array("counts", np.uint8, len(owners))
     cells = np.repeat(units.astype(np.uint64) << _DROPPED_BITS, sizes) | owners
     totals, mass, squares = (snapshot.array(name, np.float64, labels) for name in _BY_LABEL)
-    length, ease, novelty = (float(snapshot.settings[name]) for name in _NUMBERS)
-    in_range = min(*totals, *mass, *squares, length) > 0 and min(ease, novelty) >= 0
+    length, *shares = (float(snapshot.settings[name]) for name in _NUMBERS)
+    in_range = min(*totals, *mass, *squares, length) > 0 and all(0 <= each <= 2 for each in shares)
     if not (in_range and (cells[1:] > cells[:-1]).all() and (owners < labels).all()):
         raise ValueError("its counts are out of order or out of range")
     amounts = (2 ** (np.arange(256) / _STEPS_AN_OCTAVE))[steps]
-    profile = Profile(totals, mass, squares, length, ease, novelty)
+    profile = Profile(totals, mass, squares, length, *shares)
     weights = WordWeights.restored(snapshot, labels, np.float16)
     return Scorer(Counts(Table(cells, amounts)), profile, weights, _MASK)

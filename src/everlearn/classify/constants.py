@@ -21,3 +21,4 @@ WITH_RIDGE = (
     [0.12, 0.5],
 )
 SEVERAL = ([[0.0] * 8, [-4.0] + [0.0] * 7], [3.0, 3, 2, 0, 0.2], [0.0, 0, 0])
+BY_COUNTS_CORRECTION = WITH_RIDGE_CORRECTION = [0.0]

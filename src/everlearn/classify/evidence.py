@@ -30,6 +30,8 @@ _BALANCE = 0.564
 _WEIGHT_BY_COUNT, _WEIGHT_BY_PURITY = 0.128, 0.204
 _SMOOTHING, _SMOOTHING_BY_COUNT = -0.636, 0.126
 _SMOOTHING_BY_PURITY, _SMOOTHING_BY_LABELS = -1.491, -1.125
+_PRIOR_USES, _MOST_RELIABLE = 5, 2.0
+"""Between 2 and 10 imagined uses of a word in all labels, calibration is as good."""
 
 
 class Profile(NamedTuple):
@@ -44,21 +46,30 @@ class Profile(NamedTuple):
     """About how many distinct words a text has."""
     ease: float
     """How much better than chance one word names its text's label, were that text left out."""
+    reliability: float
+    """That gain, over what the word's own counts promise. It is near 0 for random labels."""
     novelty: float
     """The share of words that a text left out would find unknown: Good and Turing's estimate."""
 
     @classmethod
-    def of(cls, words: Table, totals: Amounts) -> "Profile":
-        """From the cells of whole words, and the weight learned for each label."""
+    def of(cls, words: Table, totals: Amounts, values: tuple[Table, Amounts] | None) -> "Profile":
+        """From the cells of whole words, and the weight learned for each label.
+
+        Sums of `values` and of their squares say exactly what leaving a text out would do. Without
+        them, all texts are taken to be of one length.
+        """
         counts, labels = words.amounts / ONE, words.labels
         mass = np.maximum(np.bincount(labels, counts, len(totals)), 1 / ONE)
         squares = np.maximum(np.bincount(labels, counts**2, len(totals)), 1 / ONE**2)
         # A text of n words adds about sqrt(12 / n) to each, so its mass is sqrt(12 n).
         length = max((mass.sum() / totals.sum()) ** 2 / 12, 1)
-        once, shares = math.sqrt(12 / length), mass / mass.sum()
-        gain, novel = _left_out(words.cells, counts, shares, once)
-        ease = gain / mass.sum() / max(1 - shares @ shares, 0.01)
-        return cls(totals, mass, squares, length, min(max(ease, 0), 1), novel / mass.sum())
+        sums, squared = values or (Table(words.cells, counts), counts * math.sqrt(12 / length))
+        shares = np.bincount(sums.labels, sums.amounts, len(totals)) + 1 / ONE
+        whole, shares = shares.sum(), shares / shares.sum()
+        gain, promised, novel = _left_out(*sums, squared, shares)
+        ease = min(max(gain / whole / max(1 - shares @ shares, 0.01), 0), 1)
+        reliability = min(max(gain / (promised + 1e-9), 0), _MOST_RELIABLE)
+        return cls(totals, mass, squares, length, ease, reliability, novel / whole)
 
     @property
     def once(self) -> float:
@@ -81,24 +92,32 @@ class Profile(NamedTuple):
 
 
 @kernel
-def _left_out(cells: Cells, counts: Amounts, shares: Amounts, once: float) -> tuple[float, float]:
-    """Over all uses of words, the gain on chance in naming the label, and how many are the only."""
-    gain = novel = 0.0
+def _left_out(
+    cells: Cells, sums: Amounts, squares: Amounts, shares: Amounts
+) -> tuple[float, float, float]:
+    """Over all uses of words: the gain on chance, the gain promised, and the uses with no other."""
+    gain = promised = novel = agreement = 0.0
+    for share in shares:
+        agreement += share * share
     start = 0
     while start < len(cells):
         unit, stop = cells[start] & ~OWNER, start
-        total = agreeing = by_chance = 0.0
+        total = own = agreeing = by_chance = 0.0
         while stop < len(cells) and cells[u64(stop)] & ~OWNER == unit:
-            count = counts[u64(stop)]
-            total += count
-            agreeing += count * max(count - once, 0.0)
-            by_chance += count * shares[cells[u64(stop)] & OWNER]
+            amount = sums[u64(stop)]
+            total, agreeing = total + amount, agreeing + amount * amount
+            own += min(squares[u64(stop)], amount * amount)
+            by_chance += amount * shares[cells[u64(stop)] & OWNER]
             stop += 1
+        once, start = own / total + 1e-12, stop
         others = max(total - once, 0.0)
-        gain += (agreeing - by_chance * others) / (others + 2 * once)
+        believed = 1 / (others + _PRIOR_USES * once)
+        gain += (agreeing - own - by_chance * others) * believed
+        promised += (agreeing / total - 2 * by_chance + total * agreement) * (
+            others * believed
+        ) ** 2
         novel += total * max(1 - others / once, 0.0)
-        start = stop
-    return gain, novel
+    return gain, promised, novel
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Giving answers. One judge chooses among the labels, and one more among the parts of each split."""
+"""Giving answers. One judge chooses among the labels, and another among the parts of a split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,13 +47,17 @@ class Judge:
 
     def weigh(self, batch: Batch) -> tuple[NDArray[np.floating], Amounts]:
         """The probability of each key for each example, and each example's familiarity."""
-        logits, familiarity = self._logits(batch)
+        logits, familiarity, traits = self._logits(batch)
         if self.multi_label:
             return 1 / (1 + np.exp(-logits.clip(-50, 50))), familiarity
-        if self.vector:  # The logits of texts alone peak at 0 already.
-            logits = logits - logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits)
-        return odds / odds.sum(axis=1, keepdims=True, dtype=np.float64), familiarity
+        if self.scorer and traits is not None:
+            profile, weights = self.scorer.profile, self.scorer.weights
+            correction = (
+                calibration.WITH_RIDGE_CORRECTION if weights else calibration.BY_COUNTS_CORRECTION
+            )
+            return correction.applied(logits, traits, profile, weights), familiarity
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True), familiarity
 
     def credit(self, parsed: Parsed, key: Key) -> Amounts:
         """What each distinct word of one text adds to the score of `key`, less its rivals'."""
@@ -81,19 +85,20 @@ class Judge:
             calibration.WITH_RIDGE if self.scorer and self.scorer.weights else calibration.BY_COUNTS
         )
 
-    def _logits(self, batch: Batch) -> tuple[NDArray[np.floating], Amounts]:
+    def _logits(self, batch: Batch) -> tuple[NDArray[Any], Amounts, Matrix | None]:
+        """With familiarity, and with traits if the logits are of texts alone."""
         by_vectors = self.vector and batch.rows is not None and self.vector.weigh(batch.rows)
         if not (self.scorer and batch.parsed):
             assert by_vectors
-            return by_vectors
+            return *by_vectors, None
         scorer, sizes = self.scorer, batch.parsed.sizes
         texts = scorer.by_text(batch.parsed)
         traits = calibration.traits(texts, sizes, scorer.profile)
         logits = self._formula.logits(texts, traits, scorer.profile, scorer.weights)
         if not by_vectors:
-            return logits, calibration.familiarity(texts, sizes)
+            return logits, calibration.familiarity(texts, sizes), traits
         words = min(_WORDS_SHARE * self.totals.mean() ** _WORDS_POWER, 0.5)
-        return words * logits + (_BOTH_SHARES - words) * by_vectors[0], np.ones(batch.size)
+        return words * logits + (_BOTH_SHARES - words) * by_vectors[0], np.ones(batch.size), None
 
 
 def weigh(judges: Sequence[Judge], labels: Labels, batch: Batch) -> tuple[Matrix, Amounts]:

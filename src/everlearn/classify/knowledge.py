@@ -244,7 +244,7 @@ class Knowledge:
         declared: Iterable[Key | None],
         ancestors: Sequence[Sequence[Key]],
     ) -> Self:
-        """With each number given a name. Merged keys stay in the nearest group that has them all."""
+        """With a name for each number. Merged keys stay in the nearest group that has them all."""
         kept, lines = set(names), dict[Key, Sequence[Key]]()
         for name, line in zip(names, ancestors, strict=True):
             if name is not None:

@@ -61,7 +61,7 @@ class TextReadout:
 
     def scorer(self, totals: Amounts, multi_label: bool, solved: WordWeights | None) -> Scorer:
         """Solves the ridge if it helps, unless it comes `solved`."""
-        profile = Profile.of(self.counts.words(), totals)
+        profile = Profile.of(self.counts.words(), totals, self.sums and self.sums.values())
         helps = profile.length >= _LONG_TEXT and 1 < len(totals) <= _MOST_MIXED_LABELS
         if self.sums and not solved and (helps or multi_label):
             from everlearn.classify.word_ridge import solve  # SciPy is slow to import.

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from everlearn.classify.counts import Amounts, Table
 from everlearn.classify.text_code import OWNER
-from everlearn.classify.word_sums import ROW_SHIFT, SQUARED, STEPS, WordSums, bucket_of
+from everlearn.classify.word_sums import ROW_SHIFT, STEPS, WordSums, bucket_of
 from everlearn.classify.word_weights import WordWeights
 from everlearn.core.ridge import Matrix, solve_penalised
 
@@ -25,10 +25,7 @@ _TINY = 1e-9
 
 def solve(sums: WordSums, totals: Amounts, multi_label: bool) -> WordWeights:
     """With `multi_label`, label 0 is that of all texts. Costs one Cholesky factorisation."""
-    table = sums.words.table()
-    is_square = (table.cells & SQUARED) > 0
-    firsts = Table(table.cells[~is_square], table.amounts[~is_square] / STEPS**2)
-    squares = table.amounts_at(firsts.cells | SQUARED) / STEPS**2
+    firsts, squares = sums.values()
     starts, labels = firsts.starts(), firsts.labels
     words = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(labels)))
     # The groups are the labels that hold each text once.

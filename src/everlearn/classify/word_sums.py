@@ -90,6 +90,13 @@ class WordSums:
             products = products.plus(change, more_follow)
         return replace(self, words=words, products=products)
 
+    def values(self) -> tuple[Table, Amounts]:
+        """The sum of each stem's values by label, and for each of those cells that of the squares."""
+        table = self.words.table()
+        plain = (table.cells & SQUARED) == 0
+        sums = Table(table.cells[plain], table.amounts[plain] / STEPS**2)
+        return sums, table.amounts_at(sums.cells | SQUARED) / STEPS**2
+
     def faded(self, share: float) -> Self:
         """As if every text had been learned with this share of its weight."""
         words, products = (each.faded(share, _FAINTEST) for each in (self.words, self.products))
