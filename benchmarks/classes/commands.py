@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.suites import folder_argument, seeds_option, suite_command
+from everlearn.cli.suites import folder_argument, seeds_option, suite_command, validation_option
 
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
 
 _PARTS = "accuracy", "small", "speed"
+_JOBS = "quality", "speed", "drift", "split", "several"
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @suite_command()
@@ -45,4 +47,32 @@ def classes(folder: Path, **settings: Any) -> "Suite":
     return build(folder, **settings)
 
 
-COMMANDS = [classes]
+@suite_command("pipelines")
+@folder_argument
+@click.option("--nltk", type=_FOLDER, help="The corpora folder of NLTK's data, for more data sets.")
+@click.option("--part", "parts", type=click.Choice(_JOBS), multiple=True, default=_JOBS)
+@validation_option
+def pipelines(folder: Path, **settings: Any) -> "Suite":
+    """Measure the classifier's confidence, size, speed, drift, splits and sets of labels.
+
+    FOLDER holds intents, topics, quality and domains, as docs/benchmarks-classify.md says.
+    """
+    from benchmarks.classes.pipelines import build
+
+    return build(folder, **settings)
+
+
+@click.command("classes-fit")
+@folder_argument
+@click.argument("nltk", type=_FOLDER)
+def classes_fit(folder: Path, nltk: Path) -> None:
+    """Fit the classifier's calibration on training texts, and print classify/constants.py.
+
+    NLTK is the corpora folder of NLTK's data.
+    """
+    from benchmarks.classes.fitting import fit_all
+
+    click.echo(fit_all(folder, nltk))
+
+
+COMMANDS = [classes, pipelines, classes_fit]

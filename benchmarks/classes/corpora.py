@@ -58,7 +58,9 @@ def held_back(data: Path, nltk: Path | None) -> Iterator[tuple[str, DataSet]]:
     corpora = {"TQ-IS": read(data / "quality/tq-is.jsonl.xz")}
     if nltk:
         corpora["Subjectivity"] = _by_file((nltk / "subjectivity").glob("*.5000"))
-        corpora["Bug reports"] = _by_file((nltk / "problem_reports").glob("[a-z]*"))
+        corpora["Pros and cons"] = _by_file((nltk / "pros_cons").glob("Int*"))[::5]
+        tagged = corpora["Pros and cons"].inputs
+        tagged[:] = [re.sub("</?(Pros|Cons)>", "", text) for text in tagged]
     for name, examples in corpora.items():
         shuffled, cut = examples.shuffled(0), len(examples.labels) * 7 // 10
         yield name, DataSet(shuffled[:cut], shuffled[cut:])

@@ -62,23 +62,24 @@ class FastText:
         import fasttext
 
         self._labels, numbers = np.unique(labels, return_inverse=True)
-        lines = [f"__label__{n} {_split(text)}\n" for n, text in zip(numbers, texts, strict=True)]
+        lines = [f"__label__{n} {self.split(text)}\n" for n, text in zip(numbers, texts, strict=True)]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "train.txt")
             path.write_text("".join(lines), encoding="utf-8", errors="replace")
             start = time.perf_counter()
-            self._model = fasttext.train_supervised(
+            self.model = fasttext.train_supervised(
                 str(path), thread=1, verbose=0, **self._settings
             )
             self.seconds = time.perf_counter() - start
         return self
 
     def predict(self, texts: NDArray[Any]) -> NDArray[Any]:
-        lines, start = list(map(_split, texts)), time.perf_counter()
-        answers, _ = self._model.predict(lines)
+        lines, start = list(map(self.split, texts)), time.perf_counter()
+        answers, _ = self.model.predict(lines)
         self.seconds = time.perf_counter() - start
         return self._labels[[int(best.removeprefix("__label__")) for (best,) in answers]]
 
-
-def _split(text: str) -> str:
-    return " ".join(_TOKEN.findall(text.lower()))
+    @staticmethod
+    def split(text: str) -> str:
+        """fastText splits only at spaces, so case and punctuation are left to its caller."""
+        return " ".join(_TOKEN.findall(text.lower()))
