@@ -81,7 +81,7 @@ def fit_tasks(tasks: Sequence[Task], several_tasks: Sequence[Task]) -> str:
     }
     values["BY_COUNTS_CORRECTION"] = correction(by_counts, counted).round(3).tolist()
     values["WITH_RIDGE_CORRECTION"] = correction(with_ridge, ridged).round(3).tolist()
-    title = '"""The constants of `calibration.py`, as `python -m benchmarks classes-fit` prints them."""'
+    title = '"""The constants of `calibration.py`, from `python -m benchmarks classes-fit`."""'
     return "\n".join([title, "", *(f"{name} = {value}" for name, value in values.items())])
 
 
@@ -135,7 +135,7 @@ def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
 
 
 def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
-    """Reuters' stories and their titles, and examples of other corpora joined in twos and threes."""
+    """Reuters' stories and titles, and other corpora's examples joined in twos and threes."""
     stories = corpora.reuters(nltk, "training").shuffled(0)
     titles = Examples(
         np.array([text.partition("\n")[0] for text in stories.inputs], object), stories.labels

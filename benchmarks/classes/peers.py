@@ -62,13 +62,15 @@ class FastText:
         import fasttext
 
         self._labels, numbers = np.unique(labels, return_inverse=True)
-        lines = [f"__label__{n} {self.split(text)}\n" for n, text in zip(numbers, texts, strict=True)]
+        lines = [
+            f"__label__{n} {self.split(text)}\n" for n, text in zip(numbers, texts, strict=True)
+        ]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "train.txt")
             path.write_text("".join(lines), encoding="utf-8", errors="replace")
             start = time.perf_counter()
             self.model = fasttext.train_supervised(
-                str(path), thread=1, verbose=0, **self._settings
+                str(path), verbose=0, **{"thread": 1} | self._settings
             )
             self.seconds = time.perf_counter() - start
         return self

@@ -85,14 +85,16 @@ def test_test_counts_none_as_right_for_an_unknown_label(classify):
 
 
 def test_editing_labels(classify):
-    before = Path("model").read_bytes()
+    before = Classifier.load("model")._snapshot().arrays
     classify("learn", stdin=b"__label__a one\n__label__b two\n__label__c three")
     classify("rename", "a", "d")
     classify("merge", "b", "d", "--into", "e")
     assert classify("labels").out.split() == ["1", "1", "c", "1", "e", "2", "track", "1"]
     classify("unlearn", stdin=b"__label__c three")
     classify("remove", "e")
-    assert Path("model").read_bytes() == before
+    for name, array in Classifier.load("model")._snapshot().arrays.items():
+        # The products go altogether, since they cannot be told apart by label.
+        assert not array.size or array.tolist() == before[name].tolist()
 
 
 def test_a_model_with_numbers_as_labels(command):

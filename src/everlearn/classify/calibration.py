@@ -73,7 +73,7 @@ class OneLabel(NamedTuple):
         scores = rows.words[:, EXTRAS:] * gains[:, :1]
         scores += rows.links[:, EXTRAS:] * gains[:, 1:2]
         scores -= paid @ (self.costs @ sizes)
-        if weights:
+        if weights and rows.ridge is not None:
             scores += rows.ridge * gains[:, 2:] / weights.heights ** self.others[1]
         return scores
 
@@ -128,7 +128,7 @@ class Correction(NamedTuple):
     def terms(
         logits: Floats, traits: Matrix, profile: Profile, weights: WordWeights | None
     ) -> tuple[NDArray[np.int64], Floats, Matrix, Matrix]:
-        """The best label, the others' odds against it, the sum of those, and what is regressed on."""
+        """The best label, the others' odds against it, their sum, and what is regressed on."""
         best = logits.argmax(axis=1)
         logits[np.arange(len(best)), best] = -np.inf
         margin = np.minimum(-logits.max(axis=1).astype(np.float64), _SUREST)
@@ -177,6 +177,7 @@ class SeveralLabels(NamedTuple):
     ) -> Floats:
         """Label 0 has a column too, which means nothing."""
         assert weights is not None
+        assert texts.ridge is not None
         ridge = texts.ridge + weights.intercepts
         raised = ridge / weights.heights
         relative = raised / raised[:, 1:].max(axis=1, keepdims=True, initial=0.3)

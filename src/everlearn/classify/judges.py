@@ -71,11 +71,9 @@ class Judge:
         logits = formula.logits(text, traits, scorer.profile, scorer.weights)[0].astype(np.float64)
         rivals = np.exp(logits)
         rivals[column] = 0
-        return (
-            scores[:, column] - scores @ (rivals / rivals.sum())
-            if rivals.any()
-            else 0 * scores[:, 0]
-        )
+        if not rivals.any():
+            return np.zeros(len(scores))
+        return scores[:, column] - scores @ (rivals / rivals.sum())
 
     @property
     def _formula(self) -> OneLabel | SeveralLabels:

@@ -88,7 +88,7 @@ class Knowledge:
                     text and text.relabelled(targets),
                     vector and vector.relabelled(targets),
                 )
-            totals = np.bincount(targets + 1, self.totals)[1:]
+            totals = np.bincount(targets + 1, self.totals)[1:].astype(np.float64)
             scorer = text and text.scorer(totals, self.multi_label, None if group else solved)
             judges.append(
                 Judge(group, keys, totals, self.frozen[at] if self.frozen else scorer, vector)
@@ -191,6 +191,13 @@ class Knowledge:
         parents = [self.labels.lineage(key)[1:] for key in self.labels.numbers]
         return self._called(self.labels.renamed(names), declared, parents)
 
+    def without(self, labels: Iterable[Label]) -> Self:
+        """With these labels removed. With `multi_label`, their examples stay."""
+        left = replace(self.renamed(dict.fromkeys(labels)), indicators=False)
+        if not left.text or left.multi_label:
+            return left
+        return replace(left, text=left.text.without_traces(left.totals))
+
     def splitting(self, label: Label, parts: Iterable[Label]) -> Self:
         """With the examples of `label` set aside as a group, of which `parts` are to be learned."""
         group = self.labels.new_group(label)
@@ -271,7 +278,7 @@ class Knowledge:
 
 
 def _require_ridge(text: TextReadout | None) -> None:
-    if text and not text.sums:
+    if text and not text.has_ridge:
         raise InputError(
             "multi_label needs ridge=True, and a max_size of at least 4 MiB that is not lowered "
             "below 256 MiB later, nor differs below that between merged classifiers"

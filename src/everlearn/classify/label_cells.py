@@ -28,7 +28,7 @@ def as_labels(value: object) -> list[str]:
 
 
 def as_any_labels(value: object) -> list[str]:
-    """Any number of labels. A table's cell may hold a printed list, or separate them by , ; or |."""
+    """Any number of labels. A cell may hold a printed list, or separate them by , ; or |."""
     if isinstance(value, str | bytes):
         value = _listed(as_label(value))
     return [] if value == [] else as_labels(value)

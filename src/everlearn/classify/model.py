@@ -187,7 +187,7 @@ class BaseClassifier(Learner):
             raise InputError(f"explain takes one text, not {type(text).__name__}")
         if not (known := self._known).takes_texts or not known.labels.classes:
             raise InputError("only a classifier that has learned labelled texts can explain")
-        (text,) = as_inputs([text]).texts or ()
+        text = "".join(as_inputs([text]).texts or ())
         ranked = dict(self.rank([text])[0])
         label = next(iter(ranked)) if label is None else self._existing([label])[0]
         return explain(known, text, label, ranked[label])
@@ -229,12 +229,11 @@ class BaseClassifier(Learner):
     def remove_label(self, *labels: Label) -> Self:
         """Stop predicting these labels.
 
-        Their counts and means go. Their spread stays in a sum that all labels share, which only
-        `unlearn` takes it out of. Answers for short texts do not depend on that sum.
+        For short texts, it is as if they had never been learned. Long texts, vectors and embeddings
+        leave their spread in a sum that all labels share, which only `unlearn` takes it out of.
         """
         with self._lock.writing():
-            known = self._editable().renamed(dict.fromkeys(self._existing(labels)))
-            self._known = replace(known, indicators=False)
+            self._known = self._editable().without(self._existing(labels))
         return self
 
     def compact(self) -> Self:

@@ -7,7 +7,7 @@ batch leaves the model as it was.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,12 +33,18 @@ _MOST_MIXED_LABELS = 2000
 _log = logging.getLogger(__name__)
 
 
+@final
 @dataclass(frozen=True)
 class TextReadout:
     """Counts of units, and sums for a ridge regression unless those were given up."""
 
     counts: Counts = Counts()  # noqa: RUF009
     sums: WordSums | None = None
+
+    @property
+    def has_ridge(self) -> bool:
+        """Whether it keeps all that a ridge regression needs."""
+        return bool(self.sums and self.sums.buckets)
 
     def learned(self, texts: Sequence[str], lesson: Lesson, room: int) -> Self:
         """After learning texts, or unlearning them if the weights are negative."""
@@ -61,13 +67,18 @@ class TextReadout:
 
     def scorer(self, totals: Amounts, multi_label: bool, solved: WordWeights | None) -> Scorer:
         """Solves the ridge if it helps, unless it comes `solved`."""
-        profile = Profile.of(self.counts.words(), totals, self.sums and self.sums.values())
-        helps = profile.length >= _LONG_TEXT and 1 < len(totals) <= _MOST_MIXED_LABELS
-        if self.sums and not solved and (helps or multi_label):
+        profile = self._profile(totals)
+        if self.sums and self.has_ridge and not solved and (multi_label or _needs_ridge(profile)):
             from everlearn.classify.word_ridge import solve  # SciPy is slow to import.
 
             solved = solve(self.sums, totals, multi_label)
         return Scorer(self.counts, profile, solved)
+
+    def without_traces(self, totals: Amounts) -> Self:
+        """After a label is removed: without the products, which hold its texts too, if unused."""
+        if not self.sums or _needs_ridge(self._profile(totals)):
+            return self
+        return replace(self, sums=WordSums(0, self.sums.words))
 
     def faded(self, share: float) -> Self:
         """As if every text had been learned with this share of its weight."""
@@ -81,16 +92,18 @@ class TextReadout:
     def beside(self, other: Self, first: int) -> Self:
         """With the labels of `other` numbered from `first`."""
         sums = self.sums and other.sums and self.sums.beside(other.sums, first)
-        if not sums and (self.sums or other.sums):
+        both = type(self)(self.counts.beside(other.counts, first), sums)
+        if not both.has_ridge and (self.has_ridge or other.has_ridge):
             _warn_of_counts_alone("The classifiers keep different sums")
-        return type(self)(self.counts.beside(other.counts, first), sums)
+        return both
 
     def within(self, room: int) -> Self:
         """In at most `room` bytes."""
         sums = self.sums and self.sums.within(room)
-        if self.sums and not sums:
+        fitted = type(self)(self.counts.within(_room_for_counts(sums, room)), sums)
+        if self.has_ridge and not fitted.has_ridge:
             _warn_of_counts_alone("The classifier's max_size was lowered")
-        return type(self)(self.counts.within(_room_for_counts(sums, room)), sums)
+        return fitted
 
     def stored(self) -> Snapshot:
         """What `restored` needs."""
@@ -100,6 +113,13 @@ class TextReadout:
     def restored(cls, snapshot: Snapshot, labels: int) -> Self:
         """Raises ValueError if the arrays do not fit."""
         return cls(Counts.restored(snapshot, "text", labels), WordSums.restored(snapshot, labels))
+
+    def _profile(self, totals: Amounts) -> Profile:
+        return Profile.of(self.counts.words(), totals, self.sums and self.sums.values())
+
+
+def _needs_ridge(profile: Profile) -> bool:
+    return profile.length >= _LONG_TEXT and len(profile.totals) <= _MOST_MIXED_LABELS
 
 
 def _room_for_counts(sums: WordSums | None, room: int) -> int:

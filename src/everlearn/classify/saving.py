@@ -18,7 +18,11 @@ _FLAGS = "indicators", "has_faded"
 def stored(known: Knowledge) -> Snapshot:
     """A solved ridge is stored beside its sums, so that a loaded classifier answers at once."""
     takes = "texts" if known.takes_texts else "vectors" if known.vector else None
-    settings = {"takes": takes, "encoder": known.encoder, "columns": known.columns}
+    settings: dict[str, object] = {
+        "takes": takes,
+        "encoder": known.encoder,
+        "columns": known.columns,
+    }
     settings |= known.labels.stored() | {flag: True for flag in _FLAGS if getattr(known, flag)}
     scorer = known.judges[0].scorer if known.text and known.text.sums else None
     return together(

@@ -1,6 +1,6 @@
 """Adding up what a text's units and words say, from sums that no longer change."""
 
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from everlearn.classify.word_weights import WordWeights
 
 _CELLS_A_UNIT, _CELLS_A_CALL = 4, 2000
 """What a lexicon for one batch costs, in cells of a whole one that could be made meanwhile."""
+_WHOLE_UNIT = ~np.uint64(OWNER)
 _MOST_CELLS = 1 << 24
 """A whole lexicon of more would take over 500 MB."""
 
@@ -29,6 +30,7 @@ class Reading(NamedTuple):
     """The regression's predictions, without intercepts."""
 
 
+@final
 class Scorer:
     """Reads batches with a lexicon of their own units, until a whole one would have paid off.
 
@@ -37,7 +39,11 @@ class Scorer:
     """
 
     def __init__(
-        self, counts: Counts, profile: Profile, weights: WordWeights | None, mask: int = ~OWNER
+        self,
+        counts: Counts,
+        profile: Profile,
+        weights: WordWeights | None,
+        mask: np.uint64 = _WHOLE_UNIT,
     ) -> None:
         self.counts, self.profile, self.weights, self._mask = counts, profile, weights, mask
         self._whole: Lexicon | None = None
@@ -66,10 +72,9 @@ class Scorer:
         spellings, words, links = map(lexicon.rows, (len(distinct), count, count))
         lexicon.add(word_units, parsed.unit_words, distinct, ones, spellings)
         add_rows(spellings, parsed.entry_words, owners, ones, words)
+        shares = np.full(len(owners), 1 / len(link_ends), np.float32)
         for ends in link_ends:
-            lexicon.add(
-                link_units, np.ascontiguousarray(ends), owners, ones / len(link_ends), links
-            )
+            lexicon.add(link_units, np.ascontiguousarray(ends), owners, shares, links)
         return Reading(words, links, self.weights and self.weights.sums(parsed, owners, count))
 
     def _lexicon(self, *units: Cells) -> Lexicon:

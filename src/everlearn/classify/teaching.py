@@ -48,7 +48,7 @@ class Examples(NamedTuple):
         if weights.all():
             return self._replace(weights=weights)
         kept = np.flatnonzero(weights)
-        labels = [self.labels[at] for at in kept]
+        labels = [self.labels[at] for at in kept.tolist()]
         return Examples(self.inputs.at(kept), labels, weights[kept], self.columns)
 
 

@@ -37,6 +37,8 @@ _PICTURES_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class VectorCode:
+    """The random weights of the groups."""
+
     pairs: NDArray[np.int64]
     waves: Weights
     phases: Weights
@@ -45,16 +47,17 @@ class VectorCode:
 
     @classmethod
     def drawn(cls, width: int, seed: int) -> Self:
-        chance = np.random.default_rng(seed)
+        """For vectors of `width` numbers."""
+        rng = np.random.default_rng(seed)
         pairs = np.transpose(np.triu_indices(width if width <= _WIDEST_MULTIPLIED else 0))
-        strokes = _strokes(width, chance)
+        strokes = _strokes(width, rng)
         # Strokes take the place of some detectors, since the readout is quadratic in the units.
         detectors = min(_DETECTORS_AN_INPUT * width, _MOST_DETECTORS // (2 if len(strokes) else 1))
         return cls(
-            chance.permutation(pairs.astype(np.int64))[:_MOST_PRODUCTS],
-            _waves(width, chance).astype(np.float32),
-            chance.uniform(0, math.tau, _WAVES).astype(np.float32),
-            _directions(chance.standard_normal((detectors, width))).astype(np.float32),
+            rng.permutation(pairs.astype(np.int64))[:_MOST_PRODUCTS],
+            _waves(width, rng).astype(np.float32),
+            rng.uniform(0, math.tau, _WAVES).astype(np.float32),
+            _directions(rng.standard_normal((detectors, width))).astype(np.float32),
             strokes.astype(np.float32),
         )
 
@@ -71,10 +74,12 @@ class VectorCode:
         return cls(pairs, waves, phases, detectors, strokes)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
+        """The weights, by their names in a file."""
         return {f"code.{name}": getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def width(self) -> int:
+        """How many numbers a vector has."""
         return self.waves.shape[1]
 
     @property
@@ -84,6 +89,7 @@ class VectorCode:
         return [self.width, len(self.pairs), len(self.waves), len(self.detectors), strokes]
 
     def encode(self, rows: Matrix) -> Matrix:
+        """The units of each row, group after group."""
         # The root and the arc sine keep a few large features from drowning out the others.
         roots = np.sign(rows) * np.sqrt(np.abs(rows))
         roots /= np.maximum(np.linalg.norm(roots, axis=1, keepdims=True), np.finfo(float).tiny)
@@ -108,11 +114,11 @@ class VectorCode:
         return [each.astype(np.float64) for each in (self.waves, self.detectors, self.strokes)]
 
 
-def _waves(width: int, chance: Generator) -> Matrix:
+def _waves(width: int, rng: Generator) -> Matrix:
     fan_in = np.geomspace(2, max(width, 2), _WAVES).round()[:, None]
-    chosen = chance.random((_WAVES, width)).argsort(axis=1) < fan_in
-    frequencies = chance.permutation(np.geomspace(*_FREQUENCIES, _WAVES))[:, None]
-    return _directions(chance.standard_normal((_WAVES, width)) * chosen) * frequencies
+    chosen = rng.random((_WAVES, width)).argsort(axis=1) < fan_in
+    frequencies = rng.permutation(np.geomspace(*_FREQUENCIES, _WAVES))[:, None]
+    return _directions(rng.standard_normal((_WAVES, width)) * chosen) * frequencies
 
 
 def _patch(width: int) -> int:
@@ -121,13 +127,13 @@ def _patch(width: int) -> int:
     return min(2 + side // 7, 12) if side * side == width and side >= _SMALLEST_PICTURE else 0
 
 
-def _strokes(width: int, chance: Generator) -> Matrix:
+def _strokes(width: int, rng: Generator) -> Matrix:
     """Smooth patches that sum to zero, and so answer to edges and not to brightness."""
     side = _patch(width)
     if not side:
         return np.zeros((0, 0))
     blur = _nearness(np.arange(side), np.arange(side), side / 6)
-    patches = (blur @ chance.standard_normal((_STROKES, side, side)) @ blur).reshape(_STROKES, -1)
+    patches = (blur @ rng.standard_normal((_STROKES, side, side)) @ blur).reshape(_STROKES, -1)
     return _directions(patches - patches.mean(axis=1, keepdims=True))
 
 

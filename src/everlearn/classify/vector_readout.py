@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ _FAMILIAR_DEVIATIONS = 5
 """A row is wholly familiar while half its features are this near their means."""
 
 
+@final
 @dataclass(frozen=True)
 class VectorReadout:
     """A frozen code, and the moments of what it gave. With `multi_label`, label 0 has all rows."""

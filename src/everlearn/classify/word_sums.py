@@ -8,7 +8,7 @@ the products, and only there. All amounts are whole numbers, as counts are.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,31 +42,35 @@ def bucket_of(stems: Cells, buckets: int) -> NDArray[np.int32]:
     return ((stems >> _BUCKET_SHIFT) & np.uint64(buckets - 1)).astype(np.int32)
 
 
+@final
 @dataclass(frozen=True)
 class WordSums:
     """Sums over the vectors of texts."""
 
     buckets: int
+    """0 if no products are kept. The other sums still serve calibration."""
     words: Counts = Counts()  # noqa: RUF009
     """By label, the sum of each stem's values, and that of their squares."""
     products: Counts = Counts()  # noqa: RUF009
     """Over all labels, the upper triangle of the buckets' products."""
 
     @classmethod
-    def fitting(cls, room: int) -> Self | None:
-        """With as many buckets as can fill half of `room`, or None if that is too few."""
-        buckets = min(1 << (math.isqrt(room // BYTES_A_CELL).bit_length() - 1), _MOST_BUCKETS)
-        return cls(buckets) if buckets >= _FEWEST_BUCKETS else None
+    def fitting(cls, room: int) -> Self:
+        """With as many buckets as can fill half of `room`, unless that is too few."""
+        buckets = min(
+            1 << (math.isqrt(max(room // BYTES_A_CELL, 1)).bit_length() - 1), _MOST_BUCKETS
+        )
+        return cls(buckets if buckets >= _FEWEST_BUCKETS else 0)
 
     def reserved(self, room: int) -> int:
         """The most bytes that this may come to take of `room`."""
         return BYTES_A_CELL * self.buckets**2 // 2 + int(room * _ROOM_FOR_WORDS)
 
-    def within(self, room: int) -> Self | None:
-        """With fewer words if there are too many, or None if the products could not fit."""
-        if BYTES_A_CELL * self.buckets**2 > room:
-            return None
-        return replace(self, words=self.words.within(int(room * _ROOM_FOR_WORDS)))
+    def within(self, room: int) -> Self:
+        """With fewer words if there are too many, and no products if they could not fit."""
+        words = self.words.within(int(room * _ROOM_FOR_WORDS))
+        fits = BYTES_A_CELL * self.buckets**2 <= room
+        return replace(self, words=words) if fits else type(self)(0, words)
 
     def learned(self, texts: Sequence[str], lesson: Lesson, room: int) -> Self:
         """After learning texts, or unlearning them if the weights are negative."""
@@ -85,17 +89,18 @@ class WordSums:
             amounts = np.ceil(powers * np.tile(np.abs(weights)[owners[at]], 2))
             change = Table.summed(np.append(cells, cells | SQUARED), amounts * np.sign(weights[0]))
             words = words.plus(change, more_follow).within(int(room * _ROOM_FOR_WORDS))
-            buckets = bucket_of(stems, self.buckets)
-            change = self._products(buckets, values, owners, ends, weights)
-            products = products.plus(change, more_follow)
+            if self.buckets:
+                buckets = bucket_of(stems, self.buckets)
+                change = self._products(buckets, values, owners, ends, weights)
+                products = products.plus(change, more_follow)
         return replace(self, words=words, products=products)
 
     def values(self) -> tuple[Table, Amounts]:
-        """The sum of each stem's values by label, and for each of those cells that of the squares."""
+        """The sum of each stem's values by label, and beside each that of the squares."""
         table = self.words.table()
         plain = (table.cells & SQUARED) == 0
         sums = Table(table.cells[plain], table.amounts[plain] / STEPS**2)
-        return sums, table.amounts_at(sums.cells | SQUARED) / STEPS**2
+        return sums, table.amounts_at(sums.cells | np.uint64(SQUARED)) / STEPS**2
 
     def faded(self, share: float) -> Self:
         """As if every text had been learned with this share of its weight."""
@@ -106,11 +111,11 @@ class WordSums:
         """With each label replaced by its target, or dropped if that is negative."""
         return replace(self, words=self.words.relabelled(targets))
 
-    def beside(self, other: Self, first: int) -> Self | None:
-        """With the labels of `other` numbered from `first`, or None if their buckets differ."""
-        if self.buckets != other.buckets:
-            return None
+    def beside(self, other: Self, first: int) -> Self:
+        """With the labels of `other` numbered from `first`. Products need the same buckets."""
         words = self.words.beside(other.words, first)
+        if self.buckets != other.buckets:
+            return type(self)(0, words)
         return replace(self, words=words, products=self.products.beside(other.products, 0))
 
     def stored(self) -> Snapshot:
@@ -123,7 +128,7 @@ class WordSums:
         """None for a classifier that keeps counts alone."""
         if "products.cells" not in snapshot.arrays:
             return None
-        buckets = stored_buckets(snapshot)
+        buckets = stored_buckets(snapshot) if snapshot.settings["buckets"] else 0
         products = Counts.restored(snapshot, "products", buckets)
         if (products.settled.cells[-1:] >> ROW_SHIFT >= buckets).any():
             raise ValueError("its products do not fit its buckets")

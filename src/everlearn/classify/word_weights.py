@@ -6,7 +6,7 @@ bucket's row. A text's sum of rows is then mixed across labels.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ COMMON, BUCKET_SHARE = range(2)
 """A stem's extras."""
 
 
+@final
 @dataclass(frozen=True)
 class WordWeights:
     """Predicts 1 for a text's labels and 0 for the others."""

@@ -140,13 +140,13 @@ def print_with_predictions(
 ) -> None:
     """Filter with no bounds. Plain lines have no room for more fields, and so become JSON."""
     from everlearn.classify.examples import text_field
+    from everlearn.io.documents import Documents
     from everlearn.io.finding import find_inputs
     from everlearn.io.records import chosen_format
     from everlearn.jobs.bounds import Bounds
     from everlearn.jobs.filtering import Filter
     from everlearn.jobs.measures import CONFIDENCE, Measures
     from everlearn.jobs.scoring import SavedModel
-    from everlearn.io.documents import Documents
 
     documents, format = [], "text" if format == "fasttext" else format
     for source in find_inputs(inputs.or_standard_input(paths), inputs.dialect(format)):

@@ -23,6 +23,9 @@ _log = logging.getLogger(__name__)
 
 @click.command("filter")
 @click.argument("arguments", metavar="MODEL [PATH]...", nargs=-1)
+@click.option(
+    "--keep", metavar="LABEL", multiple=True, help="Score by a classifier's confidence in this."
+)
 @click.option("--min", type=float, help="Keep scores of at least this.")
 @click.option("--max", type=float, help="Keep scores of at most this.")
 @click.option("--min-percentile", type=float, help="Reject this percent of the lowest scores.")
@@ -39,7 +42,9 @@ _log = logging.getLogger(__name__)
 @click.option("--perplexity", is_flag=True, help="Also write the perplexity for each word.")
 @click.option("--scored", is_flag=True, help="Cut by the scores in the records; give no MODEL.")
 @click.option(
-    "--score-field", metavar="NAME", help="[default: bits_per_byte; with --minus, difference]"
+    "--score-field",
+    metavar="NAME",
+    help="[default: bits_per_byte; with --minus, difference; for a classifier, confidence]",
 )
 @click.option("--replace", is_flag=True, help="Write over fields that have the measures' names.")
 @click.option("-o", "--output", help="A file, or a folder for a file per input.  [default: stdout]")
@@ -50,6 +55,7 @@ _log = logging.getLogger(__name__)
 @given.engine_options
 def filter_command(
     arguments: tuple[str, ...],
+    keep: tuple[str, ...],
     minus: str | None,
     adapt: bool,
     perplexity: bool,
@@ -70,8 +76,9 @@ def filter_command(
 ) -> None:
     """Keep the records whose scores lie within bounds, and write each score into its record.
 
-    Low scores are the familiar ones. With no bound, every record is scored and kept. Each PATH is a
-    file, a folder, a glob, a URL, or - for standard input, which is the default.
+    A text model's low scores are the familiar ones. With no bound, every record is scored and kept,
+    but --keep alone means --min 0.5. Each PATH is a file, a folder, a glob, a URL, or - for
+    standard input, which is the default.
     """
     from everlearn.core.contracts import Completes
     from everlearn.io.documents import DEFAULT_FIELD
@@ -82,15 +89,21 @@ def filter_command(
 
     if (scored and (minus or adapt)) or not (arguments or scored):
         raise click.UsageError("give either a MODEL or --scored, which takes no --minus or --adapt")
-    score_field, text_field = (
-        score_field or default_score_field(bool(minus)),
-        field or DEFAULT_FIELD,
-    )
     sharded, kept = bool(workers or cluster), None if output in (None, "-") else Path(str(output))
     bounds, models = Bounds(**limits), [] if scored else [arguments[0], *filter(None, [minus])]
-    saved = [SavedModel(each, threads or (1 if sharded else None), adapt) for each in models]
+    saved = [
+        SavedModel(each, threads or (1 if sharded else None), adapt, each is models[0])
+        for each in models
+    ]
     own, general, *_ = *saved, None, None
-    measures = Measures(own, general, score_field, perplexity, bounds.max_repetition is not None)
+    score_field, text_field = (
+        score_field or default_score_field(bool(minus), own),
+        field or DEFAULT_FIELD,
+    )
+    measures = Measures(
+        own, general, score_field, perplexity, bounds.max_repetition is not None, keep
+    )
+    bounds = bounds.for_keeping_labels() if keep else bounds
     if text_field.casefold() in map(str.casefold, measures.fields):
         raise click.UsageError(f"writing the field {text_field!r} would replace the text")
     job = Filter(bounds, measures, as_json, text_field, replace)

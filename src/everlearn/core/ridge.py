@@ -123,7 +123,9 @@ def _pooled(rows: Matrix, owners: NDArray[np.int64], weights: Vector) -> tuple[V
     return totals, shares @ rows
 
 
-def solve_penalised(scatter: Matrix, penalty: Vector | float, targets: Matrix) -> Matrix:
+def solve_penalised(
+    scatter: NDArray[np.floating], penalty: Vector | float, targets: NDArray[np.floating]
+) -> Matrix:
     """Solve (scatter + diag(penalty)) x = targets, given the scatter's upper triangle."""
     system = scatter.copy(order="F")
     np.fill_diagonal(system, scatter.diagonal() + penalty)

@@ -1,7 +1,7 @@
 """Which records a filter keeps: those within bounds, given outright or as percentiles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,16 @@ class Bounds:
 
     @property
     def has_percentiles(self) -> bool:
+        """Whether a first pass must find what the bounds are."""
         return self.min_percentile is not None or self.max_percentile is not None
+
+    def for_keeping_labels(self) -> "Bounds":
+        """As bounds on a confidence. With none, a label must be likelier than not."""
+        for bound in (self.min, self.max):
+            if bound is not None and not 0 <= bound <= 1:
+                raise EverlearnError(f"a confidence is from 0 to 1, so {bound:g} cannot bound it")
+        is_bounded = self.has_percentiles or (self.min, self.max) != (None, None)
+        return self if is_bounded else replace(self, min=0.5)
 
     def verdicts(
         self, scores: NDArray[np.float64], repetition: NDArray[np.float64] | None = None
@@ -78,10 +87,10 @@ class Bounds:
 def _sample(score_files: list[Path], seed: int) -> NDArray[np.float64]:
     """All scores if they are few, and otherwise an even sample, in bounded memory."""
     total = sum(path.stat().st_size for path in score_files) // _SCORE_BYTES
-    chance, pieces = np.random.default_rng(seed), [np.zeros(0)]
+    rng, pieces = np.random.default_rng(seed), [np.zeros(0)]
     for path in score_files:
         with path.open("rb") as file:
             while len(scores := np.fromfile(file, np.float64, _SCORES_READ)):
-                chosen = chance.random(len(scores)) * total < SAMPLE_SIZE
+                chosen = rng.random(len(scores)) * total < SAMPLE_SIZE
                 pieces.append(scores[chosen & ~np.isnan(scores)])
     return np.concatenate(pieces)

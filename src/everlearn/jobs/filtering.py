@@ -108,7 +108,12 @@ class Filter:
 
     def _basis_of_scores(self) -> object:
         """All that decides which records have scores, and what those are."""
-        return self.measures.model, self.measures.minus, list(self._fields_without_model())
+        return (
+            self.measures.model,
+            self.measures.minus,
+            *self.measures.keep,
+            list(self._fields_without_model()),
+        )
 
     def _resolved(self, score_files: list[Path], found: BadRecords) -> "Filter":
         bounds = self.bounds.resolved(score_files)
@@ -192,6 +197,8 @@ class Filter:
         return self.measures.scores(first) if self.measures.model else np.array(first, np.float64)
 
     def _columns(self, known: "_FirstPass | None", batch: Batch) -> dict[str, Scores]:
+        if not known and self.measures.model:
+            return self.measures.columns(batch.columns[-1])
         scores = known.scores_of(batch) if known else self._scores(batch)
         return self.measures.columns(batch.columns[-1], scores)
 

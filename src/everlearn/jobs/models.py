@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from everlearn.core import model_file
-from everlearn.core.contracts import Absorbs, Merges, Model, ScoresText, TextModel
+from everlearn.core.contracts import Absorbs, LearnsExamples, Merges, Model, ScoresText, TextModel
 from everlearn.core.errors import EverlearnError, ModelFileError, one_of
 from everlearn.core.paths import PathLike
 
@@ -47,10 +47,10 @@ def class_of(location: PathLike) -> type[Model]:
     return resolve_name(CLASSES[kind])
 
 
-def text_class_of(location: PathLike) -> type[TextModel]:
-    """Likewise, for a model that must learn and score text."""
+def text_class_of(location: PathLike, classifiers: bool = False) -> type[TextModel]:
+    """Likewise, for a model that must learn and score text, or else classify it if allowed."""
     found = class_of(location)
-    if not issubclass(found, ScoresText):
+    if not issubclass(found, (ScoresText, LearnsExamples) if classifiers else ScoresText):
         user = _COMMANDS.get(found.kind, CLASSES[found.kind].replace(":", "."))
         raise ModelFileError(f"{_holding(location, found.kind)}, which is for {user}")
     return cast(type[TextModel], found)

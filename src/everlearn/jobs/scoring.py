@@ -32,11 +32,18 @@ class SavedModel:
     Args:
         threads: how many score a batch. None means one for each processor.
         adapt: also count the item being scored. A model that cannot is refused.
+        classifiers: whether the job takes a classifier too.
     """
 
-    def __init__(self, location: PathLike, threads: int | None = None, adapt: bool = False) -> None:
+    def __init__(
+        self,
+        location: PathLike,
+        threads: int | None = None,
+        adapt: bool = False,
+        classifiers: bool = False,
+    ) -> None:
         self.source, self.threads, self.adapt = model_file.located(location), threads, adapt
-        self.model_class = text_class_of(location)
+        self.model_class = text_class_of(location, classifiers)
         _, self.checksum = model_file.identify(location)
         # Asked of the class, so that nothing is loaded until it is needed.
         if adapt and not isinstance(self.model_class, Adapts):
