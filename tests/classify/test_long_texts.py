@@ -31,7 +31,7 @@ def fitted(texts, labels, **settings):
 
 
 def test_order_shards_and_unlearning_change_no_answer(documents):
-    texts, labels, probes, answers = documents
+    texts, labels, probes, _ = documents
     joint = fitted(texts, labels)
     assert joint._known.judges[0].scorer.weights
     stepwise = fitted([probes[0]], ["mistake"])

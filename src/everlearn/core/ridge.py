@@ -65,8 +65,9 @@ class Moments:
     def add(self, codes: Matrix, labels: NDArray[np.int64], weights: Vector) -> None:
         """Learn rows, or unlearn them if the weights are negative. This overwrites `codes`."""
         owners, means, gaps, gap_weights = self.move_means(codes, labels, weights)
-        codes -= means[owners]
-        self._spread(np.vstack([codes, gaps]), np.concatenate([weights, gap_weights]))
+        codes -= means[owners] if len(means) > 1 else means
+        self._spread(codes, weights)
+        self._spread(gaps, gap_weights)
 
     def move_means(
         self, codes: Matrix, labels: NDArray[np.int64], weights: Vector
@@ -112,7 +113,8 @@ class Moments:
         return Moments(totals, means, self.scatter + other.scatter)
 
     def _spread(self, gaps: Matrix, weights: Vector) -> None:
-        gaps *= np.sqrt(np.abs(weights))[:, None]
+        if (weights != 1).any():
+            gaps *= np.sqrt(np.abs(weights))[:, None]
         blas.dsyrk(np.sign(weights.sum()), gaps.T, 1.0, self.scatter, overwrite_c=True)
 
 
