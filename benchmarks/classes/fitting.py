@@ -36,7 +36,7 @@ _VARIANTS = [
 """The most labels, the most examples, and the share of labels that are drawn at random."""
 _TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
 _TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
-_MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1500, 40_000, 5
+_MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1500, 30_000, 5
 _STRANGER_CHARGE, _SHRINKAGE, _STEPS = 0.06, 6e-4, 25
 _CORRECTION_SHRINKAGE = 3e-3
 
@@ -67,13 +67,10 @@ def fit_tasks(tasks: Sequence[Task], several_tasks: Sequence[Task]) -> str:
     )
     by_counts, with_ridge = fit(_start(-0.2), counted), fit(_start(-1.8), ridged)
     calibration.BY_COUNTS = by_counts  # The formula for several labels builds on it.
-    start = SeveralLabels(
-        np.outer([0, -4], np.eye(TRAITS)[0]), np.array([3, 3, 2, 0, 0.2]), np.zeros(3)
-    )
     formulas = {
         "BY_COUNTS": by_counts,
         "WITH_RIDGE": with_ridge,
-        "SEVERAL": fit(start, several_tasks),
+        "SEVERAL": fit(several_start(), several_tasks, 2 * _STEPS),
     }
     values: dict[str, object] = {
         name: tuple(each.round(3).tolist() for each in formula)
@@ -143,7 +140,7 @@ def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
     sets = [("reuters", stories, stories[:0]), ("titles", titles, titles[:0])]
     for name, corpus in corpora.for_fitting(data, nltk):
         if name in ("banking77", "clinc150", "ag", "questions", "chat"):
-            for labels in (4, 30):
+            for labels in (4,) if name == "ag" else (5, 100):
                 names, counts = np.unique(corpus.labels, return_counts=True)
                 examples = corpus.of(names[np.argsort(-counts, kind="stable")[:labels]]).shuffled(0)
                 cut = len(examples.labels) * 7 // 10
@@ -153,12 +150,12 @@ def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
                 )
                 sets.append((f"{name} {labels}", train, test))
     for name, train, test in sets:
-        for size in (60, 500, 5000):
+        for size in (60, 600, 6000):
             held = test if len(test.labels) else train[-_MOST_TESTS:]
             yield _read(f"{name} {size}", train[:size], held, [], multi_label=True)
 
 
-def fit(start: Formula, tasks: Sequence[Task]) -> Formula:
+def fit(start: Formula, tasks: Sequence[Task], steps: int = _STEPS) -> Formula:
     """Minimise the tasks' mean loss, staying near `start` where they say little."""
     first = np.concatenate([each.ravel() for each in start])
     ends = np.cumsum([each.size for each in start])[:-1]
@@ -172,7 +169,7 @@ def fit(start: Formula, tasks: Sequence[Task]) -> Formula:
         return float(np.mean(losses) + _SHRINKAGE * ((flat - first) ** 2).sum())
 
     # The formulas work in single precision, so differences need a long step.
-    found = minimize(cost, first, method="L-BFGS-B", options={"eps": 5e-4, "maxiter": _STEPS})
+    found = minimize(cost, first, method="L-BFGS-B", options={"eps": 5e-4, "maxiter": steps})
     return formula(found.x)
 
 
@@ -190,9 +187,16 @@ def loss(formula: OneLabel | SeveralLabels, task: Task) -> float:
     tests, others = np.split(probabilities(formula, task), [len(task.truth)])
     if isinstance(formula, SeveralLabels):
         right = np.where(task.truth, tests, 1 - tests)[:, 1:]
-        return float(-np.log(right + 1e-9).mean() * right.shape[1] ** 0.7)
+        return float(-np.log(right + 1e-9).mean() * right.shape[1] ** 0.8)
     charge = -np.log(1.02 - others.max(axis=1)).mean() if len(others) else 0
     return float(-np.log(tests[task.truth]).mean() + _STRANGER_CHARGE * charge)
+
+
+def several_start() -> SeveralLabels:
+    """A label is as likely as not where the ridge gives it about a half."""
+    return SeveralLabels(
+        np.outer([0, -4], np.eye(TRAITS)[0]), np.array([4, 4, 3, 0, 0.5]), np.zeros((2, 4))
+    )
 
 
 def _start(log_weight: float) -> OneLabel:

@@ -70,6 +70,14 @@ def test_a_few_examples_split_a_label(split, joined):
     assert model.unlearn(*rest).unlearn(*few).classes_.size == 0
 
 
+def test_unlearning_the_parts_brings_the_label_back(split, joined):
+    model, few, _ = joined
+    expected = model.predict_proba(split[2])
+    model.split_label("both", *few).unlearn(*few)
+    assert "both" in model.classes_
+    np.testing.assert_allclose(model.predict_proba(split[2]), expected, atol=1e-5)
+
+
 def test_merging_the_parts_undoes_a_split(split, joined):
     model, few, _ = joined
     expected = copy.copy(model).partial_fit(few[0], ["both"] * len(few[0])).predict_proba(split[2])

@@ -162,7 +162,7 @@ class SeveralLabels(NamedTuple):
     """The weights of the ridge, of that over its height, of that over the best label's, and of
     the counts' logit against all texts and against the best label."""
     others: Matrix
-    """The weights of the logarithms of a label's height, share and total."""
+    """(2, 4): like `gains`, by a label's height, share and total, and by the number of labels."""
 
     def scores(
         self, rows: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
@@ -170,7 +170,8 @@ class SeveralLabels(NamedTuple):
         """The part that is linear in `rows`, which is most of it."""
         assert weights is not None
         scales = self.signs[0] + (self.signs[1] + self.signs[2]) / weights.heights
-        return (np.exp(traits @ self.gains[0])[:, None] * scales * rows.ridge).astype(np.float32)
+        gains = self._by_cell(0, traits, profile, weights)
+        return (np.exp(gains) * scales * rows.ridge).astype(np.float32)
 
     def logits(
         self, texts: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
@@ -185,10 +186,15 @@ class SeveralLabels(NamedTuple):
         best = counted[:, 1:].max(axis=1, keepdims=True, initial=-1e3)
         signs = ridge, raised, relative, counted - counted[:, :1], counted - best
         logits = sum(weight * sign for weight, sign in zip(self.signs, signs, strict=True))
-        logits *= np.exp(traits @ self.gains[0])[:, None]
-        sizes = [weights.heights, profile.totals / profile.totals[0], profile.totals.clip(1, 1000)]
-        logits += (traits @ self.gains[1])[:, None] + self.others @ np.log(sizes)
-        return logits.astype(np.float32)
+        logits *= np.exp(self._by_cell(0, traits, profile, weights))
+        return (logits + self._by_cell(1, traits, profile, weights)).astype(np.float32)
+
+    def _by_cell(self, row: int, traits: Matrix, profile: Profile, weights: WordWeights) -> Matrix:
+        totals = profile.totals
+        labels = np.full(len(totals), min(len(totals), 200) / 20)
+        shares = (10 * totals / totals[0]).clip(0.002)
+        sizes = np.log([weights.heights / 0.7, shares, totals.clip(1, 1000) / 50, labels])
+        return (traits @ self.gains[row])[:, None] + self.others[row] @ sizes
 
 
 BY_COUNTS = OneLabel(*map(np.array, constants.BY_COUNTS))

@@ -182,14 +182,17 @@ class Knowledge:
         if not gone.any():
             return result
         names = {key: None for key, number in numbers.items() if gone[number]}
-        # A column of indicator rows stays, so that the later ones do not move.
-        return result.renamed(names, keep_columns=self.indicators and not gone.all())
+        return result.renamed(names, undoing=not gone.all())
 
-    def renamed(self, names: Mapping[Any, Key | None], keep_columns: bool = False) -> Self:
-        """With labels that get one name merged, and those that get None removed."""
-        declared = [old if keep_columns else names.get(old, old) for old in self.labels.declared]
+    def renamed(self, names: Mapping[Any, Key | None], undoing: bool = False) -> Self:
+        """With labels that get one name merged, and those that get None removed.
+
+        When `undoing`, a column of indicator rows stays, so that the later ones do not move.
+        """
+        stays = undoing and self.indicators
+        declared = [old if stays else names.get(old, old) for old in self.labels.declared]
         parents = [self.labels.lineage(key)[1:] for key in self.labels.numbers]
-        return self._called(self.labels.renamed(names), declared, parents)
+        return self._called(self.labels.renamed(names, undoing), declared, parents)
 
     def without(self, labels: Iterable[Label]) -> Self:
         """With these labels removed. With `multi_label`, their examples stay."""

@@ -130,17 +130,18 @@ class Labels:
         places = {key: place for place, key in enumerate(keys)}
         return np.array([places.get(label, -1) for label in self.classes], np.int64)
 
-    def renamed(self, names: Mapping[Key, Key | None]) -> list[Key | None]:
+    def renamed(self, names: Mapping[Key, Key | None], undoing: bool) -> list[Key | None]:
         """What each key is called after these changes, None being removal.
 
-        A group goes with the last of its parts, and follows them if they all become one.
+        A group goes with the last of its parts, and follows them if they all become one. When its
+        parts go by `undoing`, it is a label again.
         """
         called = {key: names.get(key, key) for key in self.numbers}
         for group in sorted(set(self.parents.values()), key=lambda g: -len(self.lineage(g))):
             parts = [key for key, parent in self.parents.items() if parent == group]
             fates = {called[key] for key in parts}
             if len(fates) == 1 and (len(parts) > 1 or fates == {None}) and called[group]:
-                called[group] = fates.pop()
+                called[group] = group.name if undoing and fates == {None} else fates.pop()
         return list(called.values())
 
     def stored(self) -> dict[str, Any]:
@@ -171,6 +172,11 @@ class Labels:
     def array(self) -> NDArray[Any]:
         """`classes`, from which answers are taken."""
         return np.array(self.classes)
+
+    @cached_property
+    def objects(self) -> NDArray[Any]:
+        """Likewise, but holding the labels themselves."""
+        return np.array(self.classes, object)
 
     @cached_property
     def _by_form(self) -> dict[Label, Label]:

@@ -27,6 +27,7 @@ _HEAD = 1 + EXTRAS
 _SPARSEST = 12
 """A unit has a whole row if it has at least one label in this many."""
 _HALF, _LOW = u64(32), u64((1 << 32) - 1)
+_WORDS_A_LINE = 16
 _AHEAD = 16
 """Look-ups in flight, which is about as many cache misses as a core can wait for at once."""
 
@@ -128,7 +129,9 @@ def _add_entries(
 ) -> None:
     labels = rows.shape[1] - EXTRAS
     for at, start in enumerate(found):
-        prefetch(entries, found[u64(min(at + _AHEAD, len(found) - 1))])
+        coming = found[u64(min(at + _AHEAD, len(found) - 1))]
+        prefetch(entries, coming)
+        prefetch(entries, coming + _WORDS_A_LINE - 1)
         item, size, first = u64(items[at]), entries[start], u64(start) + u64(1)
         row, weight = rows[u64(owners[item])], weights[item]
         if size == labels:

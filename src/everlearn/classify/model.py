@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, pairwise
 from numbers import Real
 from typing import Any, Self
 
@@ -166,16 +166,7 @@ class BaseClassifier(Learner):
             else:
                 order = np.argsort(-probabilities, axis=1, kind="stable")[:, :most]
             confidences = np.take_along_axis(probabilities, order, 1) * familiarity[:, None]
-            pairs = zip(
-                known.labels.array[order].ravel().tolist(),
-                confidences.ravel().tolist(),
-                strict=True,
-            )
-            rows = map(list, zip(*[pairs] * order.shape[1], strict=True))
-            if least or not order.size:
-                sure = (confidences >= least).tolist()
-                rows = map(list, map(compress, rows if order.size else sure, sure))
-            ranked += rows
+            ranked += _paired(known.labels.objects, order, confidences, least)
         return ranked
 
     def explain(self, text: str, label: Label | None = None) -> Explanation:
@@ -358,6 +349,16 @@ class BaseClassifier(Learner):
             raise ValueError(error) from error
         classifier._known = saving.restored(snapshot)
         return classifier
+
+
+def _paired(
+    labels: NDArray[Any], order: NDArray[np.int64], confidences: Matrix, least: float
+) -> list[list[tuple[Label, float]]]:
+    """Each row's labels with their confidences, which fall along it, as far as `least`."""
+    sure = confidences >= least
+    pairs = list(zip(labels[order[sure]].tolist(), confidences[sure].tolist(), strict=True))
+    ends = sure.sum(axis=1).cumsum().tolist()
+    return [pairs[start:stop] for start, stop in pairwise([0, *ends])]
 
 
 def _probability(threshold: object) -> float:

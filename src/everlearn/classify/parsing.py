@@ -35,8 +35,9 @@ Indices = NDArray[np.int32]
 
 LETTERS_AT_ONCE = 1 << 20
 
-_LINKED_WORDS, _PAIRED_WORDS = 96, 16
-"""Links are read only this far into a text. Further on they add time, and no accuracy."""
+_LINKED_WORDS, _PAIRED_WORDS, _LONGEST_PAIRED = 48, 16, 28
+"""Links are read only this far into a text, and pairs of distant words only in a short one.
+More of them cost time, and gave no accuracy on validation splits."""
 
 # These shape a text's vector, and so what is stored. Each was the best of a few values on splits
 # of R8's and AG News' training texts. Only exactly rounded operations are used on them, so that
@@ -224,7 +225,7 @@ def _link(entries: Indices, notes: Cells, size: int, to: Parsed) -> int:
         for link in range(first, size):
             to.link_entries[0, u64(link)] = entries[u64(max(position - 1, 0))]
             to.link_entries[1, u64(link)] = entry
-        if is_new and position < _PAIRED_WORDS:
+        if is_new and position < _PAIRED_WORDS and len(entries) <= _LONGEST_PAIRED:
             for other in entries[max(0, position - PAIR_REACH) : position]:
                 to.link_entries[0, u64(size)], to.link_entries[1, u64(size)] = other, entry
                 pair = notes[u64(to.entry_words[u64(other)]), _STEM4] + note[_STEM4]

@@ -90,21 +90,21 @@ def unlearn(known: Knowledge, examples: Examples, settings: Settings) -> Knowled
 
 
 def split(known: Knowledge, label: Label, examples: Examples, settings: Settings) -> Knowledge:
-    """Set aside the examples of `label`, and learn those of its parts."""
+    """Set aside the examples of `label`, and learn those of its parts, which age nothing."""
     if known.multi_label:
         raise InputError("with multi_label there is no split; learn the new label beside the old")
     if label not in known.labels.numbers:
         raise InputError(f"the label {label!r:.60} has no examples to split")
-    parts = set(known.labels.spellings(chain.from_iterable(examples.labels)).values())
+    spelled = known.labels.spellings(chain.from_iterable(examples.labels))
+    parts = set(spelled.values())
     if len(parts) < 2:
         raise InputError(
             f"a split needs examples of two parts or more, one of which may be {label!r:.60} itself"
         )
     if taken := parts.intersection(known.labels.numbers) - {label}:
         raise InputError(f"the label {min(taken)!r:.60} exists already; the parts must be new")
-    spelled = known.labels.spellings(chain.from_iterable(examples.labels))
     examples = examples._replace(labels=[[spelled[each]] for (each,) in examples.labels])
-    return learn(known.splitting(label, parts), examples, settings)
+    return learn(known.splitting(label, parts), examples, settings._replace(half_life=None))
 
 
 def _keys(known: Knowledge, examples: Examples, settings: Settings) -> list[list[Key]]:

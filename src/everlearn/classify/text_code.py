@@ -65,8 +65,11 @@ def encode(texts: Sequence[str]) -> tuple[Cells, NDArray[np.int64]]:
 
 def spelled(texts: Sequence[str]) -> tuple[Letters, NDArray[np.uint8], NDArray[np.int64]]:
     """The folded letters of all texts, the kind of each, and how many each text has."""
-    folded = list(map(fold, texts))
-    letters = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
+    if (joined := "".join(texts)).isascii():  # Folding then keeps every length.
+        folded, joined = texts, joined.lower()
+    else:
+        joined = "".join(folded := list(map(fold, texts)))
+    letters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
     kinds = np.empty(len(letters), np.uint8)
     if not _sort_letters(letters, _kinds, kinds):
         for letter in np.flatnonzero(np.bincount(letters[kinds == 0])).tolist():

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 MOST_TEXTS = 10_000
 MOST_RANKED = 1_000_000
 """Labels in one answer, which would otherwise be the texts times the model's labels."""
+_FEW_PASS = 0.1
+"""A threshold from which an answer is short anyway."""
 
 
 class _Texts(BaseModel):
@@ -65,7 +67,7 @@ def _classifier_routes(app: FastAPI, store: "ModelStore[BaseClassifier]") -> Non
         model = store.current()
         top, threshold = model.usual_limits(asked.top, asked.threshold)
         labels = len(model.classes_)
-        if len(asked.texts) * min(top or labels, labels) > MOST_RANKED and not threshold:
+        if len(asked.texts) * min(top or labels, labels) > MOST_RANKED and threshold < _FEW_PASS:
             message = f"an answer holds at most {MOST_RANKED:,} labels; lower top"
             raise RefusalError(400, message, "invalid_value", "top")
         predictions = []
