@@ -215,7 +215,7 @@ class Counts:
 
 
 @kernel
-def _is_sound(cells: Cells, amounts: Amounts, horizon: Unsigned, labels: int) -> bool:
+def _is_sound(cells: Cells, amounts: Amounts, horizon: np.uint64, labels: int) -> bool:
     sound = True
     for at in range(len(cells)):
         following = cells[u64(at + 1)] if at + 1 < len(cells) else horizon

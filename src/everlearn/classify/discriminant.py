@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from everlearn.classify.vector_code import VectorCode
@@ -149,7 +150,7 @@ def _probes(units: int) -> Matrix:
 
 
 def _refined(
-    penalties: Vector, freedom: Vector, loss: float, costs: Vector, count: float
+    penalties: Vector, freedom: Vector, loss: float, costs: NDArray[np.number], count: float
 ) -> Vector:
     wanted = penalties * freedom * loss / max(count - 1, 1) / (costs + _PRECISION)
     return np.clip(wanted, *_PENALTY_RANGE)
