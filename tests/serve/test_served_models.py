@@ -5,7 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 
@@ -114,7 +114,7 @@ def test_what_is_acknowledged_survives_a_kill_and_needs_no_torch(path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http\S+", line)))
-            answer = httpx.post(f"{url}/learn", json=LESSON, timeout=300, trust_env=False)
+            answer = httpx2.post(f"{url}/learn", json=LESSON, timeout=300, trust_env=False)
         finally:
             server.kill()
     assert answer.status_code == 200
