@@ -28,7 +28,9 @@ ONE_OF_EACH = {
 
 def test_every_learner_can_be_opened_by_its_kind():
     classes = {kind: resolve_name(name) for kind, name in CLASSES.items()}
-    assert classes == {(model := case.make()).kind: type(model) for case in CASES.values()}
+    models = [case.make() for case in CASES.values()]
+    assert classes.keys() == {model.kind for model in models}
+    assert all(isinstance(model, classes[model.kind]) for model in models)
 
 
 @pytest.mark.parametrize("kind", CLASSES)

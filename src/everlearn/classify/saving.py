@@ -60,7 +60,7 @@ def restored(snapshot: Snapshot) -> Knowledge:
     if takes != "texts":
         return known
     levels, solved = labels.levels(), None
-    if "compact0.units" in snapshot.arrays:
+    if "compact0.length" in settings:
         parts = [beneath(f"compact{at}.", snapshot) for at in range(len(levels))]
         sizes = [len(keys) for _, keys, _ in levels]
         known = replace(known, frozen=list(map(compacting.restored, parts, sizes)))

@@ -126,7 +126,7 @@ class WordSums:
     @classmethod
     def restored(cls, snapshot: Snapshot, labels: int) -> Self | None:
         """None for a classifier that keeps counts alone."""
-        if "products.cells" not in snapshot.arrays:
+        if "buckets" not in snapshot.settings:
             return None
         buckets = stored_buckets(snapshot) if snapshot.settings["buckets"] else 0
         products = Counts.restored(snapshot, "products", buckets)

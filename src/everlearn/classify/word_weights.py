@@ -64,7 +64,7 @@ class WordWeights:
     @classmethod
     def restored(cls, snapshot: Snapshot, labels: int, floats: type = np.float32) -> Self | None:
         """None if none was stored."""
-        if "ridge.cells" not in snapshot.arrays:
+        if "ridge.scales" not in snapshot.settings:
             return None
 
         def large(name: str, *shape: int) -> Floats:
