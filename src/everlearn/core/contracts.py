@@ -160,24 +160,11 @@ class Absorbs(Protocol):
 
 
 @runtime_checkable
-class LearnsLines(TextModel, Protocol):
-    """Learns one line after another, whichever file they are from."""
-
-    lines_learned: int
-
-    def learn(self, lines: Iterable[Text]) -> None:
-        """Learn lines, in order."""
-
-
-@runtime_checkable
 class LearnsText(TextModel, Protocol):
-    """Learns a stream of text, from memory as from files."""
+    """Learns a text from memory."""
 
-    def learn(self, data: Text) -> None:
+    def learn(self, data: Text, /) -> None:
         """Learn one piece of text."""
-
-    def learn_files(self, paths: PathLike) -> None:
-        """Learn what these paths hold."""
 
 
 @runtime_checkable

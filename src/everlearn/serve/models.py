@@ -9,7 +9,7 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from everlearn.core.contracts import LearnsExamples, LearnsLines, LearnsText, TextModel
+from everlearn.core.contracts import LearnsDomains, LearnsExamples, LearnsText, TextModel
 from everlearn.jobs.models import class_of, lacking, text_class_of
 from everlearn.serve.access import Access
 from everlearn.serve.base import base_app
@@ -100,13 +100,11 @@ def _text_routes(
         return {"scores": store.current().score_many(asked.texts).tolist()}
 
     def learn(asked: _Texts) -> object:
-        if isinstance(store.current(), LearnsLines):
-            store.change(lambda model: cast(LearnsLines, model).learn(asked.texts))
-        elif isinstance(store.current(), LearnsText):
-            text = "\n".join([*asked.texts, ""])  # As a file of these records would be read.
-            store.change(lambda model: cast(LearnsText, model).learn(text))
-        else:
+        # A model that trains for steps would hold up every request for minutes.
+        if not isinstance(model := store.current(), LearnsText) or isinstance(model, LearnsDomains):
             raise lacking(path.name, model_class, "learn while it is served")
+        text = "\n".join([*asked.texts, ""])  # As a file of these records would be read.
+        store.change(lambda model: cast(LearnsText, model).learn(text))
         return {"learned": len(asked.texts)}
 
     store.current().score_many(["Load the kernels."])
