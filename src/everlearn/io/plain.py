@@ -7,6 +7,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 NO_BREAK_SPACES = "\xa0\u2007\u202f"
 
 # Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
@@ -27,17 +29,18 @@ def plain_string(text: str) -> str:
 
 def plain_texts(texts: list[bytes]) -> list[bytes]:
     """UTF-8 texts in their plain form. Bytes that are not UTF-8 stay."""
-    if all(map(bytes.isascii, texts)):
+    is_ascii = np.frombuffer(bytes(map(bytes.isascii, texts)), bool)
+    if not (places := np.flatnonzero(~is_ascii).tolist()):
         return texts
     from everlearn.io.plain_scan import changed  # ASCII does not pay for loading a kernel.
 
     texts = texts.copy()
-    for at, text, has_accents in changed(texts):
+    for at, text, has_accents in changed(list(map(texts.__getitem__, places))):
         if has_accents:
             text = plain_string(text.decode(errors="surrogateescape")).encode(
                 errors="surrogateescape"
             )
-        texts[at] = text
+        texts[places[at]] = text
     return texts
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -47,7 +49,7 @@ class JsonWriter(Writer):
         # One row of pieces for each record, filled a column at a time.
         row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
         pieces = row * len(objects)
-        pieces[:: len(row)] = [line[:-1] for line in objects]
+        pieces[:: len(row)] = map(bytes.removesuffix, objects, repeat(b"}"))
         for at, values in enumerate(columns, 1):
             pieces[2 * at :: len(row)] = spelled(values, b"null")
         if b"{}" in objects:
@@ -153,7 +155,7 @@ class JsonRecords(Records):
 
 def _column(name: str, objects: list[Any]) -> list[Any]:
     try:
-        return [record[name] for record in objects]
+        return list(map(itemgetter(name), objects))
     except KeyError:
         return [value_of(name, dict.copy(record)) for record in objects]  # Only from objects.
 
