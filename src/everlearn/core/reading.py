@@ -20,6 +20,7 @@ from typing import IO, Any
 from xopen import xopen
 
 from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
+from everlearn.core.splitting import split_keeping_ends, split_lines
 from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unpacked, file_system
 
 MAX_LINE_BYTES = 64 << 20
@@ -32,7 +33,6 @@ ENCODING_ADVICE = "name its encoding, such as --encoding cp1252 for Excel on Win
 
 _BLOCK = 1 << 20
 _SNIFFED = 8192
-_LONG_LINE = 1024
 _MARK_BYTES = 8
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -215,7 +215,7 @@ class Input:
         """The lines in batches, by default without their ends. From a pipe, as they arrive."""
         unfinished, number = bytearray(), 1
         for block in self.blocks(progress, keep_ends):
-            head, *rest = _split_keeping_ends(block) if keep_ends else _split_lines(block)
+            head, *rest = split_keeping_ends(block) if keep_ends else split_lines(block)
             unfinished += head
             if len(unfinished) > MAX_LINE_BYTES:
                 raise self.too_long(number)
@@ -326,22 +326,6 @@ def _holding(archive: OpenArchive) -> Iterator[None]:
 
 def _marked_encoding(start: bytes) -> str | None:
     return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-
-
-def _split_keeping_ends(block: bytes) -> list[bytes]:
-    lines = block.splitlines(True)
-    return [*lines, b""] if block.endswith((b"\n", b"\r")) or not lines else lines
-
-
-def _split_lines(block: bytes) -> list[bytes]:
-    """`split` looks at each byte in turn, and `find` at many at once, which repays long lines."""
-    if block.count(b"\n", 0, _SNIFFED) > _SNIFFED // _LONG_LINE:
-        return block.split(b"\n")
-    lines, start = [], 0
-    while (stop := block.find(b"\n", start)) >= 0:
-        lines.append(block[start:stop])
-        start = stop + 1
-    return [*lines, block[start:]]
 
 
 def decompressed(stored: io.BufferedReader) -> io.BufferedReader:

@@ -31,9 +31,11 @@ class Fingerprint:
 
     @property
     def digest(self) -> str:
+        """Of all that has been added so far."""
         return self._hash.hexdigest()
 
     def add(self, block: bytes | memoryview) -> None:
+        """Measure the next piece of the text."""
         self.size += len(block)
         self._hash.update(block)
 
@@ -60,6 +62,7 @@ class Ledger:
             raise ModelFileError("the model's list of sources is damaged") from error
 
     def add(self, source: Source) -> None:
+        """List a source, and drop the oldest if that passes `max_bytes`."""
         self.lines += json.dumps(astuple(source)).encode() + b"\n"
         self._digests.add(source.digest)
         self._sizes[os.path.basename(source.name)].add(source.size)

@@ -15,13 +15,16 @@ class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
     """Learns files in steps or in shards, and remembers which, so that none counts twice."""
 
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """No less than the bytes of its file."""
 
     @property
-    def bytes_learned(self) -> int: ...
+    def bytes_learned(self) -> int:
+        """How much text it has learned, in all."""
 
     @property
-    def sources(self) -> list[Source]: ...
+    def sources(self) -> list[Source]:
+        """What it has learned, oldest first."""
 
     def learn_in_steps(
         self,
@@ -31,9 +34,11 @@ class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
         bad: BadRecords | None = ...,
         progress: Progress | None = ...,
         resume_at: int = ...,
-    ) -> Iterator[int]: ...
+    ) -> Iterator[int]:
+        """Learn one input, yielding how many bytes of its text are done after each step."""
 
-    def blank(self) -> "LearnsSources": ...
+    def blank(self) -> "LearnsSources":
+        """An untrained model with the same settings, to be absorbed later."""
 
 
 @runtime_checkable
@@ -46,4 +51,5 @@ class Unlearns(Protocol):
         /,
         bad: BadRecords | None = ...,
         progress: Progress | None = ...,
-    ) -> list[Source]: ...
+    ) -> list[Source]:
+        """Take the inputs out, and return the sources that went."""

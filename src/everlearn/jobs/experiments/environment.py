@@ -20,6 +20,7 @@ def versions() -> dict[str, str]:
 
 
 def hardware() -> dict[str, str]:
+    """What a reader needs to know of this machine to judge a timing."""
     found = {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),

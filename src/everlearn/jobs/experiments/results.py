@@ -29,12 +29,15 @@ Row = Mapping[str, Cell]
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of figures under a title. A row may lack some columns."""
+
     title: str
     rows: Sequence[Row]
     note: str = ""
 
     @property
     def columns(self) -> list[str]:
+        """Every column, in the order in which rows first have it."""
         return list(dict.fromkeys(column for row in self.rows for column in row))
 
 
@@ -91,6 +94,8 @@ class Finished:
 
 @dataclass(frozen=True)
 class Results:
+    """All that one run of a suite found, as it is saved and reported."""
+
     suite: str
     description: str
     settings: dict[str, Any]

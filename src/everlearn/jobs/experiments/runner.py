@@ -41,6 +41,8 @@ def _one_table(finished: list[Finished]) -> Iterable[View]:
 
 @dataclass(frozen=True)
 class Suite:
+    """Runs that belong together, and how to sum them up."""
+
     name: str
     runs: Sequence[Run]
     summarise: Callable[[list[Finished]], Iterable[View]] = _one_table
