@@ -17,6 +17,8 @@ from everlearn.core.errors import EverlearnError, needing_extra
 if TYPE_CHECKING:
     from everlearn.llm import Assistant
     from everlearn.memory import Memory
+    from everlearn.serve.access import Access
+    from everlearn.serve.door import Limits
     from everlearn.serve.protocol import Writer
 
 _LOADED_USERS = 1024
@@ -30,7 +32,7 @@ _encoder_option = click.option(
 
 
 @click.command()
-@folder_argument
+@click.argument("folder", metavar="FOLDER|MODEL", type=Path)
 @click.option("--host", default="127.0.0.1", help="Any but a loopback address needs --keys.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option(
@@ -90,13 +92,16 @@ def serve(
     encoder: str | None,
     **model: Any,
 ) -> None:
-    """Serve a chat that remembers, in OpenAI's protocols and on a page."""
+    """Serve a chat that remembers, in OpenAI's protocols and on a page, or else a model file."""
     with needing_extra("serve", "the server"):
         from everlearn.serve.access import Access, read_keys
         from everlearn.serve.base import listening, run
         from everlearn.serve.door import Limits
 
     access, limits = Access(host, read_keys(keys) if keys else {}), Limits(queue, max_body)
+    if folder.is_file() or (folder.suffix == ".model" and not folder.exists()):
+        _serve_model(folder, access, limits, port)
+        return
     with needing_extra("memory,serve", "serving a memory"):
         from everlearn.serve.app import create_app
 
@@ -119,6 +124,18 @@ def serve(
                 "Only a request that names a user has a memory. For one person, pass --user NAME"
             )
         run(app, listener)
+
+
+def _serve_model(path: Path, access: "Access", limits: "Limits", port: int) -> None:
+    from everlearn.serve import base, models
+
+    context = click.get_current_context()
+    for name in context.params.keys() - {"folder", "host", "port", "keys", "queue", "max_body"}:
+        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            option = next(each.opts[0] for each in context.command.params if each.name == name)
+            raise click.UsageError(f"{option} is for a memory's folder, and {path} is a file")
+    with base.listening(access.host, port) as listener:
+        base.run(models.create_app(path, access, limits), listener)
 
 
 @contextlib.contextmanager
