@@ -19,6 +19,7 @@ from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.terms import holders, stored_terms, tokens
 from everlearn.memory.filters import Filter
 from everlearn.memory.passages import LONGEST_WHOLE
+from everlearn.sdm.cosines import as_int8
 
 CONVERSATION_GAP = 3600.0
 """Turns further apart than this many seconds are in different conversations."""
@@ -78,9 +79,7 @@ def code_of(vectors: NDArray[np.floating]) -> NDArray[np.uint8]:
 
 def encoded(vector: Vectors) -> tuple[bytes, bytes]:
     """The columns `code` and `vector` for an embedding."""
-    return code_of(vector).tobytes(), np.round(vector / abs(vector).max() * 127).astype(
-        "i1"
-    ).tobytes()
+    return code_of(vector).tobytes(), as_int8(vector).tobytes()
 
 
 def first_place(user: str, scope: str | None, is_talk: bool = True) -> int:
