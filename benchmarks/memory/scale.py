@@ -42,7 +42,7 @@ def fill(folder: Path, texts: Sequence[str], count: int) -> None:
             numbers = np.arange(start, min(start + _BATCH, count))
             noise = rng.standard_normal((len(numbers), vectors.shape[1]), np.float32)
             noisy = vectors[numbers % len(texts)] + _NOISE * noise
-            said = [f"{texts[number % len(texts)]} ({number})" for number in numbers]
+            said = [f"{texts[number % len(texts)]} ({number})" for number in numbers.tolist()]
             with keeper.changing("default"):
                 drafts = [
                     Draft(Entry(text, time=1.6e9 + 60 * int(number)), [text], vector[None])

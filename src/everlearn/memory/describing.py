@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from everlearn.memory.derived import stored_facts
 from everlearn.memory.english.claims import Claim, claim_of, known_relations
-from everlearn.memory.english.cues import is_erasure_request, only_asks
+from everlearn.memory.english.cues import tells_something
 from everlearn.memory.english.lexicon import ASKING, FIRST_PERSON
 from everlearn.memory.english.phrases import ME
 from everlearn.memory.english.statements import Statement, parse_statement
@@ -66,7 +66,7 @@ class Describer:
             without=self.without,
             skipped_roles=("assistant", "summary"),
         )
-        found = [each for matter in matters for each in matter if _is_statement(each.text)]
+        found = [each for matter in matters for each in matter if tells_something(each.text)]
         if not self._finds_any(plan):
             best = max(found, key=lambda each: each.similarity, default=None)
             if best is None or best.similarity < _SUREST_GUESS:
@@ -83,7 +83,7 @@ class Describer:
         ids = {*plan.whole, *plan.cuts} - {*self.without}
         episodes = self.eraser.keeper.episodes.get(self.user, ids)
         return len(episodes) < len(ids) or any(
-            each.role != "assistant" and _is_statement(each.text) for each in episodes
+            each.role != "assistant" and tells_something(each.text) for each in episodes
         )
 
     def _by_topic(self, description: str) -> Plan:
@@ -158,10 +158,3 @@ class Describer:
         facts = stored_facts(self.eraser.keeper.database, self.user)
         found = {id: fact for id, fact in facts.items() if test(fact)}
         return Plan(set(found), claims=set(filter(None, map(claim_of, found.values()))))
-
-
-def _is_statement(text: str) -> bool:
-    """Whether a turn is more than a question or a request to forget."""
-    return not only_asks(text) and not all(
-        is_erasure_request(text[start:stop]) for start, stop in clauses(text)
-    )

@@ -124,6 +124,14 @@ def is_erasure_request(sentence: str) -> bool:
     return bool(_ERASE.search(sentence))
 
 
+def tells_something(text: str) -> bool:
+    """Whether a turn is more than a question or a request to forget."""
+    if only_asks(text):
+        return False
+    parts = (text[start:stop] for start, stop in clauses(text)) if _ERASE.search(text) else [""]
+    return not all(map(is_erasure_request, parts))
+
+
 def says_yes(text: str) -> bool:
     """Whether a whole turn is a plain yes. "Yes, but keep the date" is not."""
     return bool(_YES.fullmatch(text))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.memory.encoder import Vectors
-from everlearn.memory.english.cues import addresses, asks_for_replies, only_asks
+from everlearn.memory.english.cues import addresses, asks_for_replies, tells_something
 from everlearn.memory.english.dates import asked_keys, tells_when
 from everlearn.memory.english.words import forms, holds, terms
 from everlearn.memory.episodes.search import Row, Search
@@ -38,7 +38,7 @@ _BY_MEANING, _BY_WORDS, _SEEDS, _MOST_TERMS = 300, 100, 50, 32
 _MEANING = 0.6
 """The embedding's share of a plain match. The rest is shared words."""
 _SECOND_HAND = 0.5
-"""Scales a mere question, and a reply that was not asked for: neither is something learned."""
+"""Scales a mere question or request, and a reply that was not asked for: none is news."""
 _FREQUENCY, _RECENCY, _HALF_LIFE = 0.05, 0.03, 90 * 86400.0
 """Just enough to break a tie."""
 
@@ -101,7 +101,8 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
     freshness = 0.5 ** ((times.max() - times) / _HALF_LIFE)
     scores *= 1 + _FREQUENCY * np.log(repeats) + _RECENCY * freshness
     for at, row in enumerate(rows):
-        if (row.role == "assistant" and not cue.wants_replies) or only_asks(row.text):
+        is_reply = row.role == "assistant" and not cue.wants_replies
+        if row.text != cue.text and (is_reply or not tells_something(row.text)):
             scores[at] *= _SECOND_HAND
     hits = map(Hit, rows, scores.tolist(), table["meaning"].tolist(), table["words"].tolist())
     return sorted(hits, key=lambda hit: (hit.score, hit.row.order), reverse=True)
