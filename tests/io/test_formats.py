@@ -332,3 +332,8 @@ def test_no_character_that_can_change_is_overlooked():
             lead = each.encode()[0]
             assert lead not in (*range(0xC3, 0xCC), 0xD0, 0xD1, *range(0xE4, 0xEA))
             assert kinds[ord(each)] if ord(each) < 1 << 16 else ord(each) >> 12 != 0x1F
+
+
+def test_watch_does_not_take_an_archive_for_a_log(save, command):
+    source = save("logs.zip", zipped({"a.log": "a line\n"}))
+    assert command("watch", "model", source.location).refused("is an archive")

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import COMPRESSIONS, STANDARD_INPUT, UTF16_MARKS, is_url
+from everlearn.core.storage import is_archive
 from everlearn.logs.following.files import Position
 
 _PACKED = r"(?:\.(?:gz|bz2|xz|zst))?"
@@ -57,6 +58,8 @@ class Finder:
         }
         """The files that were asked for by name."""
         for pattern in patterns:
+            if is_archive(pattern) and os.path.isfile(pattern):
+                raise EverlearnError(f"{pattern} is an archive, which cannot be watched; unpack it")
             if next(self._matches(pattern), None):
                 continue
             if not follow or not (
