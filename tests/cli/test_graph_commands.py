@@ -115,6 +115,8 @@ def test_sequences_give_the_same_result_from_csv_and_npz(command):
     )
     assert first == second
     assert json.loads(first)["mode"] == "sequences"
+    Path("new.csv").write_text("a,b\n0,1\n1,1\n")
+    assert "pass --sequential" in command("graph", "predict", "reservoir.graph", "new.csv").err
     assert json.loads(first)["test_after"]["accuracy"] == 1
 
 
@@ -125,8 +127,22 @@ def test_a_time_series_is_tested_on_its_end(command):
     options = "--set=regions.output.size=1", "--readout=regression", "--target=later", "--json"
     done = command("graph", "train", *POOL, "wave.csv", "--sequential", *options)
     assert json.loads(done.out)["test_after"]["r2"] > 0.9
-    assert not command("graph", "predict", "reservoir.graph", "wave.csv", "--sequential").err
-    assert "pass --sequential" in command("graph", "predict", "reservoir.graph", "wave.csv").err
+    told, untold, apart = (
+        command("graph", "predict", "reservoir.graph", "wave.csv", *how)
+        for how in (["--sequential"], [], ["--independent"])
+    )
+    assert told.out == untold.out != apart.out
+    assert not untold.err
+    again = json.loads(command("graph", "train", "reservoir.graph", "wave.csv", "--json").out)
+    assert (again["mode"], again["test_before"]["r2"] > 0.9) == ("sequences", True)
+    Path("next.csv").write_text("now,unused\n0.5,0\n0.7,0\n")
+    assert "starts from rest" in command("graph", "predict", "reservoir.graph", "next.csv").err
+
+
+def test_a_column_of_dates_points_to_the_option_that_leaves_it_out(command):
+    Path("dated.csv").write_text("day,a,b,label\n" + "2025-01-01,1,2,x\n2025-01-02,2,1,y\n" * 9)
+    assert command("graph", "train", *POOL, "dated.csv").refused("--input")
+    assert command("graph", "train", *POOL, "dated.csv", "--input=a", "--input=b").status == 0
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,23 @@ def test_classes_may_come_one_at_a_time_across_saves(rule, keeps, tmp_path):
     assert (joint.predict(images) == labels).mean() > 0.95
 
 
+@pytest.mark.parametrize("method", ["fit", "learn_online"])
+def test_a_trained_readout_grows_outputs_as_if_they_had_been_spare(method, tmp_path):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(20), 10)
+    rows = rng.uniform(-0.9, 0.9, (20, 6))[labels] + rng.uniform(-0.05, 0.05, (200, 6))
+    settings = {"regions.input.size": 6, "regions.pool.size": 60, "edges.recurrent.delay": 2}
+    settings["readout.scale"], results = False, []
+    for outputs in (2, 20):  # Past 16, the arrays' width changes too.
+        graph = Graph("reservoir", 0, settings | {"regions.output.size": outputs})
+        graph.thresholds = graph.thresholds * 2  # It is no longer as its model was born.
+        graph.fit(rows[:20], labels[:20])
+        for label in range(2, 20):
+            getattr(graph, method)(rows[labels == label], labels[labels == label])
+        graph.save(tmp_path / "graph")
+        results.append(Graph.load(tmp_path / "graph").feed(rows))
+    np.testing.assert_allclose(*results, atol=1e-3)
+
+
 def test_delayed_edges_into_the_readout_are_solved_for():
     regions = {"in": {"role": "input", "size": 1}, "out": {"role": "output", "size": 1}}
     edges = {f"lag{n}": {"from": "in", "to": "out", "delay": n} for n in (1, 4)}

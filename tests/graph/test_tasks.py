@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from everlearn import EverlearnError
-from everlearn.graph import Graph, evolve, play, teach
+from everlearn.graph import Graph, evolve, play, read_table, teach
 
 ADDER = {
     (a, b, c, d): tuple(map(int, f"{2 * a + b + 2 * c + d:03b}"))
@@ -139,3 +139,32 @@ def test_bad_edges_change_nothing(edges, message):
     with pytest.raises(EverlearnError, match=message):
         graph.set_edges(*edges)
     np.testing.assert_equal(graph.edges(), Graph("cng").edges())
+
+
+@pytest.mark.parametrize("model", ["policy", "reservoir"])
+def test_saturated_candidates_raise_no_warnings(model, caplog):
+    def fitness(graph):
+        return graph.frozen_copy().run(200, [1e4])[0]
+
+    evolve(fitness, model=model, inputs=1, outputs=1, population=10, generations=2)
+    assert not caplog.records
+
+
+def test_a_controller_with_one_output_runs_quietly_and_cannot_choose(caplog):
+    graph = evolve(closeness, inputs=1, outputs=1, population=10, generations=1)
+    graph.run(1, [1e4])
+    assert not caplog.records
+    with pytest.raises(EverlearnError, match="nothing to choose"):
+        graph.act([1])
+
+
+def test_a_fitness_that_is_never_a_number_is_an_error():
+    with pytest.raises(EverlearnError, match="NaN"):
+        evolve(lambda graph: np.nan, inputs=1, outputs=1, population=10, generations=2)
+
+
+def test_a_table_may_be_a_file(tmp_path):
+    (path := tmp_path / "half.csv").write_text("a,b,sum,carry\n0,0,0,0\n0,1,1,0\n1,1,0,1\n")
+    assert teach(read_table(path, ["sum", "carry"])).ask((1, 1)) == (0, 1)
+    path.write_text("a,b,answer\n0,0,0\n0,1,1\n1,0,1\n1,1,1\n")
+    assert evolve(str(path)).columns == (["a", "b"], ["answer"])

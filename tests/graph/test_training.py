@@ -57,8 +57,8 @@ def test_labels_are_kept_and_a_late_one_takes_a_spare_output():
     graph.fit(inputs, ["pear", "apple", "fig"])
     assert graph.labels == ["apple", "pear", "fig"]
     assert graph.predict(inputs).tolist() == ["pear", "apple", "fig"]
-    with pytest.raises(EverlearnError, match=r"3 outputs \(regions.out.size\).* 4 classes"):
-        graph.fit(inputs[:1], ["plum"])
+    with pytest.raises(EverlearnError, match=r"2 outputs \(regions.out.size\).* 3 classes"):
+        linear("softmax", 2).fit(inputs, ["pear", "apple", "fig"])
 
 
 def test_rows_are_independent_and_sequences_are_not():

@@ -44,12 +44,17 @@ def column_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "targets",
         multiple=True,
         metavar="COLUMN",
-        help="Repeat it for several quantities.  [default: target, label, class or y]",
+        help="Repeat it for several quantities.  [default: as before, or target, label, class "
+        "or y]",
     )
     sequence = click.option(
         "--sequence", metavar="COLUMN", help="Names each row's sequence.  [default: sequence]"
     )
-    sequential = click.option("--sequential", is_flag=True, help="Take all rows as one sequence.")
+    sequential = click.option(
+        "--sequential/--independent",
+        default=None,
+        help="Take all rows as one sequence, or not.  [default: as MODEL was last trained]",
+    )
     return targets(sequence(sequential(dialect_options(command))))
 
 
@@ -161,6 +166,12 @@ def predict(model: str, data: str, **columns: Any) -> None:
     if not opened._coding.inputs:
         raise EverlearnError(f"{model} has no trained readout; run `everlearn graph train` first")
     rows = _read(opened, data, (), labelled=False, **columns)[0]
+    if opened._coding.series and rows.lengths.max() < 2 * (warmup := opened._coding.warmup):
+        _log.warning(
+            "The graph starts from rest, and its answers are rough for up to %d rows; "
+            "put the rows that came before at the top of %s",
+            *(warmup, data),
+        )
     answers = training.answers(opened.frozen_copy(), rows.inputs, rows.starts)
     spell = json.dumps if answers.dtype.kind == "f" else cache(json.dumps)  # Labels repeat.
     for start in range(0, len(answers), _ANSWERS_AT_ONCE):
@@ -227,13 +238,20 @@ def example(name: str | None) -> None:
 
 
 def _read(
-    opened: "Graph", path: str, inputs: Sequence[str], **how: Any
+    opened: "Graph", path: str, inputs: Sequence[str], sequential: bool | None, **how: Any
 ) -> tuple["Dataset", "Dataset | None"]:
     from everlearn.graph.data import read
 
-    inputs = inputs or opened._coding.columns
-    data, test = read(opened.spec, path, inputs=inputs, dialect=dialect(), **how)
-    if opened._coding.sequential and 1 < data.sequences == len(data.starts):
+    data, test = read(
+        opened.spec,
+        path,
+        inputs=inputs or opened.columns[0],
+        earlier_targets=opened.columns[1],
+        sequential=opened._coding.series if sequential is None else sequential,
+        dialect=dialect(),
+        **how,
+    )
+    if sequential is None and opened._coding.sequential and 1 < data.sequences == len(data.starts):
         _log.warning(
             "This graph was trained on sequences, but it is reset for each row of %s; "
             "pass --sequential or --sequence if the rows are in order",

@@ -193,9 +193,9 @@ COMMANDS = [evolve, teach, ask, play]
 
 
 def _table(table: str, answers: tuple[str, ...]) -> "TruthTable":
-    from everlearn.graph.tables import as_table, read_table
+    from everlearn.graph.tables import as_table, is_name, read_table
 
-    if table.isalnum() and not os.path.isfile(table) and not answers:
+    if is_name(table) and not answers:
         return as_table(table)
     return read_table(table, answers, dialect())
 

@@ -39,6 +39,7 @@ class Dataset:
     starts: NDArray[np.bool_]
     """Whether a step is the first of its sequence."""
     columns: list[str] = field(default_factory=list)
+    target_columns: list[str] = field(default_factory=list)
     lead: int = 0
     """How many of the first steps are only there to lead up to those held out."""
 
@@ -145,6 +146,7 @@ def read(
     sequence: str | None = None,
     sequential: bool = False,
     inputs: Sequence[str] = (),
+    earlier_targets: Sequence[str] = (),
     labelled: bool = True,
     dialect: Dialect | None = None,
 ) -> tuple[Dataset, Dataset | None]:
@@ -152,12 +154,13 @@ def read(
 
     In a table, every column is an input but `targets` and `sequence`, unless `inputs` names them.
     With `sequential`, rows that name no sequence are all one. Unless `labelled`, targets are
-    not read.
+    not read. With no `targets`, they are the `earlier_targets` if the table has them.
     """
     source = find_input(path, dialect)
     if suffix_of(source.name) == ".npz":
         data, test = _read_archive(spec, source, labelled)
     else:
+        targets = targets or _usual_targets(source, earlier_targets, labelled)
         data, test = _read_table(spec, source, targets, sequence, inputs, labelled), None
     for part in (data, test):
         if sequential and part and part.starts.all():
@@ -224,6 +227,18 @@ def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, D
         raise archive.lacks("x and y, or x_train and y_train")
 
 
+def _usual_targets(source: Input, earlier: Sequence[str], needed: bool) -> Sequence[str]:
+    names = [name.strip() for name in column_names(source)]
+    if needed and earlier and set(earlier) <= set(names):
+        return earlier
+    if not (usual := usual_columns(names, TARGET_NAMES)[:1]) and needed:
+        raise EverlearnError(
+            f"{source.name} has no column called {', '.join(earlier or TARGET_NAMES)}; name the "
+            f"target (it has {', '.join(name[:20] for name in names[:12]) or 'none'})"
+        )
+    return usual
+
+
 def _read_table(
     spec: Spec,
     source: Input,
@@ -233,12 +248,6 @@ def _read_table(
     labelled: bool,
 ) -> Dataset:
     names = [name.strip() for name in column_names(source)]
-    targets = targets or usual_columns(names, TARGET_NAMES)[:1]
-    if labelled and not targets:
-        raise EverlearnError(
-            f"{source.name} has no column called {', '.join(TARGET_NAMES)}; name the target "
-            f"(it has {', '.join(name[:20] for name in names[:12]) or 'none'})"
-        )
     keys = [*targets, *([sequence] if sequence else usual_columns(names, [SEQUENCE_NAME]))]
     try:
         taken = {locate(key, names) for key in keys}
@@ -252,15 +261,20 @@ def _read_table(
     fields = dict.fromkeys(inputs, as_number) | dict.fromkeys(keys, as_string)
     numbers, rest = [np.zeros((0, len(inputs)))], [[] for _ in keys]  # type: ignore[var-annotated]
     fields |= dict.fromkeys(targets, convert)
-    for batch in open_records(source, fields, chosen_format(source, None, "csv")):
-        numbers.append(np.array(batch.columns[: len(inputs)]).T.reshape(len(batch), len(inputs)))
-        for column, values in zip(rest, batch.columns[len(inputs) :], strict=True):
-            column += values
+    try:
+        for batch in open_records(source, fields, chosen_format(source, None, "csv")):
+            numbers.append(np.reshape(batch.columns[: len(inputs)], (len(inputs), len(batch))).T)
+            for column, values in zip(rest, batch.columns[len(inputs) :], strict=True):
+                column += values
+    except EverlearnError as error:
+        if columns or not any(f"field {name!r}" in str(error) for name in inputs):
+            raise
+        raise EverlearnError(f"{error}; to leave it out, name each --input") from error
     try:
         rows, kind = np.concatenate(numbers), float if is_regression(spec) else object
         answers = np.array(rest[: len(targets)], kind).T
         data = from_arrays(spec, rows, answers) if labelled else _bare(spec, rows)
-        data = replace(data, columns=inputs)
+        data = replace(data, columns=inputs, target_columns=list(targets))
         return replace(data, starts=_starts(rest[-1], data)) if len(keys) > len(targets) else data
     except EverlearnError as error:
         raise EverlearnError(f"{source.name}: {error}") from error

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from everlearn.core.errors import EverlearnError, real_number, whole_number
+from everlearn.core.paths import PathLike
 from everlearn.graph import environments, proving, search
 from everlearn.graph.acting import is_unscaled, note_inputs
 from everlearn.graph.answers import Answers
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 def evolve(
-    task: "str | Mapping[Any, Any] | Callable[[Graph], float] | Environment",
+    task: "PathLike | Mapping[Any, Any] | Callable[[Graph], float] | Environment",
     seed: int = 0,
     *,
     model: Model | Graph | None = None,
@@ -59,7 +60,8 @@ def evolve(
 
     Args:
         task: a mapping from inputs to answers, a gate's name, or a column such as "0110"; or a
-            function that takes a graph and returns its fitness; or a Gymnasium environment or id.
+            CSV file, or a table from `read_table`; or a function that takes a graph and returns
+            its fitness; or a Gymnasium environment or id.
         seed: fixes the result, whatever the number of threads.
         model: a graph or a model to start from. Its weights and thresholds evolve, in a copy.
         inputs: how many the graph has, for a fitness function with no model.

@@ -116,10 +116,13 @@ class Coding:
     """The steps that the graph is given to forget that it was at rest."""
     extremes: Floats | None = None
     """The least and the most of each input and target, until online learning has warmed up."""
+    series: bool = False
+    """Whether the latest data was one sequence, as further files are then taken to be."""
 
     def settings(self) -> dict[str, Any]:
         """The part of a snapshot that JSON holds."""
-        return {name: getattr(self, name) for name in ("columns", "labels", "sequential", "warmup")}
+        names = "columns", "labels", "sequential", "warmup", "series"
+        return {name: getattr(self, name) for name in names}
 
     def arrays(self) -> dict[str, Floats]:
         """The rest of it."""
@@ -150,6 +153,5 @@ class Coding:
         if "extremes" in snapshot.arrays:
             width = sum(scaling.table.shape[1] for scaling in scalings if scaling)
             extremes = snapshot.array("extremes", np.float32, 2, width).copy()
-        return cls(
-            columns, labels, *scalings, bool(snapshot.settings["sequential"]), warmup, extremes
-        )
+        sequential, series = snapshot.settings["sequential"], snapshot.settings.get("series")
+        return cls(columns, labels, *scalings, bool(sequential), warmup, extremes, bool(series))

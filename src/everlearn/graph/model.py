@@ -64,6 +64,8 @@ class Graph(Simulation):
         with self._turn:
             if not (self._frame.size and self._votes.size):
                 raise EverlearnError("acting needs an input region and an output region")
+            if self._votes.size == 1 and not self._answers.bounds:
+                raise EverlearnError("one output leaves nothing to choose; `run` gives its value")
             # Checking an environment's own arrays in full would take longer than the graph does.
             if (
                 type(observation) is np.ndarray

@@ -27,7 +27,7 @@ def learn(graph: Simulation, data: Dataset) -> NDArray[Any]:
     with graph._turn:
         training.refuse_frozen(graph)
         if not is_regression(graph.spec):
-            graph._coding = training.with_labels(graph, data)
+            training.add_labels(graph, data)
         warming = _warm_up(graph, data)
         outputs = np.zeros((len(data.starts), len(graph._outputs)), np.float32)
         if warming < len(outputs):
@@ -58,6 +58,7 @@ def _warm_up(graph: Simulation, data: Dataset) -> int:
         else Scaling.identity(inputs),
         targets=Scaling.fitted(targets, seen, partial=True) if targets.size else None,
         sequential=True,
+        series=True,
         warmup=seen,
         extremes=extremes if seen < needed else None,
     )

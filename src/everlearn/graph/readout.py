@@ -1,6 +1,6 @@
 """The default readout: ridge regression from running sums, so the order of data cannot matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,15 @@ class Solved:
     """Of the penalised scatter, while learning online. Only the upper triangle is filled."""
     due: float = 0
     """The number of rows at which online learning solves afresh."""
+
+    def widened(self, outputs: int) -> "Solved":
+        """With more outputs, whose targets have all been zero so far."""
+        moments, (weights, intercepts, penalty) = self.ridge.moments, self.solution
+        more = 0, outputs - len(intercepts)
+        means, scatter = np.pad(moments.means, ((0, 0), more)), np.pad(moments.scatter, more)
+        ridge = Ridge(Moments(moments.totals, means, np.asfortranarray(scatter)), self.ridge.units)
+        solution = Solution(np.pad(weights, ((0, 0), more)), np.pad(intercepts, more), penalty)
+        return replace(self, ridge=ridge, solution=solution)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For a snapshot."""

@@ -72,6 +72,8 @@ def search(
         ranking = np.lexsort((rng.random(population), -scores))[: population // SURVIVING]
         parents = values[np.ix_(ranking, genes.places)]
         genes.write(values, _offspring(parents, population, genes.scales, rng))
+    if scores.max() == -math.inf:
+        raise EverlearnError("the fitness was NaN or minus infinity for a whole generation")
     best = born(ancestor, blocks[scores.argmax() if solver is None else solver])
     best.history = np.array(history, np.float32)
     return best, solver is not None
@@ -146,7 +148,9 @@ def by_function(ancestor: Graph, fitness: Callable[[Graph], float], goal: float 
     def judge(blocks: Block, generation: int) -> Verdict:
         scores: list[float] = []
         for block in blocks:
-            score = fitness(born(ancestor, block))
+            candidate = born(ancestor, block)
+            candidate._watched = False  # Most mutants are unhealthy, and selection deals with them.
+            score = fitness(candidate)
             if isinstance(score, np.ndarray | np.bool_) and score.size == 1:
                 score = score.item()
             if not isinstance(score, Real):

@@ -231,32 +231,38 @@ class Simulation(Learner):
         )
 
     def __copy__(self) -> Self:
-        twin, block = type(self).__new__(type(self)), aligned_zeros(self.size, np.uint8)
+        twin = type(self).__new__(type(self))
         with self._turn:
+            block = aligned_zeros(self.size, np.uint8)
             block[:] = self._block
             twin._adopt(self._layout, Net(block))
             twin._coding, twin._answers, twin._solved = self._coding, self._answers, self._solved
-        twin.history, twin.learning = self.history.copy(), True
+        twin.history, twin.learning, twin._watched = self.history.copy(), True, self._watched
         return twin
 
     def _adopt(self, layout: Layout, net: Net) -> None:
         super().__init__()
         self._lock = _ExclusiveLock()
         self._turn: threading.RLock = self._lock.writing()
+        self._coding, self._answers = Coding(), Answers()
+        self._solved: Solved | None = None
+        self._next_check, self._warned = 0, ""
+        self._watched = bool(layout.spec.trial.off)
+        """Whether to warn of silence and seizures. A graph that answers at once may saturate."""
+        self.history = np.zeros((0, 2), np.float32)
+        """The best and the mean fitness of each generation, if the graph was evolved."""
+        self._hold(layout, net)
+
+    def _hold(self, layout: Layout, net: Net) -> None:
         self._layout, self._net, self._block = layout, net, net.block
         self._life = net.stored()["life"].data  # ticks and trials, quick to read
         self._general, self._extras = (None if layout.small else True), (layout.extras or None)
         self._outputs = layout.indices("output")
         self._silence = np.zeros((1, layout.spec.size_of("input")), np.float32)
         self._questions: dict[Any, Floats] = {}
-        self._coding, self._answers = Coding(), Answers()
-        self._solved: Solved | None = None
         self._at_once = not layout.spec.trial.off
         self._frame, self._votes = self._silence.copy(), np.zeros(len(self._outputs), np.float32)
         self._action_ticks = layout.step_ticks if layout.spec.readout else layout.spec.trial.on
-        self._next_check, self._warned = 0, ""
-        self.history = np.zeros((0, 2), np.float32)
-        """The best and the mean fitness of each generation, if the graph was evolved."""
 
     def _step(
         self,
@@ -328,7 +334,7 @@ class Simulation(Learner):
         ticks = self._life[0]
         if ticks >= self._next_check:
             self._next_check = ticks + min(ticks // 4, 100_000)
-            problem = diagnose(self._layout, self._net, may_rest)
+            problem = diagnose(self._layout, self._net, may_rest) if self._watched else None
             if problem and problem.partition(":")[0] != self._warned:
                 _log.warning(problem)
                 self._warned = problem.partition(":")[0]

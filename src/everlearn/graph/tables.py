@@ -1,6 +1,7 @@
 """Truth tables: the named gates, and any other."""
 
 import itertools
+import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -75,9 +76,11 @@ GATES = {
 
 
 def as_table(table: object) -> TruthTable:
-    """A gate's name, a column of answers such as "0110", or a mapping from inputs to answers."""
-    if isinstance(table, str):
+    """A gate's name, a column of answers such as "0110", a file, or a mapping to answers."""
+    if isinstance(table, str) and is_name(table):
         return _named(table.strip().lower())
+    if isinstance(table, str | os.PathLike):
+        return read_table(table)
     if not isinstance(table, Mapping) or not table:
         raise EverlearnError(f"a truth table maps bits to answers, and is not {table!r:.60}")
     rows = {_as_inputs(key): _as_answer(answer, key) for key, answer in table.items()}
@@ -91,6 +94,11 @@ def as_table(table: object) -> TruthTable:
     if isinstance(table, TruthTable):
         checked.columns = table.columns
     return checked
+
+
+def is_name(table: str) -> bool:
+    """Whether a string is meant as a gate or a column of answers, and not as a file."""
+    return table.strip().isalnum() and not os.path.isfile(table)
 
 
 def name_columns(graph: Named, table: TruthTable) -> Named:

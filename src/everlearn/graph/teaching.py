@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from everlearn.core.errors import EverlearnError
+from everlearn.core.paths import PathLike
 from everlearn.graph.answers import Answers
 from everlearn.graph.loading import shipped
 from everlearn.graph.model import Graph
@@ -14,7 +15,7 @@ from everlearn.graph.tables import as_table, name_columns
 MOST_ROWS = 4096
 
 
-def teach(table: str | Mapping[Any, Any], seed: int = 0) -> Graph:
+def teach(table: PathLike | Mapping[Any, Any], seed: int = 0) -> Graph:
     """Reward and punish a growing graph until it answers a whole shuffled pass rightly.
 
     It takes tables far beyond `evolve`, at the price of a neuron for each row.

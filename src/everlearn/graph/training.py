@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.graph import descent, health, readout
+from everlearn.graph import descent, health, readout, widening
 from everlearn.graph.data import Dataset, as_steps, is_regression
 from everlearn.graph.inputs import Coding, Scaling
 from everlearn.graph.net import Floats
@@ -88,17 +88,19 @@ def refuse_frozen(graph: Simulation) -> None:
         raise EverlearnError("this graph is frozen; set learning to True to train it")
 
 
-def prepared(graph: Simulation, data: Dataset) -> Coding:
-    """The graph's coding with the data's new labels. The first data fixes scalings and warm-up."""
+def prepare(graph: Simulation, data: Dataset) -> None:
+    """Give the graph the data's new labels and names. The first data fixes scalings and warm-up."""
     regression, settings = is_regression(graph.spec), settings_of(graph)
     if not len(targets := data.targets[data.scored]):
         raise EverlearnError("the data has no targets")
-    coding = graph._coding if regression else with_labels(graph, data)
+    if not regression:
+        add_labels(graph, data)
+    coding = graph._coding
     if not coding.inputs or coding.extremes is not None:
         solved = graph.spec.readout_rule == "ridge"
         shortest = int(data.lengths.min())
         usual = min(shortest // _WARMUP_SHARE, LONGEST_WARMUP) if shortest >= LONGEST_WARMUP else 0
-        partial = solved and not regression and len(coding.labels) < len(graph._outputs)
+        partial = solved and not regression and len(coding.labels) < max(2, len(graph._outputs))
         coding = replace(
             coding,
             inputs=Scaling.fitted(data.inputs, partial=partial)
@@ -108,22 +110,31 @@ def prepared(graph: Simulation, data: Dataset) -> Coding:
             warmup=(usual if solved else 0) if settings.warmup is None else settings.warmup,
             extremes=None,
         )
-    return replace(coding, columns=coding.columns or data.columns, sequential=not data.starts.all())
+    sequential = not data.starts.all()
+    graph._coding = replace(
+        coding,
+        columns=coding.columns or data.columns,
+        sequential=sequential,
+        series=sequential and data.sequences == 1,
+    )
+    graph._answers = replace(graph._answers, names=data.target_columns or graph._answers.names)
 
 
-def with_labels(graph: Simulation, data: Dataset) -> Coding:
-    """The graph's coding, in which each new label takes a spare output."""
+def add_labels(graph: Simulation, data: Dataset) -> None:
+    """Give each new label a spare output. A ridge readout that has been trained grows more."""
     coding, outputs = graph._coding, len(graph._outputs)
     new = set(data.targets[data.scored]) - set(coding.labels)
     labels = coding.labels + sorted(new, key=lambda it: (isinstance(it, str), it))
-    if len(labels) > outputs:
+    if len(labels) > outputs and graph._solved:
+        widening.widen(graph, graph._solved, len(labels))
+    elif len(labels) > outputs:
         raise EverlearnError(
             f"size mismatch: the graph has {outputs} outputs "
             f"(regions.{graph.spec.with_role('output')[0]}.size), but the data has {len(labels):,} "
             f"classes ({', '.join(f'{label!r:.20}' for label in labels[:4])}...); "
             'for targets that are quantities, set readout.kind = "regression"'
         )
-    return replace(coding, labels=labels)
+    graph._coding = replace(coding, labels=labels)
 
 
 def fit(
@@ -140,8 +151,9 @@ def fit(
     with graph._turn:
         refuse_frozen(graph)
         twin = copy.copy(graph)
-        twin._coding, twin._net.tally[:] = prepared(graph, data), 0
-        wanted = wanted_outputs(twin._coding, data, len(graph._outputs))
+        prepare(twin, data)
+        twin._net.tally[:] = 0
+        wanted = wanted_outputs(twin._coding, data, len(twin._outputs))
         wanted[~_warmed(twin._coding, data)] = np.nan
         if np.isnan(wanted[:, 0]).all():
             raise EverlearnError("every target is within the warm-up; lower readout.warmup")
@@ -153,10 +165,12 @@ def fit(
             descent.rehearse(twin, data)
         if must_be_healthy and (trouble := _trouble(twin, twin.ticks - graph.ticks)):
             raise EverlearnError(trouble)
+        graph._coding, graph._answers = twin._coding, twin._answers
         if solved:
-            graph._block[:], graph._coding, graph._solved = twin._block, twin._coding, twin._solved
+            graph._hold(twin._layout, twin._net)
+            graph._solved = twin._solved
         else:
-            rate, graph._coding = descent.first_rate(twin, settings), twin._coding
+            rate = descent.first_rate(twin, settings)
             descent.descend(graph, data, wanted, rate, passes, progress)
 
 
@@ -196,7 +210,7 @@ def train(
 ) -> dict[str, Score]:
     """Measure on `test`, train on `data`, and measure on both. Silence or a seizure is an error."""
     untrained = copy.copy(graph)
-    untrained._coding = prepared(graph, data)
+    prepare(untrained, data)
     scores = {"test_before" if test else "train_before": measure(untrained, test or data)}
     fit(graph, data, epochs, progress)
     scores["train_after"] = measure(graph, data)
