@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 from contextlib import ExitStack
@@ -79,6 +80,7 @@ def test_each_refusal_has_openais_shape(front, memory):
         (400, {"json": saying("Hi", messages=[{"role": "king", "content": "Hi"}])}),
         (400, {"json": saying("Hi", user="")}),
         (400, {"content": b'{"messages": [{"role": "user", "content": "Hi"}], "top_p": NaN}'}),
+        (400, {"json": saying("Hi", deep=json.loads("[" * 300 + "]" * 300))}),
         (413, {"json": saying("x" * 20_000_000)}),
         (413, {"content": iter([b" " * 1_000_000] * 20)}),
         (403, {"json": saying("Hi"), "headers": {"host": "example.org"}}),

@@ -54,8 +54,9 @@ async def json_body(request: Request) -> dict[str, Any]:
     """The request's JSON object."""
     try:
         body = orjson.loads(await request.body())
-    except ValueError as error:
-        raise RefusalError(400, f"the body is not JSON: {error}", "invalid_value") from error
+        orjson.dumps([[[body]]])  # It reads deeper than it writes, and a reply may echo a field.
+    except (ValueError, orjson.JSONEncodeError) as error:
+        raise RefusalError(400, f"the body is not valid JSON: {error}", "invalid_value") from error
     if not isinstance(body, dict):
         raise RefusalError(400, "the body must be a JSON object", "invalid_value")
     return body
