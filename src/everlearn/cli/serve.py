@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.llm import folder_argument, model_options, open_assistant, user_option
+from everlearn.cli.llm import model_options, open_assistant
+from everlearn.cli.memory import folder_argument, user_option
 from everlearn.cli.terminal import parse_size
 from everlearn.core.errors import EverlearnError, needing_extra
 
