@@ -110,7 +110,9 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
 def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str, Floats]]:
     """The candidates, and a column for each of the things that `WEIGHTS` weighs."""
     width, seeds = len(cue.vector), _seeds(search, cue, min(count, search.size))
-    context = search.at((place + step for place in seeds for step in range(-5, 6)), width)
+    context = search.at((place + step for place in seeds for step in range(-2, 3)), width)
+    if len({row.speaker for row in context}) > 1:  # Only between people do further turns count.
+        context = search.at((place + step for place in seeds for step in range(-5, 6)), width)
     rows = search.at((place + step for place in seeds for step in (0, -1, 1)), width)
     if not rows:
         return [], {}
