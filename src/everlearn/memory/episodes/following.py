@@ -19,6 +19,7 @@ from everlearn.memory.episodes.terms import tokens
 _FOLLOWED, _NEAR_THE_BEST = 8, 0.55
 """So many hits are followed, if they have this share of the best one's score."""
 _SURE = 0.85
+"""With this share, a hit also brings the turns that are merely close to it."""
 _LONGEST_AMENDMENT = 200
 """In characters. A longer turn says what it is about, and is found by itself."""
 _TERSE, _LEAST_FIT = 30, 0.1
@@ -31,8 +32,8 @@ _FEW_HOLDERS, _SHARED_NAME = 8, 0.27
 """A name is rare if so few turns have it. Sharing one adds this much to two turns' cosine."""
 _TAKES_UP, _SAME_MATTER, _CHANGED = 0.12, 0.4, 0.6
 """The closeness needed to join a hit as its next turn, as any later one, and as its update."""
-_PARSED = 0.3
-"""Below this closeness, two turns are not worth parsing for a contradiction."""
+_RELATED = 0.25
+"""Below this closeness, one turn is never an update of another."""
 _LONGEST_CHAIN, _MOST_RELATED = 6, 2
 
 
@@ -216,12 +217,13 @@ class _Follower:
         return {other: closeness for other, closeness in close.items() if _states(other)}
 
     def _changes(self, row: Row, later: Row, closeness: float) -> bool:
-        # Two turns that share a name may be on different matters, so the cue has a say.
-        asked = float(later.direction @ self.cue.vector)
-        if closeness >= _SAME_MATTER and closeness + asked / 2 >= _CHANGED and revises(later.text):
-            return True
-        if closeness < _PARSED:
+        if closeness < _RELATED:
             return False
+        # Two turns that share a name may be on different matters, so the cue has a say.
+        asked = self.cue.match(later)
+        is_close = closeness + max(asked.score, asked.similarity) / 2 >= _CHANGED
+        if is_close and (closeness >= _SAME_MATTER or asked.overlap) and revises(later.text):
+            return True
         old, new = self.search.statements([row, later])
         pairs = (pair for about in new for pair in product(new[about], old.get(about, ())))
         claims = (map(claim_of, pair) for pair in pairs if pair[0] != pair[1])

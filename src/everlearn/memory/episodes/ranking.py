@@ -82,7 +82,8 @@ class Cue:
 
     def match(self, row: Row) -> Hit:
         """How a row matches by itself."""
-        similarity, overlap = float(row.direction @ self.vector), float(self.shares([row]).sum())
+        held = sum(rarity for token, rarity in self.rarities.items() if token in row.terms)
+        similarity, overlap = float(row.direction @ self.vector), held / self.total if held else 0.0
         return Hit(row, plain_match(similarity, overlap), similarity, overlap)
 
 
