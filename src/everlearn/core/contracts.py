@@ -160,6 +160,14 @@ class Absorbs(Protocol):
 
 
 @runtime_checkable
+class LearnsText(TextModel, Protocol):
+    """Learns a text from memory."""
+
+    def learn(self, data: Text, /) -> None:
+        """Learn one piece of text."""
+
+
+@runtime_checkable
 class LearnsDomains(TextModel, Protocol):
     """Trains on each whole text for a number of steps, on a device."""
 
