@@ -1,6 +1,7 @@
 """Many clients at once, each with code words that no other may see."""
 
 import asyncio
+import logging
 import random
 import tempfile
 import time
@@ -85,7 +86,8 @@ class _Client:
         start = time.perf_counter()
         try:
             answer = (await http.request(method, path, **given)).raise_for_status()
-        except httpx2.HTTPError:
+        except httpx2.HTTPError as error:
+            logging.getLogger(__name__).warning("%s %s failed: %r", method, path, error)
             self.failed += 1
             return ""
         self.seconds.append(time.perf_counter() - start)

@@ -119,7 +119,8 @@ def serve(
         opening, summary_model = _local(folder, options, model), None
     with listening(host, port) as listener, opening as writer:
         app = create_app(writer, access, limits, user=user, summary_model=summary_model)
-        writer.memory.load(user)
+        # A large memory compiles its kernels on first use, which would hold up every user.
+        writer.memory.load(max(writer.memory.users(), key=writer.memory.count, default=None))
         if user is None and not keys:
             logging.getLogger(__name__).info(
                 "Only a request that names a user has a memory. For one person, pass --user NAME"
