@@ -15,7 +15,7 @@ from everlearn.kernels.arrays import aligned_zeros
 from everlearn.kernels.hashing import scramble
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import Unsigned, u64
-from everlearn.kernels.simd import prefetch
+from everlearn.kernels.simd import F32x4, F32x8, load, prefetch, store
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -28,8 +28,8 @@ _SPARSEST = 12
 """A unit has a whole row if it has at least one label in this many."""
 _HALF, _LOW = u64(32), u64((1 << 32) - 1)
 _WORDS_A_LINE = 16
-_AHEAD = 16
-"""Look-ups in flight, which is about as many cache misses as a core can wait for at once."""
+_AHEAD = 32
+"""Look-ups in flight, enough to hide a read from main memory."""
 
 
 class Lexicon(NamedTuple):
@@ -44,7 +44,7 @@ class Lexicon(NamedTuple):
         cls, cells: Cells, starts: NDArray[np.int64], evidence: Floats, extras: Floats, labels: int
     ) -> "Lexicon":
         """From sorted cells with their evidence, and each unit's first cell and `extras`."""
-        slots = aligned_zeros(1 << (3 * len(starts) // 2 + 1).bit_length(), np.uint64)
+        slots = aligned_zeros(1 << (5 * len(starts) // 2 + 1).bit_length(), np.uint64)
         # Pages that are never written cost nothing.
         entries = aligned_zeros(_HEAD * (len(starts) + 1) + _SPARSEST * len(cells), np.uint32)
         _fill(cells, starts, evidence, extras, labels, slots, entries, entries.view(np.float32))
@@ -117,6 +117,21 @@ def _find(slots: Cells, units: Cells, found: NDArray[np.uint32]) -> None:
         found[at] = slots[slot] & _LOW
 
 
+@part
+def _add_row(source: Floats, first: Unsigned, weight: float, row: Floats) -> None:
+    """By hand, since the compiler's loop spends longer on its checks than on a short row."""
+    at, end = u64(0), u64(len(row))
+    while at + u64(8) <= end:
+        store(row, at, load(F32x8, row, at) + load(F32x8, source, first + at) * weight)
+        at += u64(8)
+    if at + u64(4) <= end:
+        store(row, at, load(F32x4, row, at) + load(F32x4, source, first + at) * weight)
+        at += u64(4)
+    while at < end:
+        row[at] += weight * source[first + at]
+        at += u64(1)
+
+
 @kernel
 def _add_entries(
     entries: NDArray[np.uint32],
@@ -135,8 +150,7 @@ def _add_entries(
         item, size, first = u64(items[at]), entries[start], u64(start) + u64(1)
         row, weight = rows[u64(owners[item])], weights[item]
         if size == labels:
-            for column in range(len(row)):
-                row[u64(column)] += weight * values[first + u64(column)]
+            _add_row(values, first, weight, row)
             continue
         for column in range(EXTRAS):
             row[u64(column)] += weight * values[first + u64(column)]
@@ -151,6 +165,4 @@ def add_rows(
 ) -> None:
     """Add each chosen row of `source`, times its weight, to its owner's row."""
     for at, weight in enumerate(weights):
-        row, added = rows[u64(owners[at])], source[u64(chosen[at])]
-        for column in range(len(row)):
-            row[u64(column)] += weight * added[u64(column)]
+        _add_row(source[u64(chosen[at])], u64(0), weight, rows[u64(owners[at])])

@@ -15,8 +15,8 @@ from everlearn.classify.word_weights import WordWeights
 _CELLS_A_UNIT, _CELLS_A_CALL = 4, 2000
 """What a lexicon for one batch costs, in cells of a whole one that could be made meanwhile."""
 _WHOLE_UNIT = ~np.uint64(OWNER)
-_MOST_CELLS = 1 << 24
-"""A whole lexicon of more would take over 500 MB."""
+_MOST_CELLS = 1 << 23
+"""A whole lexicon of more could take over 500 MB."""
 
 
 class Reading(NamedTuple):

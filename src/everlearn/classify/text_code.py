@@ -68,7 +68,9 @@ def spelled(texts: Sequence[str]) -> tuple[Letters, NDArray[np.uint8], NDArray[n
     if (joined := "".join(texts)).isascii():  # Folding then keeps every length.
         folded, joined = texts, joined.lower()
     else:
-        joined = "".join(folded := list(map(fold, texts)))
+        joined = "".join(
+            folded := [each.lower() if each.isascii() else fold(each) for each in texts]
+        )
     letters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
     kinds = np.empty(len(letters), np.uint8)
     if not _sort_letters(letters, _kinds, kinds):
@@ -92,11 +94,12 @@ _kinds[:128] = [_kind(chr(letter)) for letter in range(128)]
 
 @kernel
 def _sort_letters(letters: Letters, known: NDArray[np.uint8], kinds: NDArray[np.uint8]) -> bool:
-    least = 255
-    for at, letter in enumerate(letters):
-        kinds[at] = known[letter]
-        least = min(least, known[letter])
-    return least > 0
+    unknown = 0
+    for at in range(len(letters)):
+        kind = known[letters[at]]
+        kinds[at] = kind
+        unknown += kind == 0
+    return unknown == 0
 
 
 @part
