@@ -26,3 +26,15 @@ def test_classes_are_learned_in_turn_beside_the_peers(benchmarks, phrases, wine)
     assert tables["Confidence"][0]["out-of-scope AUROC"] == 100
     assert tables["Speed"][0]["learn one and predict, ms"] > 0
     assert benchmarks("classes", "data", "--data", "absent").refused("it has toy, wine")
+
+
+def test_splitting_is_measured_beside_plain_learning(benchmarks, phrases):
+    Path("data").mkdir()
+    for part, (texts, labels) in {"train": phrases[:2], "test": phrases[2:]}.items():
+        rows = [f"{text},{label}" for text, label in zip(texts, labels, strict=True)]
+        Path(f"data/ag_{part}.csv").write_text("\n".join(["text,label", *rows]))
+    (table,) = json.loads(benchmarks("pipelines", "data", "--part", "split", "--json").out)[
+        "tables"
+    ]
+    (row,) = table["rows"]
+    assert row["parts, by split_label"] > row["parts, by partial_fit"] + 30

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # With an encoder. Words need more examples than embeddings do. These are fitted on validation
 # splits of Banking77 and CLINC150.
-_BOTH_SHARES, _WORDS_SHARE, _WORDS_POWER = 1.08, 0.18, 0.2
+_BOTH_SHARES, _WORDS_SHARE, _WORDS_POWER = 1.08, 0.23, 0.2
 
 
 class Batch(NamedTuple):
