@@ -27,6 +27,8 @@ _LONGEST = 1000
 _SUREST = 16.0
 """Log odds beyond this are all taken as this."""
 _LEAST_KEPT = 0.1
+_FAVOUR, _ENOUGH, _LONGEST_FAVOURED = 0.75, 25, 24
+"""From validation splits of Banking77 and CLINC150 in which some labels keep five examples."""
 
 
 def traits(texts: Reading, sizes: NDArray[np.int64], profile: Profile) -> Matrix:
@@ -93,6 +95,21 @@ class OneLabel(NamedTuple):
         scores /= tails
         np.log1p(scores, out=scores)
         scores *= -tails
+        return scores
+
+
+class FavouringNewLabels(OneLabel):
+    """Fitting takes a label of few examples to be rare, but often it is only new."""
+
+    def scores(
+        self, rows: Reading, traits: Matrix, profile: Profile, weights: WordWeights | None
+    ) -> Floats:
+        """A label with fewer examples than the others pays less for each link."""
+        scores, totals = super().scores(rows, traits, profile, weights), profile.totals
+        enough = min(totals @ totals / totals.sum() / 3, _ENOUGH)
+        if profile.length < _LONGEST_FAVOURED and totals.min() < enough:
+            paid = rows.links[:, WEIGHT] * np.exp(traits @ self.gains[1])
+            scores += np.outer(paid, _FAVOUR * np.log(enough / totals).clip(0, 2))
         return scores
 
 
@@ -198,6 +215,7 @@ class SeveralLabels(NamedTuple):
 
 
 BY_COUNTS = OneLabel(*map(np.array, constants.BY_COUNTS))
+FOR_SHORT_TEXTS = FavouringNewLabels(*BY_COUNTS)
 WITH_RIDGE = OneLabel(*map(np.array, constants.WITH_RIDGE))
 BY_COUNTS_CORRECTION = Correction(np.array(constants.BY_COUNTS_CORRECTION))
 WITH_RIDGE_CORRECTION = Correction(np.array(constants.WITH_RIDGE_CORRECTION))

@@ -80,7 +80,9 @@ class Judge:
         if self.multi_label:
             return calibration.SEVERAL
         return (
-            calibration.WITH_RIDGE if self.scorer and self.scorer.weights else calibration.BY_COUNTS
+            calibration.WITH_RIDGE
+            if self.scorer and self.scorer.weights
+            else calibration.FOR_SHORT_TEXTS
         )
 
     def _logits(self, batch: Batch) -> tuple[NDArray[Any], Amounts, Matrix | None]:
