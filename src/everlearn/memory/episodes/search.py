@@ -98,7 +98,7 @@ class Search:
         """What each row states, by `Claim.about`. A user's turns were parsed when stored."""
         unread = {row.id: row for row in rows if row.id not in self._statements}
         for id, row in unread.items():
-            self._statements[id] = found = {}
+            found = self._statements.setdefault(id, {})
             for each in read_turn(row.text).asserted if row.role != "user" else ():
                 if claim := claim_of(each):
                     found.setdefault(claim.about, []).append(each)
