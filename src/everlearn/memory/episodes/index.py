@@ -66,6 +66,8 @@ class UserIndex:
     def __init__(self, user: str, make: Callable[[int], CodeIndex], code_bytes: int) -> None:
         self.codes, self.size = make(8 * code_bytes), 0
         self.first_id = self.last_id = 0
+        self.common: set[tuple[str, int]] = set()
+        """Tokens known to have more than so many holders. Only an erasure could change that."""
         self._user, self._code_bytes = user, code_bytes
 
     def catch_up(self, database: Database) -> None:
