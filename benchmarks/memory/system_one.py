@@ -12,8 +12,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.memory.cached import CachedEncoder
-from benchmarks.memory.locomo import TUNING, Conversation, read_conversations, records
-from everlearn.core.errors import EverlearnError
+from benchmarks.memory.locomo import Conversation, records, split
 from everlearn.jobs.experiments.results import Finished, Table, averaged
 from everlearn.llm.adapters.lessons import replay_weights
 from everlearn.memory import Memory
@@ -52,10 +51,8 @@ class Talk:
 
 def measure(folder: Path, validation: bool) -> Rows:
     """For each use and each path, a row for each conversation."""
-    every, embedder = read_conversations(folder), CachedEncoder()
-    talks = [Talk(each, embedder) for each in (every[:TUNING] if validation else every[TUNING:])]
-    if not talks:
-        raise EverlearnError(f"the first {TUNING} conversations are for tuning, and no more follow")
+    encoder = CachedEncoder()
+    talks = [Talk(each, encoder) for each in split(folder, validation)]
     found: Rows = defaultdict(lambda: defaultdict(list))
     for talk in talks:
         for use, scores in (("Recall", _recall), ("Novelty", _novelty), ("Replay", _replay)):
