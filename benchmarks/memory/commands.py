@@ -57,7 +57,7 @@ def talk(
     from benchmarks.memory import small_talk, talks
     from everlearn.jobs.experiments.runner import Run
 
-    splits = ["tuning"] if validation else ["held-out", "tuning"]
+    splits = ["tuning"] if validation else ["held-out", "fresh", "tuning"]
     data = {"folder": folder, "splits": splits, "others": others, "model": model}
     runs = {
         "prompts": Run("Prompts", talks.prompts, data),

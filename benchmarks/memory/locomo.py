@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -20,8 +21,10 @@ from benchmarks.memory.cached import CachedEncoder
 from everlearn import Memory
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.memory.english.words import terms
+from everlearn.memory.reranker import RERANKER
 
 TUNING, _RECALLED, _UNANSWERABLE = 3, 10, 5
+RERANKED = "everlearn, reranked"
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ def _row(method: str, found: list[list[int]], asked: list[Conversation]) -> dict
 def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
     """The mean share of a question's evidence among ten turns."""
     encoder, conversations = CachedEncoder(), split(folder, validation)
-    found: dict[str, list[list[int]]] = {"BM25": [], "float MiniLM": [], "everlearn": []}
+    found: dict[str, list[list[int]]] = defaultdict(list)
     for each in conversations:
         texts, questions = _plain(each)
         cosines = encoder.encode(questions) @ encoder.encode(texts).T
@@ -118,9 +121,11 @@ def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
             found[name] += np.argsort(-table)[:, :_RECALLED].tolist()
         with tempfile.TemporaryDirectory() as scratch, Memory(scratch, encoder=encoder) as memory:
             at = {episode.id: i for i, episode in enumerate(memory.remember_many(records(each)))}
-            found["everlearn"] += [
-                [at[x.id] for x in memory.recall(q, _RECALLED)] for q in questions
-            ]
+            with Memory(scratch, encoder=encoder, reranker=RERANKER) as reranking:
+                for name, ours in (("everlearn", memory), (RERANKED, reranking)):
+                    found[name] += [
+                        [at[x.id] for x in ours.recall(q, _RECALLED)] for q in questions
+                    ]
     return [_row(name, rows, conversations) for name, rows in found.items()]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.memory.cached import CachedEncoder
 from everlearn import Memory
+from everlearn.memory.reranker import RERANKER
 
 _FACTS = {
     "my PIN": "My PIN is 4417.",
@@ -93,11 +94,16 @@ def losses(count: int) -> list[dict[str, Any]]:
             offered.setdefault(kind, []).append(bool(memory.hear(text).offer))
         said, kept = {*_FACTS.values(), *dict.fromkeys(x for _, x in turns)}, memory.episodes()
         hidden = [x for x in said if x not in (each.text for each in memory.recall(x))]
-        shown = [text in memory.briefing(f"Tell me about {name}") for name, text in _FACTS.items()]
+        with Memory(scratch, encoder=encoder, reranker=RERANKER) as reranking:
+            shown, reranked = (
+                [text in each.briefing(f"Tell me about {name}") for name, text in _FACTS.items()]
+                for each in (memory, reranking)
+            )
     row = {
         "turns": len(turns),
         "lost": len(said - {each.text for each in kept}),
         "not recalled by their own words": len(hidden),
         "first facts still in a prompt %": 100 * fmean(shown),
+        "with the reranker %": 100 * fmean(reranked),
     }
     return [row | {f"offers after {kind} %": 100 * fmean(each) for kind, each in offered.items()}]

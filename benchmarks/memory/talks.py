@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.memory.cached import CachedEncoder
-from benchmarks.memory.locomo import TUNING, bm25, read_conversations
+from benchmarks.memory.locomo import RERANKED, TUNING, bm25, read_conversations
 from everlearn import Memory
 from everlearn.memory.briefing import HEADING
-from everlearn.memory.messages import Message, with_briefing
+from everlearn.memory.messages import Message, before_last_turn
+from everlearn.memory.reranker import RERANKER
 
 _WEEK, _BASELINE_TURNS, _REPLY_TOKENS, _BATCH = 7 * 86400, 12, 20, 6
 _BRIEF: Message = {"role": "system", "content": "Answer in one short sentence."}
@@ -53,7 +54,7 @@ def _position(alternatives: str, reply: str) -> float:
 
 
 def read_talks(split: str) -> list[Talk]:
-    """The conversations of `talks.toml` that are "tuning" or "held-out"."""
+    """The conversations of `talks.toml` that are "tuning", "held-out" or "fresh"."""
     talks = tomllib.loads(Path(__file__).with_name("talks.toml").read_text(encoding="utf-8"))
     return [_talk(each) for each in talks["talks"] if each["split"] == split]
 
@@ -95,7 +96,7 @@ def stored(talk: Talk, others: Sequence[str], encoder: CachedEncoder) -> Iterato
 def briefings(
     split: str, others: Sequence[str], encoder: CachedEncoder
 ) -> Iterator[tuple[Question, dict[str, str]]]:
-    """For each question, our briefing and those of two plain searches."""
+    """For each question, our briefings and those of two plain searches."""
     for talk in read_talks(split):
         asked = [each.text for each in talk.questions]
         texts = [*others, *(text for session in talk.sessions for text in session)]
@@ -103,14 +104,21 @@ def briefings(
             "BM25": bm25(texts, asked),
             "float MiniLM": encoder.encode(asked) @ encoder.encode(texts).T,
         }
-        with stored(talk, others, encoder) as memory:
+        with (
+            stored(talk, others, encoder) as memory,
+            Memory(memory.folder, encoder=encoder, reranker=RERANKER) as reranking,
+        ):
             for at, question in enumerate(talk.questions):
                 best = {name: np.argsort(-x[at])[:_BASELINE_TURNS] for name, x in scores.items()}
                 plain = {
                     name: "\n- ".join([HEADING, *(texts[each] for each in found)])
                     for name, found in best.items()
                 }
-                yield question, plain | {"everlearn": memory.briefing(question.text)}
+                ours = {"everlearn": memory, RERANKED: reranking}
+                yield (
+                    question,
+                    plain | {x: each.briefing(question.text) for x, each in ours.items()},
+                )
 
 
 def prompts(folder: Path, splits: list[str], others: int, model: str) -> list[dict[str, Any]]:
@@ -139,11 +147,11 @@ def prompts(folder: Path, splits: list[str], others: int, model: str) -> list[di
 
 
 def answers(folder: Path, splits: list[str], others: int, model: str) -> list[dict[str, Any]]:
-    """How often a model that reads our briefing is right, and how often stale."""
+    """How often a model that reads the reranked briefing is right, and how often stale."""
     encoder, rows, reply = CachedEncoder(), [], Replier(model)
     for split in splits:
         found = list(briefings(split, other_memories(folder, others), encoder))
-        replies = reply([(each.text, made["everlearn"]) for each, made in found])
+        replies = reply([(each.text, made[RERANKED]) for each, made in found])
         verdicts = [each.verdict(text) for (each, _), text in zip(found, replies, strict=True)]
         shares = {
             f"{x} %": 100 * verdicts.count(x) / len(found) for x in ("right", "stale", "wrong")
@@ -166,7 +174,9 @@ class Replier:
         replies, order = {}, sorted(asked, key=lambda each: len(each[1]))
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
-            chats = [with_briefing([_BRIEF, {"role": "user", "content": q}], b) for q, b in batch]
+            chats = [
+                before_last_turn([_BRIEF, {"role": "user", "content": q}], b) for q, b in batch
+            ]
             given = self._tokenizer.apply_chat_template(
                 chats,
                 add_generation_prompt=True,

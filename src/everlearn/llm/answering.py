@@ -80,7 +80,7 @@ def turns_bearing_on(stores: Stores, fact: Fact, heard: Heard, cue: str) -> list
     if repairs(following[0].text):
         queries.append(following[0].text)
     for query in queries:
-        for matter in stores.keeper.recall(fact.user, query, 10, later, without=own):
+        for matter in stores.keeper.recall(fact.user, query, 10, later, without=own, rerank=False):
             found |= {each.id: each for each in matter if _bears(each, fact)}
     return sorted(found.values(), key=lambda each: -each.similarity)[:_SHOWN]
 

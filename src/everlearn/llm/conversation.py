@@ -37,7 +37,7 @@ class Heard(memory.Heard):
         return [*super().sources, *(fact.id for fact in self.notes)]
 
     def briefing(self, limit: int | None = None) -> str:
-        """The first `limit` notes and memories, for a system message."""
+        """The first `limit` notes and memories, to put before the last turn."""
         notes = [fact.text for fact in self.notes if fact.id not in self.recalled_notes][:limit]
         recalled = self.recalled[: None if limit is None else limit - len(notes)]
         return "\n".join(filter(None, (briefing(recalled, notes), self.style)))

@@ -20,7 +20,7 @@ from everlearn.llm.settings import TopK
 from everlearn.llm.stores import Stores
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
-from everlearn.memory.messages import Message, text_of, with_briefing
+from everlearn.memory.messages import Message, before_last_turn, text_of
 
 if TYPE_CHECKING:
     from everlearn.llm.facts.top_k import Delta
@@ -86,7 +86,7 @@ class Engine:
         reserved = min(sampling.max_tokens, self.backbone.context_length // 4)
         # Give up old turns first, and then the weakest memories.
         for kept, shown in _cuts(turns, 0 if neurons else len(heard.notes) + len(heard.recalled)):
-            text = template.render(with_briefing(kept, heard.briefing(shown)))
+            text = template.render(before_last_turn(kept, heard.briefing(shown)))
             tokens = self._encoded(text, start=template.is_plain)
             if len(tokens) + reserved <= self.backbone.context_length:
                 break

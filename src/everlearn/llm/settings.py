@@ -7,6 +7,7 @@ from typing import ClassVar
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
 from everlearn.memory import HEURISTICS
 from everlearn.memory.english.lexicon import RELATIONS, Relation
+from everlearn.memory.reranker import RERANKER
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -65,6 +66,8 @@ class Settings:
     """For each user. Past it, storing is refused and nothing is deleted."""
     encoder: str | None = None
     """What embeds episodes, as for `Memory`. The folder records it."""
+    reranker: str | None = RERANKER
+    """What reorders the best episodes, as for `Memory`. Its time is small beside a reply's."""
     summarise: bool = False
     """Whether the model writes short dated facts from turns, when it is idle."""
     max_versions: int = 5

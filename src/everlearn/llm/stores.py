@@ -26,6 +26,7 @@ class Stores:
         self.memory = Memory(
             folder,
             encoder=settings.encoder,
+            reranker=settings.reranker,
             max_episodes=settings.max_episodes,
             heuristics=settings.heuristics,
             recalled=settings.recalled,

@@ -27,6 +27,7 @@ from everlearn.memory.keeper import Keeper, Options
 from everlearn.memory.listening import Heard, Listener
 from everlearn.memory.messages import Message, as_messages
 from everlearn.memory.migration import upgrade
+from everlearn.memory.reranker import Reranker, as_reranker
 from everlearn.memory.summaries import Summariser, Write
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Memory:
         folder: made if it is not there. An `Assistant` can open the same one.
         encoder: "onnx:" and a repository or folder, a sentence-transformers model, or a
             `TextEncoder`. None means the folder's own, or else all-MiniLM-L6-v2 as ONNX.
+        reranker: a sentence-transformers cross-encoder, or a `Reranker`, to reorder the best hits.
         max_episodes: for each user. Past it, storing is refused and nothing is deleted.
         heuristics: any of `HEURISTICS`.
         recalled: the most episodes in a briefing.
@@ -72,6 +74,7 @@ class Memory:
         folder: PathLike,
         *,
         encoder: str | TextEncoder | None = None,
+        reranker: str | Reranker | None = None,
         max_episodes: int | None = None,
         heuristics: Collection[str] = ("ease",),
         recalled: int = 12,
@@ -86,6 +89,7 @@ class Memory:
             whole_number("recalled", recalled, 0),
             whole_number("loaded_users", loaded_users, 1),
             index,
+            None if reranker is None else as_reranker(reranker),
         )
         self.folder = as_path(folder)
         self._database = Database(self.folder, loaded_users, create, upgrade)
@@ -102,7 +106,9 @@ class Memory:
         return self.keeper.encoder
 
     def load(self, user: str | None = None) -> None:
-        """Load the encoder, and a user's index, so that the first call is as quick as the rest."""
+        """Load the models, and a user's index, so that the first call is as quick as the rest."""
+        if reranker := self.keeper.options.reranker:
+            reranker.logits("Hello", ["Hello"])
         if user is None:
             self.keeper.embed(["Hello"])
         else:

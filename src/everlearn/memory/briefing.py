@@ -2,10 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 
 from everlearn.memory.encoder import Vectors
-from everlearn.memory.english.cues import asks_for_replies, only_asks, own_questions, revises
+from everlearn.memory.english.cues import (
+    asks_for_replies,
+    only_asks,
+    own_questions,
+    repairs,
+    revises,
+)
 from everlearn.memory.episodes.ranking import plain_match
 from everlearn.memory.episodes.recall import Recalled
 from everlearn.memory.filters import Filter
@@ -14,11 +20,11 @@ from everlearn.memory.passages import LONGEST_WHOLE, clauses
 
 HEADING = "What the user has told you before, which may help you answer:"
 
-_RELEVANT, _NEAR_THE_BEST = 0.12, 0.3
+_RELEVANT, _NEAR_THE_BEST = 0.12, 0.5
 """A matter needs this plain match, and this share of the best score. Chosen on the tuning talks."""
 _BUDGET, _LINE = 2_700, 45
 """Bytes in all, and what each memory adds to its text. That is under 1,000 tokens of prose."""
-_FEWEST, _MOST_PARTS = 3, 3
+_FEWEST, _MOST_PARTS = 2, 3
 _KINDS = {"assistant": "your own reply", "document": "from a document", "summary": "a summary"}
 
 
@@ -78,26 +84,36 @@ def _fitting(matters: Iterable[list[Recalled]], most: int) -> list[Recalled]:
 
 
 def briefing(recalled: Sequence[Recalled], notes: Sequence[str] = ()) -> str:
-    """A heading and a line for each memory, or nothing. `notes` are further lines to put first.
+    """A heading and a line for each matter, or nothing. `notes` are further lines to put first.
 
-    It is in the order of time. A small model goes by what it read last, whatever the labels say.
+    It tells each matter as a story, in the order of time. A small model goes by what it read last,
+    and it heeds a sentence that says what has changed, but not a label.
     """
-    lines, by_id = [f"- {_quoted(note)}" for note in notes], {each.id: each for each in recalled}
+    matters = _by_matter({each.id: each for each in recalled})
+    lines = [*map(_quoted, notes), *map(_story, matters)]
+    return "\n- ".join([HEADING, *lines]) if lines else ""
+
+
+def _story(matter: Sequence[Recalled]) -> str:
+    """The dates come first, since between two turns they weaken what joins them."""
+    days = [str(date.fromtimestamp(each.time)) for each in matter]
+    parts = [f"({', then '.join(days if len(set(days)) > 1 else days[:1])})"]
+    if any(each.updated_by for each in matter) and matter[0].role == "user":
+        parts.append("At first they said:")
+    parts.append(_told(matter[0]))
+    for before, turn in pairwise(matter):
+        parts += [_joining(before, turn), _told(turn)]
+    return " ".join(parts)
+
+
+def _joining(before: Recalled, turn: Recalled) -> str:
     # Without a word of change, a second son or a weekend job must not be called a correction.
-    corrections = {
-        each.id: later.id
-        for each in recalled
-        if (later := by_id.get(each.updated_by or 0)) and revises(later.text)
-    }
-    for matter in _by_matter(by_id):
-        for at, each in enumerate(matter):
-            label = "Then: " if at else ""
-            if each.id in corrections:
-                label = "OUTDATED: " if len(clauses(each.text)) == 1 else "PARTLY OUTDATED: "
-            elif each.id in corrections.values():
-                label = "CORRECTION: "
-            lines.append(f"{' ' if at else '-'} {label}{_quoted(each.text)} ({_details(each)})")
-    return "\n".join([HEADING, *lines]) if lines else ""
+    if not (revises(turn.text) or repairs(turn.text)):
+        return "Then:"
+    if before.updated_by != turn.id:
+        return "But later they said:"
+    what = "That" if len(clauses(before.text)) == 1 else "Part of that"
+    return f"{what} has changed. They corrected it:"
 
 
 def _by_matter(by_id: dict[int, Recalled]) -> list[list[Recalled]]:
@@ -115,12 +131,14 @@ def _when(turn: Recalled) -> tuple[float, int]:
     return turn.time, turn.id
 
 
-def _details(turn: Recalled) -> str:
-    details = [str(date.fromtimestamp(turn.time)), turn.speaker, _KINDS.get(turn.role, "")]
+def _told(turn: Recalled) -> str:
+    """A turn in quotes, and what else there is to know of it."""
+    details = [turn.speaker, _KINDS.get(turn.role, "")]
     details += [f"{words} = {period}" for words, period in turn.dates.items()]
     if turn.guess:
         details.append("a guess")
-    return " ".join(", ".join(filter(None, details)).split())
+    known = " ".join(", ".join(filter(None, details)).split())
+    return f"{_quoted(turn.text)} ({known})" if known else _quoted(turn.text)
 
 
 def _size(turns: Iterable[Recalled]) -> int:

@@ -27,6 +27,7 @@ from everlearn.memory.errors import MemoryFullError
 from everlearn.memory.filters import EVERYTHING, Filter
 from everlearn.memory.marks import Marks
 from everlearn.memory.passages import LONGEST_WHOLE, chunks
+from everlearn.memory.reranker import Reranker
 
 _ROWS_AT_ONCE = 1_000
 
@@ -40,6 +41,7 @@ class Options:
     recalled: int
     loaded_users: int
     index: Callable[[int], CodeIndex]
+    reranker: Reranker | None
 
 
 class Keeper:
@@ -147,6 +149,7 @@ class Keeper:
         vector: Vectors | None = None,
         without: Collection[int] = (),
         skipped_roles: Collection[str] = (),
+        rerank: bool = True,
     ) -> list[list[Recalled]]:
         """At least `count` episodes if there are so many, in a list for each matter."""
         if len(query) > LONGEST_WHOLE:  # What a long text asks is at one of its ends.
@@ -162,6 +165,7 @@ class Keeper:
                 controller=self._controller(user),
                 using=self.options.heuristics,
                 skipped_roles=skipped_roles,
+                reranker=self.options.reranker if rerank else None,
             )
 
     def index(self, user: str, width: int) -> UserIndex:

@@ -61,7 +61,7 @@ class Heard:
         return [*filter(None, [self.episode]), *(each.id for each in self.recalled)]
 
     def briefing(self, limit: int | None = None) -> str:
-        """The first `limit` memories, for a system message."""
+        """The first `limit` memories, to put before the last turn."""
         return "\n".join(filter(None, (briefing(self.recalled[:limit]), self.style)))
 
 

@@ -49,10 +49,32 @@ def as_messages(messages: object, most: int = MOST_MESSAGES) -> list[Message]:
     return list(messages)
 
 
-def with_briefing(messages: Sequence[Message], briefing: str) -> list[Message]:
-    """The conversation with a briefing at the end of its system message."""
-    if not briefing:
+def last_turn(messages: Sequence[Message]) -> int | None:
+    """Where the user last spoke. Tool calls and their results may follow."""
+    return max((at for at, each in enumerate(messages) if each["role"] == "user"), default=None)
+
+
+def before_last_turn(messages: Sequence[Message], *texts: str) -> list[Message]:
+    """Put texts at the start of the user's last turn, where a small model heeds them most.
+
+    A system message of ours would replace an Ollama model's own, or change the prefix that
+    upstreams cache, and many chat templates refuse one that does not come first.
+    """
+    changed, at = list(messages), last_turn(messages)
+    start = "".join(f"{text}\n\n" for text in texts if text)
+    if start and at is not None:
+        content = messages[at].get("content") or ""
+        if isinstance(content, str):
+            changed[at] = {**messages[at], "content": start + content}
+        else:
+            changed[at] = {**messages[at], "content": [{"type": "text", "text": start}, *content]}
+    return changed
+
+
+def in_system_message(messages: Sequence[Message], text: str) -> list[Message]:
+    """The conversation with a text at the end of its system message."""
+    if not text:
         return list(messages)
     if messages[0]["role"] not in ("system", "developer"):
-        return [{"role": "system", "content": briefing}, *messages]
-    return [{**messages[0], "content": f"{text_of(messages[0])}\n\n{briefing}"}, *messages[1:]]
+        return [{"role": "system", "content": text}, *messages]
+    return [{**messages[0], "content": f"{text_of(messages[0])}\n\n{text}"}, *messages[1:]]

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from everlearn.llm import Assistant, Sampling
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.reply import Reply
-from everlearn.memory.messages import with_briefing
+from everlearn.memory.messages import in_system_message
 from everlearn.serve import protocol
 from everlearn.serve.errors import RefusalError, parse
 from everlearn.serve.open_webui import without_sources
@@ -109,7 +109,7 @@ class LocalModel:
 
     def _beginning(self, ask: Ask, asked: _Request) -> Callable[[], Reply]:
         sampling, arrived = asked.sampling(), time.monotonic()
-        messages = with_briefing(*without_sources(asked.messages))
+        messages = in_system_message(*without_sources(asked.messages))
         if (user := ask.user) is None:
             return lambda: self._assistant.reply_without_memory(messages, sampling)
         return lambda: self._assistant.reply(

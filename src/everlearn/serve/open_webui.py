@@ -6,7 +6,7 @@ has changed is known only by `TASK_HEADER`.
 
 from collections.abc import Mapping, Sequence
 
-from everlearn.memory.messages import Message, text_of
+from everlearn.memory.messages import Message, last_turn, text_of
 
 USER_HEADER = "x-openwebui-user-id"
 TASK_HEADER = "x-everlearn-task"
@@ -62,11 +62,6 @@ def without_sources(messages: Sequence[Message]) -> tuple[list[Message], str]:
         if sources:
             typed[at] = {**messages[at], "content": content}
     return typed, sources
-
-
-def last_turn(messages: Sequence[Message]) -> int | None:
-    """Where the user last spoke. Tool calls and their results may follow."""
-    return max((at for at, each in enumerate(messages) if each["role"] == "user"), default=None)
 
 
 def _is_text(part: object) -> bool:

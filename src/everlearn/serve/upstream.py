@@ -1,7 +1,7 @@
 """The memory in front of another OpenAI-compatible server, which writes the replies."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -11,11 +11,11 @@ from fastapi import Request, Response
 
 from everlearn.core.errors import EverlearnError
 from everlearn.memory import Heard, Memory
-from everlearn.memory.messages import Message
+from everlearn.memory.messages import before_last_turn
 from everlearn.serve import protocol
 from everlearn.serve.access import is_loopback
 from everlearn.serve.errors import RefusalError, json_body
-from everlearn.serve.open_webui import last_turn, without_sources
+from everlearn.serve.open_webui import without_sources
 from everlearn.serve.protocol import Ask, Chunks, Json, explanation, first_choice
 from everlearn.serve.sending import EventStream, event, unless_left
 
@@ -135,7 +135,7 @@ class Upstream:
             retry=ask.is_retry,
             retry_seconds=protocol.RETRY_SECONDS,
         )
-        messages = _before_last_turn(heard.messages, heard.briefing(), sources)
+        messages = before_last_turn(heard.messages, heard.briefing(), sources)
         return orjson.dumps(ask.body | {"messages": messages}), heard
 
     async def _finish(
@@ -179,23 +179,6 @@ class _RelayedError(RefusalError):
     @property
     def body(self) -> Json:
         return self._body if self._body.get("error") else super().body
-
-
-def _before_last_turn(messages: Sequence[Message], *texts: str) -> list[Message]:
-    """Put texts at the start of the user's last turn.
-
-    A system message of ours would replace an Ollama model's own, or change the prefix that
-    upstreams cache, and many chat templates refuse one that does not come first.
-    """
-    changed, at = list(messages), last_turn(messages)
-    start = "".join(f"{text}\n\n" for text in texts if text)
-    if start and at is not None:
-        content = messages[at].get("content") or ""
-        if isinstance(content, str):
-            changed[at] = {**messages[at], "content": start + content}
-        else:
-            changed[at] = {**messages[at], "content": [{"type": "text", "text": start}, *content]}
-    return changed
 
 
 def _text(message: Json | None) -> str:

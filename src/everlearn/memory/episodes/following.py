@@ -83,6 +83,12 @@ def _states(row: Row) -> bool:
     return row.role in ("user", "fact", "summary") and not only_asks(row.text)
 
 
+def _may_change(row: Row, later: Row) -> bool:
+    """Whether a turn has a word of change, or another value of a turn's kind."""
+    kind = answer_kind(row.text)
+    return revises(later.text) or (bool(kind) and answer_kind(later.text) == kind)
+
+
 @dataclass
 class _Follower:
     """Cue words only decide what is marked as updated. Closeness alone can bring a turn along."""
@@ -107,6 +113,8 @@ class _Follower:
             close = {} if self._is_in_dialogue(row) else self._later_on_its_matter(row)
             amendments = [each for each in close if self._changes(row, each, close[each])]
             related = [each for each in close if close[each] >= _SAME_MATTER][:_MOST_RELATED]
+            if not amendments:
+                related += [x for x in close if close[x] >= _RELATED and _may_change(row, x)][:1]
             for at, later in enumerate(self._turns_beside(row, 1)):
                 if self._antecedent(later) is row:
                     matter.follows[later.id] = row.id

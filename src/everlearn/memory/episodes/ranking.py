@@ -1,6 +1,6 @@
 """Which episodes a cue calls to mind: by meaning, by words, and by what was said around them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -13,6 +13,7 @@ from everlearn.memory.english.words import forms, holds, terms
 from everlearn.memory.episodes.search import Row, Search
 from everlearn.memory.episodes.store import CONVERSATION_GAP
 from everlearn.memory.episodes.terms import tokens
+from everlearn.memory.reranker import Reranker
 
 Floats = NDArray[np.floating]
 
@@ -38,9 +39,14 @@ _BY_MEANING, _BY_WORDS, _SEEDS, _MOST_TERMS = 300, 100, 50, 32
 _MEANING = 0.6
 """The embedding's share of a plain match. The rest is shared words."""
 _SECOND_HAND = 0.5
-"""Scales a mere question or request, and a reply that was not asked for: none is news."""
+"""Scales the score of a turn that is no news."""
 _FREQUENCY, _RECENCY, _HALF_LIFE = 0.05, 0.03, 90 * 86400.0
 """Just enough to break a tie."""
+_RERANKED, _A_LOGIT, _LOWEST_LOGIT = 16, 0.03, -11.0
+"""How many hits a reranker reads, and what they gain for each logit above an unrelated text's.
+
+Chosen on the tuning conversations, where reading more found no more.
+"""
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,11 @@ class Cue:
         held = np.array([[token in row.terms for token in self.rarities] for row in rows])
         return held.reshape(len(rows), -1) * np.array([*self.rarities.values()]) / self.total
 
+    def is_no_news(self, row: Row) -> bool:
+        """Whether a row is a mere question or request, or a reply that was not asked for."""
+        is_reply = row.role == "assistant" and not self.wants_replies
+        return row.text != self.text and (is_reply or not tells_something(row.text))
+
     def match(self, row: Row) -> Hit:
         """How a row matches by itself."""
         held = sum(rarity for token, rarity in self.rarities.items() if token in row.terms)
@@ -102,11 +113,22 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
     freshness = 0.5 ** ((times.max() - times) / _HALF_LIFE)
     scores *= 1 + _FREQUENCY * np.log(repeats) + _RECENCY * freshness
     for at, row in enumerate(rows):
-        is_reply = row.role == "assistant" and not cue.wants_replies
-        if row.text != cue.text and (is_reply or not tells_something(row.text)):
+        if cue.is_no_news(row):
             scores[at] *= _SECOND_HAND
     hits = map(Hit, rows, scores.tolist(), table["meaning"].tolist(), table["words"].tolist())
     return sorted(hits, key=lambda hit: (hit.score, hit.row.order), reverse=True)
+
+
+def rerank(hits: list[Hit], cue: Cue, reranker: Reranker) -> list[Hit]:
+    """Add a reranker's opinion to the best hits. Alone it ranks worse, as it sees no context."""
+    best = hits[:_RERANKED]
+    texts = [f"{x.row.speaker}: {x.row.text}" if x.row.speaker else x.row.text for x in best]
+    gains = _A_LOGIT * np.maximum(np.array(reranker.logits(cue.text, texts)) - _LOWEST_LOGIT, 0)
+    raised = [
+        replace(hit, score=hit.score + gain * (_SECOND_HAND if cue.is_no_news(hit.row) else 1))
+        for hit, gain in zip(best, gains.tolist(), strict=True)
+    ]
+    return [*sorted(raised, key=lambda hit: hit.score, reverse=True), *hits[_RERANKED:]]
 
 
 def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str, Floats]]:

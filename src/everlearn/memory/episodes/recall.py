@@ -12,9 +12,10 @@ from everlearn.memory.encoder import Vectors
 from everlearn.memory.english.dates import relative_dates
 from everlearn.memory.episodes.confidence import Controller, ease
 from everlearn.memory.episodes.following import matters
-from everlearn.memory.episodes.ranking import Cue, rank
+from everlearn.memory.episodes.ranking import Cue, rank, rerank
 from everlearn.memory.episodes.search import Search
 from everlearn.memory.episodes.store import Episode, EpisodeStore
+from everlearn.memory.reranker import Reranker
 
 HEURISTICS = ("ease", "substitution", "anchoring", "halo", "framing")
 
@@ -59,6 +60,7 @@ def recall(
     controller: Controller,
     using: Collection[str],
     skipped_roles: Collection[str],
+    reranker: Reranker | None,
 ) -> list[list[Recalled]]:
     """At least `count` episodes if there are so many, in a list for each matter."""
     if set(using) - {"ease"}:
@@ -75,6 +77,8 @@ def recall(
     hits = [hit for hit in hits if hit.row.role not in skipped_roles]
     if not hits:
         return []
+    if reranker:
+        hits = rerank(hits, cue, reranker)
     if "anchoring" in using:
         controller.anchor = controller.anchor or heuristics.Anchor()
         hits = controller.anchor.pull(hits, time.monotonic())
