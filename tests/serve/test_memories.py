@@ -64,6 +64,7 @@ def test_a_memory_is_edited_and_erased_by_its_owner_alone(http, memory):
         http.post("forget", json={"text": "my PIN", "dry_run": True}),
         http.post("forget", json={"where": {"a": 1}, "dry_run": True}),
     ):
+        assert trial.json()["dry_run"]
         assert texts(trial.json()["erased"]) == ["My PIN is 7305."]
     assert len(http.delete("users/ana", params={"dry_run": True}).json()["erased"]) == 2
     assert memory.count("ana") == 2
@@ -125,3 +126,33 @@ def test_mcp_tools_serve_one_user(memory):
 
     asyncio.run(session())
     assert (memory.episodes("ana"), memory.episodes("ben")) == ([], [others])
+
+
+def test_mcp_exports_and_erases_a_whole_user(memory):
+    others = memory.remember("Ben went hiking.", "ben")
+
+    async def session():
+        async with Client(create_server(memory, "ana")) as client:
+
+            async def call(tool, **arguments):
+                return (await client.call_tool(tool, arguments)).structured_content
+
+            await call("remember", text="Rule one.", role="document", speaker="Jo", scope="work")
+            await call("import_chat", messages=[{"role": "user", "content": x} for x in "ab"])
+            first = await call("export", limit=2)
+            last = await call("export", limit=1, after=first["next"])
+            items = first["items"] + last["items"]
+            assert (items, last["next"]) == (list(memory.export("ana")), None)
+            assert (items[0]["role"], items[0]["speaker"]) == ("document", "Jo")
+            assert await call("forget_user") == {"facts": 0, "episodes": 3, "dry_run": True}
+            assert memory.count("ana") == 3
+            await call("forget_user", dry_run=False)
+            assert memory.users() == ["ben"]
+            assert len((await call("remember_many", items=items))["ids"]) == 3
+
+    asyncio.run(session())
+    assert memory.episodes("ben") == [others]
+
+
+def test_a_missing_endpoint_is_named(http):
+    assert "GET /v1/responses/7" in http.get("responses/7").json()["error"]["message"]

@@ -1,6 +1,10 @@
+import os
+import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import openai
 import pytest
@@ -192,3 +196,26 @@ def test_serving_a_memory_imports_no_pytorch():
     imports = "import sys, everlearn.cli, everlearn.serve.app, everlearn.serve.mcp"
     check = "assert not {'torch', 'everlearn.llm'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)
+
+
+def test_requests_outlast_a_locked_database_and_hold_up_no_others(memory, mock, serve, monkeypatch):
+    # An upstream with a name is looked up in a thread, which waiting requests must not use up.
+    url = f"http://localhost:{serve(mock.app)[1].base_url.port}/v1"
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # asyncio then has five threads.
+    client, http = serve(create_app(Upstream(memory, None, url)))
+    memory.remember("I like tea.", "ben")
+    arrived, draft = threading.Semaphore(0), memory.keeper.draft
+    monkeypatch.setattr(memory.keeper, "draft", lambda turns: (draft(turns), arrived.release())[0])
+    with (
+        ThreadPoolExecutor(6) as pool,
+        closing(sqlite3.connect(memory.folder / "assistant.sqlite3")) as other,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        create = client.chat.completions.create
+        waiting = [pool.submit(create, **saying("I like figs."), user=user) for user in "uvwxyz"]
+        assert all(arrived.acquire(timeout=30) for _ in waiting)
+        assert http.get("models").is_success
+        assert http.get("memories", params={"user": "ben", "query": "tea"}).json()["episodes"]
+        assert not any(each.done() for each in waiting)
+    assert {each.result().choices[0].message.content for each in waiting} == {"Noted."}
+    assert {memory.count(user) for user in "uvwxyz"} == {2}

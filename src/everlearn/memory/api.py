@@ -263,9 +263,11 @@ class Memory:
         with self._database.transaction(as_user(user)):
             return self.keeper.episodes.count(user, as_filter(scope, where, since, until))
 
-    def export(self, user: str = "default", scope: str | None = None) -> Iterator[dict[str, Any]]:
-        """Records that `remember_many` takes, the oldest first."""
-        user, only, last = as_user(user), as_filter(scope), 0
+    def export(
+        self, user: str = "default", scope: str | None = None, *, after: int = 0
+    ) -> Iterator[dict[str, Any]]:
+        """Records that `remember_many` takes, the oldest first, from beyond the id `after`."""
+        user, only, last = as_user(user), as_filter(scope), as_id(after, "after", 0)
         while True:
             with self._database.transaction(user):
                 page = self.keeper.episodes.select(user, only.also("id > ?", last), "id", _PAGE)
@@ -321,7 +323,9 @@ class Memory:
     ) -> Forgotten:
         """Erase the episodes that `episodes` would list, given at least one condition."""
         if not (only := as_filter(scope, where, since, until)).sql:
-            raise EverlearnError("give a scope, a condition or a time; forget_user erases all")
+            raise EverlearnError(
+                "give a scope, a condition or a time, or else erase the whole user"
+            )
         return self._erase(user, lambda: self._eraser.plan_for_filter(user, only), dry_run)
 
     def forget_user(self, user: str, *, dry_run: bool = False) -> Forgotten:

@@ -5,9 +5,10 @@ import logging
 import secrets
 import sqlite3
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -22,9 +23,15 @@ FORMAT = 2
 
 _APPLICATION = 0x45564C4E  # "EVLN"
 _OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
-_PATIENCE = 60
+_PATIENCE = 600
+"""Seconds that a change waits for another program's. OpenAI's client waits as long for a reply."""
+_RETRY_SECONDS = 0.01
 _READERS_PATIENCE = 0.5
 """Seconds that an erasure waits for other programs' reads to end."""
+_REST, _LONGEST_REST = 3, 5.0
+"""A rewrite that held up a change is followed by none for so many times as long, up to so many
+seconds. However many erase, the others then keep three quarters of the time."""
+_SETTINGS = ("synchronous=FULL", "secure_delete=ON", "foreign_keys=ON", "temp_store=MEMORY")
 T = TypeVar("T")
 
 
@@ -37,7 +44,11 @@ class _Cache:
 
 
 class Database:
-    """One connection that threads take in turn. Other processes may have their own."""
+    """One connection that threads take in turn. Other processes may have their own.
+
+    Locks are taken in the order `_scrubbing`, `_writing`, `_lock`. A read needs only the last,
+    which nobody holds while waiting to write or while rewriting the file.
+    """
 
     def __init__(
         self, folder: Path, loaded_users: int, create: bool, upgrade: Callable[["Database"], None]
@@ -48,7 +59,11 @@ class Database:
                 f"{sqlite3.sqlite_version}; use a newer build of Python"
             )
         self.folder, self.path, self._loaded_users = folder, folder / FILE_NAME, loaded_users
+        self._file = self.path.absolute()  # The program may change directory before a rewrite.
         self._lock, self._closed = threading.RLock(), False
+        self._writing, self._scrubbing = threading.Lock(), threading.Lock()
+        self._holder: int | None = None  # The thread whose transaction is open.
+        self._rewrites, self._rest_until, self._has_held_up = 0, 0.0, False
         self._caches: OrderedDict[str, _Cache] = OrderedDict()
         if not create and not self.path.is_file():
             raise ModelFileError(f"{folder} is not an assistant's folder: it has no {FILE_NAME}")
@@ -59,22 +74,21 @@ class Database:
             if not self.path.exists():
                 self.path.touch(0o600)
         with self._explained():
-            self._connection = sqlite3.connect(
-                self.path, _PATIENCE, isolation_level=None, check_same_thread=False
-            )
+            self._connection = self._connect()
         try:
             self._prepare(upgrade)
         except BaseException:
             self.close()
             raise
 
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._file, _PATIENCE, isolation_level=None, check_same_thread=False)
+
     def _prepare(self, upgrade: Callable[["Database"], None]) -> None:
         with self._explained():
             self._is_new()
-            for setting in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+            for setting in ("journal_mode=WAL", *_SETTINGS):
                 self.run(f"PRAGMA {setting}")
-            self.run("PRAGMA foreign_keys=ON")
-            self.run("PRAGMA temp_store=MEMORY")
             is_current = self.value("PRAGMA user_version") == FORMAT
         with self.transaction(write=not is_current):
             if self._is_new():
@@ -113,13 +127,13 @@ class Database:
 
         The user's caches are dropped if another process has changed that user, or this fails.
         """
-        with self._lock, self._explained():
-            if self._closed:
-                raise EverlearnError("the memory is closed")
-            if self._connection.in_transaction:
+        if self._holder == threading.get_ident():
+            with self._explained():
                 yield
-                return
-            self.run("BEGIN IMMEDIATE" if write else "BEGIN")
+            return
+        if write and self.is_scrubbing:
+            self._has_held_up = True
+        with self._writing if write else nullcontext(), self._begun(write):
             try:
                 if user is not None:
                     self._visit(user, write)
@@ -130,6 +144,38 @@ class Database:
                     self._caches.pop(user, None)
                 self._connection.rollback()
                 raise
+
+    @contextmanager
+    def _begun(self, write: bool) -> Iterator[None]:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            with self._connected():
+                if self._begin(write):
+                    self._holder = threading.get_ident()
+                    try:
+                        yield
+                    finally:
+                        self._holder = None
+                    return
+            if time.monotonic() > deadline:
+                raise ModelFileError(
+                    f"another program has kept {self.path} locked for {_PATIENCE} seconds"
+                )
+            time.sleep(_RETRY_SECONDS)
+
+    def _begin(self, write: bool) -> bool:
+        """False if another program is writing. SQLite's own wait would stop our reads as well."""
+        if not write:
+            self.run("BEGIN")
+            return True
+        try:
+            with self._waiting_at_most(0):
+                self.run("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            return False
+        return True
 
     def _visit(self, user: str, write: bool) -> None:
         cache = self._caches.pop(user, None) or _Cache()
@@ -220,40 +266,83 @@ class Database:
         """Recognises a text without holding it."""
         return hashlib.blake2b(orjson.dumps(parts), digest_size=16, key=self._salt).digest()
 
+    @property
+    def is_scrubbing(self) -> bool:
+        """Whether some thread is in `scrub`."""
+        return self._scrubbing.locked()
+
     def scrub(self) -> None:
         """Leave no copy of deleted rows in the file's free space or in the write-ahead log.
 
-        While another program reads, the log cannot be emptied. Each later call tries again.
+        Erasures that wait together share one rewrite. While another program reads, the log cannot
+        be emptied, and each later call tries again.
         """
-        with self._lock, self._explained():
-            if self._connection.in_transaction:
+        if self._holder == threading.get_ident():
+            return
+        rewrites = self._rewrites
+        with self._scrubbing:
+            if self._rewrites != rewrites:
                 return
-            if owed := self.get("unscrubbed"):
-                self.run("INSERT INTO words (words) VALUES ('optimize')")
-                self.run("VACUUM")
-                self.set("unflushed", owed)
-                self.run("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", owed)
+            with self._connected():
+                is_owed = self.get("unscrubbed")
+            if is_owed:
+                time.sleep(max(0, self._rest_until - time.monotonic()))
+            with self._writing:
+                start, self._has_held_up = time.monotonic(), False
+                is_rewritten = self._rewrite()
+                self._empty_log(is_rewritten)
+                if is_rewritten:
+                    self._rewrites, end = self._rewrites + 1, time.monotonic()
+                    if self._has_held_up:
+                        self._rest_until = end + min(_REST * (end - start), _LONGEST_REST)
+
+    def _rewrite(self) -> bool:
+        """`secure_delete` alone misses the copy that a row leaves when pages are rebalanced."""
+        with self._connected():
+            if not (owed := self.get("unscrubbed")):
+                return False
+        with self._explained(), closing(self._connect()) as apart:
+            for setting in _SETTINGS:
+                apart.execute(f"PRAGMA {setting}")
+            apart.execute("INSERT INTO words (words) VALUES ('optimize')")
+            apart.execute("VACUUM")
+            apart.execute("INSERT OR REPLACE INTO meta VALUES ('unflushed', ?)", [owed])
+            apart.execute("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", [owed])
+        return True
+
+    def _empty_log(self, is_rewritten: bool) -> None:
+        with self._connected():
             if not (unflushed := self.get("unflushed")):
                 return
-            if self._empty_log(_READERS_PATIENCE if owed else 0):
+            with self._waiting_at_most(_READERS_PATIENCE if is_rewritten else 0):
+                is_busy = self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not is_busy:
                 self.run("DELETE FROM meta WHERE name = 'unflushed' AND value = ?", unflushed)
-            elif owed:
+            elif is_rewritten:
                 logging.getLogger(__name__).warning(
                     "Another program is reading %s, so erased text stays in the files until "
                     "the first change or opening after it has finished",
                     self.path,
                 )
 
-    def _empty_log(self, seconds: float) -> bool:
-        self.run(f"PRAGMA busy_timeout={1000 * seconds:.0f}")
-        try:
-            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            self.run(f"PRAGMA busy_timeout={1000 * _PATIENCE}")
-
     def owe_scrub(self) -> None:
         """Note that rows were deleted whose text must not stay in the files."""
         self.set("unscrubbed", secrets.randbits(62) + 1)
+
+    @contextmanager
+    def _waiting_at_most(self, seconds: float) -> Iterator[None]:
+        self.run(f"PRAGMA busy_timeout={1000 * seconds:.0f}")
+        try:
+            yield
+        finally:
+            self.run(f"PRAGMA busy_timeout={1000 * _PATIENCE}")
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        with self._lock, self._explained():
+            if self._closed:
+                raise EverlearnError("the memory is closed")
+            yield
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -23,6 +24,8 @@ DEFAULT_ENCODER = "onnx:Xenova/all-MiniLM-L6-v2"
 _ONNX = "onnx:"
 _MOST_TOKENS = 256  # What sentence-transformers reads with the default model.
 _BATCH = 16
+_RUNNING = threading.Semaphore((os.cpu_count() or 1) + 4)
+"""Bounds the memory of batches under way, whatever the threads. The count is a thread pool's."""
 
 
 @runtime_checkable
@@ -65,7 +68,8 @@ class OnnxEncoder:
             for row, each in enumerate(batch):
                 ids[row, : len(each)], mask[row, : len(each)] = each, 1
             given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-            states = session.run(None, {x.name: given[x.name] for x in session.get_inputs()})[0]
+            with _RUNNING:
+                states = session.run(None, {x.name: given[x.name] for x in session.get_inputs()})[0]
             rows.append(np.einsum("btw,bt->bw", states, mask.astype(np.float32)))
         sums = np.concatenate(rows)[np.argsort(order)]
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)

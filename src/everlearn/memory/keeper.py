@@ -61,11 +61,14 @@ class Keeper:
     @contextmanager
     def changing(self, user: str) -> Iterator[None]:
         """A writing transaction, after which nothing that it erased is left in any file."""
-        with self.database.transaction(user, write=True):
+        database = self.database
+        with database.transaction(user, write=True):
             self._check_encoder()
+            earlier = database.get("unscrubbed")
             yield
-            owed = self.database.get("unscrubbed") or self.database.get("unflushed")
-        if owed:
+            has_erased = database.get("unscrubbed") != earlier
+            is_left_over = earlier or database.get("unflushed")
+        if has_erased or (is_left_over and not database.is_scrubbing):
             self.tidy()
 
     def tidy(self) -> None:

@@ -70,8 +70,11 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-async def _failed(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
+async def _failed(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and error.status_code in (404, 405):
+        asked = f"{request.method} {request.scope['path']:.100}"
+        error = RefusalError(error.status_code, f"this server has no endpoint {asked}")
+    elif isinstance(error, HTTPException):
         error = RefusalError(error.status_code, error.detail)
     elif isinstance(error, RequestValidationError):
         problem = error.errors()[0]

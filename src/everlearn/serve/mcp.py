@@ -2,10 +2,11 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -25,6 +26,8 @@ Time = Annotated[str | float | None, Field(description="ISO 8601, or seconds sin
 Where = Annotated[
     Json | None, Field(description='A filter on metadata: {"tag": "a", "n": {"gte": 2}}')
 ]
+Speaker = Annotated[str, Field(description="Who said it, where several people talk")]
+Role = Literal["user", "assistant", "document"]
 Count = Annotated[int, Field(ge=1, le=100)]
 DryRun = Annotated[bool, Field(description="Only list what would be erased")]
 
@@ -37,10 +40,19 @@ class _Tools:
         self._memory, self._user = memory, as_user(user)
 
     def remember(
-        self, text: str, scope: Scope = None, metadata: Metadata = None, time: Time = None
+        self,
+        text: str,
+        scope: Scope = None,
+        metadata: Metadata = None,
+        time: Time = None,
+        speaker: Speaker = "",
+        role: Role = "user",
     ) -> dict[str, int]:
         """Keep something that the user said, in their own words, for later conversations."""
-        return {"id": self._memory.remember(text, self._user, scope, metadata, time).id}
+        kept = self._memory.remember(
+            text, self._user, scope, metadata, time, speaker=speaker, role=role
+        )
+        return {"id": kept.id}
 
     def remember_many(
         self, items: list[str | Json], scope: Scope = None, metadata: Metadata = None
@@ -48,6 +60,13 @@ class _Tools:
         """Keep several things, or none if one is refused. Each is a text, or an object with text
         and any of time, speaker, role (user, assistant or document), scope and metadata."""
         kept = self._memory.remember_many(items, self._user, scope, metadata)
+        return {"ids": [each.id for each in kept]}
+
+    def import_chat(
+        self, messages: list[Json], scope: Scope = None, metadata: Metadata = None
+    ) -> dict[str, list[int]]:
+        """Keep a conversation. Each message has role and content, and may have name and time."""
+        kept = self._memory.import_chat(messages, self._user, scope, metadata)
         return {"ids": [each.id for each in kept]}
 
     def recall(
@@ -87,6 +106,13 @@ class _Tools:
         total = memory.count(user, scope, where, since=since, until=until)
         return {"memories": _shown(found), "total": total, "scopes": memory.scopes(user)}
 
+    def export(self, limit: Count = 100, after: int = 0, scope: Scope = None) -> Json:
+        """Give whole records that `remember_many` takes, the oldest first.
+        Until `next` is null, pass it as `after` for more."""
+        exported = self._memory.export(self._user, scope, after=after)
+        found = list(itertools.islice(exported, limit + 1))
+        return {"items": found[:limit], "next": found[limit - 1]["id"] if found[limit:] else None}
+
     def get(self, id: int) -> Json:
         """Read the memory with this id, such as the whole document that a passage is from."""
         return _shown([self._memory.get(id, self._user)])[0]
@@ -106,7 +132,7 @@ class _Tools:
 
     def forget(self, id: int, dry_run: DryRun = False) -> Json:
         """Erase for good the memory with this id, from `recall`, and whatever repeats it."""
-        return asdict(self._memory.forget(id, self._user, dry_run=dry_run))
+        return asdict(self._memory.forget(id, self._user, dry_run=dry_run)) | {"dry_run": dry_run}
 
     def forget_matching(
         self,
@@ -130,17 +156,23 @@ class _Tools:
             gone = memory.forget(text, user, scope, dry_run=dry_run)
         return asdict(gone) | {"dry_run": dry_run}
 
+    def forget_user(self, dry_run: DryRun = True) -> Json:
+        """Count all that is kept of this user, in every scope.
+        If the user confirms, call again with dry_run false to erase it for good."""
+        gone = self._memory.forget_user(self._user, dry_run=dry_run)
+        return {"facts": len(gone.facts), "episodes": len(gone.episodes), "dry_run": dry_run}
+
 
 def create_server(memory: Memory, user: str = "default") -> MCPServer[Any]:
     """A server whose tools reach this user's memory and no other."""
     tools = _Tools(memory, user)
-    adding, erasing = (ToolAnnotations(destructive_hint=each) for each in (False, True))
-    reading = ToolAnnotations(read_only_hint=True)
+    adding = tools.remember, tools.remember_many, tools.import_chat
+    reading = tools.recall, tools.briefing, tools.list_memories, tools.export, tools.get
+    erasing = tools.update, tools.forget, tools.forget_matching, tools.forget_user
     offered = [
-        *(_tool(each, adding) for each in (tools.remember, tools.remember_many)),
-        *(_tool(each, reading) for each in (tools.recall, tools.briefing)),
-        *(_tool(each, reading) for each in (tools.list_memories, tools.get)),
-        *(_tool(each, erasing) for each in (tools.update, tools.forget, tools.forget_matching)),
+        *(_tool(each, ToolAnnotations(destructive_hint=False)) for each in adding),
+        *(_tool(each, ToolAnnotations(read_only_hint=True)) for each in reading),
+        *(_tool(each, ToolAnnotations(destructive_hint=True)) for each in erasing),
     ]
     return MCPServer[Any]("everlearn", version=__version__, log_level="WARNING", tools=offered)
 

@@ -1,17 +1,17 @@
 """`Memory` over HTTP. A field that an endpoint does not know is refused, never dropped."""
 
-import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from everlearn.memory import Episode, Memory
+from everlearn.memory import Episode, Forgotten, Memory
 from everlearn.serve.errors import RefusalError, json_body, parse
 from everlearn.serve.protocol import Json, Writer, records
 from everlearn.serve.sending import json_response
@@ -127,7 +127,7 @@ def _find(memory: Memory, user: str, asked: _Search) -> tuple[list[Episode], Jso
 async def search(request: Request) -> Response:
     """The memories that a query calls to mind, or else the latest."""
     asked, user, memory = await _read(request, _Search)
-    found, paging = await asyncio.to_thread(_find, memory, user, asked)
+    found, paging = await run_in_threadpool(_find, memory, user, asked)
     return json_response({"memories": found} | paging)
 
 
@@ -147,7 +147,7 @@ async def listed(request: Request) -> Response:
         episodes = [each for each in found if each.role != "fact"]
         return {"facts": records(facts[: asked.limit]), "episodes": episodes} | paging
 
-    return json_response(await asyncio.to_thread(find))
+    return json_response(await run_in_threadpool(find))
 
 
 @router.post("/memories")
@@ -159,15 +159,15 @@ async def remember(request: Request) -> Response:
     shared = user, new.scope, new.metadata
     own = new.model_dump(include={"time", "speaker", "role"}, exclude_none=True)
     if new.text is not None:
-        return json_response(await asyncio.to_thread(memory.remember, new.text, *shared, **own))
+        return json_response(await run_in_threadpool(memory.remember, new.text, *shared, **own))
     if new.items is not None:
         items = [own | (each if isinstance(each, dict) else {"text": each}) for each in new.items]
-        kept = await asyncio.to_thread(memory.remember_many, items, *shared)
+        kept = await run_in_threadpool(memory.remember_many, items, *shared)
     else:
         if "speaker" in own:
             own["name"] = own.pop("speaker")
         messages = [own | each for each in new.messages or ()]
-        kept = await asyncio.to_thread(memory.import_chat, messages, *shared)
+        kept = await run_in_threadpool(memory.import_chat, messages, *shared)
     return json_response({"memories": kept})
 
 
@@ -175,7 +175,7 @@ async def remember(request: Request) -> Response:
 async def get(request: Request, id: int) -> Response:
     """One memory."""
     _, user, memory = await _read(request, _Plain)
-    return json_response(await asyncio.to_thread(memory.get, id, user))
+    return json_response(await run_in_threadpool(memory.get, id, user))
 
 
 @router.patch("/memories/{id}")
@@ -183,14 +183,22 @@ async def update(request: Request, id: int) -> Response:
     """Change the fields that are given. The id stays."""
     change, user, memory = await _read(request, _Change)
     given = change.model_dump(include={"text", "scope", "metadata", "time"}, exclude_unset=True)
-    return json_response(await asyncio.to_thread(memory.update, id, user=user, **given))
+    return json_response(await run_in_threadpool(memory.update, id, user=user, **given))
+
+
+async def _erased(
+    asked: _Erasure, forget: Callable[..., Forgotten], *given: object, **named: object
+) -> Response:
+    """What went. The answer says whether it was a dry run, as the two look alike."""
+    gone = await run_in_threadpool(forget, *given, **named, dry_run=asked.dry_run)
+    return json_response(vars(gone) | {"dry_run": asked.dry_run})
 
 
 @router.delete("/memories/{id}")
 async def forget(request: Request, id: int) -> Response:
     """Erase a memory and whatever repeats it, and say what went."""
     asked, user, memory = await _read(request, _Erasure)
-    return json_response(await asyncio.to_thread(memory.forget, id, user, dry_run=asked.dry_run))
+    return await _erased(asked, memory.forget, id, user)
 
 
 @router.post("/forget")
@@ -198,26 +206,20 @@ async def forget_matching(request: Request) -> Response:
     """Erase what a `text` describes, or all that passes the filters."""
     asked, user, memory = await _read(request, _Forget)
     if asked.text is None:
-        gone = await asyncio.to_thread(
-            memory.forget_where, user, **asked.filters, dry_run=asked.dry_run
-        )
-    elif asked.filters.keys() - {"scope"}:
+        return await _erased(asked, memory.forget_where, user, **asked.filters)
+    if asked.filters.keys() - {"scope"}:
         raise RefusalError(400, "text cannot be given with where, since or until", param="text")
-    else:
-        gone = await asyncio.to_thread(
-            memory.forget, asked.text, user, asked.scope, dry_run=asked.dry_run
-        )
-    return json_response(gone)
+    return await _erased(asked, memory.forget, asked.text, user, asked.scope)
 
 
 @router.delete("/users/{name:path}")
 async def forget_user(request: Request, name: str) -> Response:
     """Erase all that is kept of a user."""
     asked, user, memory = await _read(request, _Erasure, name)
-    gone = await asyncio.to_thread(memory.forget_user, user, dry_run=asked.dry_run)
+    answer = await _erased(asked, memory.forget_user, user)
     if not asked.dry_run:
         request.app.state.conversations.drop(user)
-    return json_response(gone)
+    return answer
 
 
 @router.get("/users")
@@ -232,14 +234,14 @@ def users(request: Request) -> Response:
 async def scopes(request: Request) -> Response:
     """The scopes that a user has memories in."""
     _, user, memory = await _read(request, _Plain)
-    return json_response({"scopes": await asyncio.to_thread(memory.scopes, user)})
+    return json_response({"scopes": await run_in_threadpool(memory.scopes, user)})
 
 
 @router.post("/briefing")
 async def briefing(request: Request) -> Response:
     """What bears on a query, as text for the caller's own prompt. Nothing is kept."""
     asked, user, memory = await _read(request, _Briefing)
-    text = await asyncio.to_thread(memory.briefing, asked.query, user, asked.scope, asked.where)
+    text = await run_in_threadpool(memory.briefing, asked.query, user, asked.scope, asked.where)
     return json_response({"briefing": text})
 
 
@@ -252,7 +254,7 @@ async def export(request: Request) -> Response:
     def batch() -> bytes:
         return b"".join(itertools.islice(lines, _EXPORTED_AT_ONCE))
 
-    first = await asyncio.to_thread(batch)  # So that a mistake still gets its status.
+    first = await run_in_threadpool(batch)  # So that a mistake still gets its status.
     batches: Iterator[bytes] = itertools.chain([first], iter(batch, b""))
     return StreamingResponse(batches, media_type="application/jsonl")
 
@@ -262,15 +264,15 @@ async def summarise(request: Request) -> Response:
     """Have the model write dated facts from the turns that it has not yet read."""
     asked, user, memory = await _read(request, _Summaries)
     write = writing_with(request.app.state.writer, asked.model)
-    return json_response({"memories": await asyncio.to_thread(memory.summarise, write, user)})
+    return json_response({"memories": await run_in_threadpool(memory.summarise, write, user)})
 
 
 @router.post("/facts")
 async def teach(request: Request) -> Response:
     """Teach the folder's own model a fact."""
     new, user, _ = await _read(request, _Fact)
-    assistant = await asyncio.to_thread(request.app.state.writer.assistant)
-    fact = await asyncio.to_thread(assistant.teach, new.text, new.answer, new.subject, user)
+    assistant = await run_in_threadpool(request.app.state.writer.assistant)
+    fact = await run_in_threadpool(assistant.teach, new.text, new.answer, new.subject, user)
     return json_response(records([fact])[0])
 
 
@@ -278,6 +280,6 @@ async def teach(request: Request) -> Response:
 async def versions(request: Request) -> Response:
     """The versions of a user's adapter."""
     _, user, _ = await _read(request, _Plain)
-    assistant = await asyncio.to_thread(request.app.state.writer.assistant)
-    found = await asyncio.to_thread(assistant.versions, user)
+    assistant = await run_in_threadpool(request.app.state.writer.assistant)
+    found = await run_in_threadpool(assistant.versions, user)
     return json_response({"versions": [asdict(each) for each in found]})

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import httpx2
 import orjson
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from everlearn.core.errors import EverlearnError
 from everlearn.memory import Heard, Memory
@@ -127,7 +128,10 @@ class Upstream:
         if ask.user is None:
             return orjson.dumps(ask.body), None
         typed, sources = without_sources(ask.body["messages"])
-        heard = await self.memory.ahear(
+        # Not `ahear`: asyncio's few threads also look up the upstream's address, and with all of
+        # them waiting for the database, connecting would time out.
+        heard = await run_in_threadpool(
+            self.memory.hear,
             typed,
             ask.user,
             ask.scope,
@@ -146,7 +150,7 @@ class Upstream:
             raise _failure("its reply ended in an error")
         if heard is None:
             return explanation(ask, None)
-        await self.memory.akeep_reply(heard, text)
+        await run_in_threadpool(self.memory.keep_reply, heard, text)
         # After a tool call the same turn comes back, and the notice goes with its answer.
         if heard.notice and ask.wants_prose and choice.get("finish_reason") != "tool_calls":
             said = choice.get(part) or {}
