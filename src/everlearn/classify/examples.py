@@ -11,6 +11,7 @@ from everlearn.classify.label_cells import NOT_UTF8, LabelLists, as_any_labels, 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input, Progress, suffix_of
 from everlearn.io.columns import usual_columns, visible_names
+from everlearn.io.formats import format_within
 from everlearn.io.records import (
     BadRecords,
     Batch,
@@ -61,7 +62,7 @@ def read_examples(
 ) -> Iterator[list[Example]]:
     """Batches of examples, none of them empty. Unless `labelled`, labels are not looked for."""
     bad, named = bad or BadRecords(), layout.text or layout.label or layout.weight
-    format = layout.format or format_of(source.name)
+    format = layout.format or format_of(source.name) or format_within(source)
     format = format or ("jsonl" if named or suffix_of(source.name) == ".json" else "fasttext")
     if format == "fasttext" and layout.label_columns:
         format = "jsonl"

@@ -48,7 +48,9 @@ _log = logging.getLogger(__name__)
 )
 @click.option("--replace", is_flag=True, help="Write over fields that have the measures' names.")
 @click.option("-o", "--output", help="A file, or a folder for a file per input.  [default: stdout]")
-@click.option("--rejects", type=Path, help="Write the other records here, likewise.")
+@click.option(
+    "--rejects", "rejects_name", metavar="PATH", help="Write the other records here, likewise."
+)
 @click.option("--json", "as_json", is_flag=True, help="Write JSON Lines, whatever came in.")
 @given.record_options
 @given.threads_option
@@ -63,7 +65,7 @@ def filter_command(
     score_field: str | None,
     replace: bool,
     output: str | None,
-    rejects: Path | None,
+    rejects_name: str | None,
     as_json: bool,
     field: str | None,
     format: str | None,
@@ -85,11 +87,13 @@ def filter_command(
     from everlearn.jobs.bounds import Bounds
     from everlearn.jobs.filtering import Filter
     from everlearn.jobs.measures import Measures, default_score_field
+    from everlearn.jobs.outputs import OutputFolder
     from everlearn.jobs.scoring import SavedModel
 
     if (scored and (minus or adapt)) or not (arguments or scored):
         raise click.UsageError("give either a MODEL or --scored, which takes no --minus or --adapt")
     sharded, kept = bool(workers or cluster), None if output in (None, "-") else Path(str(output))
+    rejects = None if rejects_name is None else Path(rejects_name)
     bounds, models = Bounds(**limits), [] if scored else [arguments[0], *filter(None, [minus])]
     saved = [
         SavedModel(each, threads or (1 if sharded else None), adapt, each is models[0])
@@ -112,11 +116,9 @@ def filter_command(
         _require_scores(inputs[0], score_field)
     elif any(each.field.casefold() in map(str.casefold, measures.fields) for each in inputs):
         raise click.UsageError(f"writing the field {score_field!r} would replace the text")
-    to_folder = kept and (
-        kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)
-    )
-    if sharded and not to_folder:
-        raise click.UsageError("shards need --output to name a folder, such as kept/")
+    if to_folder := _is_to_folders(output, rejects_name, sharded):
+        for root in filter(None, [kept, rejects]):
+            inputs = OutputFolder(root, "filter").without_outputs(inputs)
     outputs = [kept, *filter(None, [rejects])]
     if to_folder:
         outputs = [path for root in outputs if root for path in job.outputs_in(root, inputs)]
@@ -131,6 +133,25 @@ def filter_command(
             with given.reading_bar("Filtering", inputs, shown=kept is not None) as advance:
                 counts = job.run(inputs, kept, rejects, bad, _telling(advance, mention))
     _summarise(counts, bounds, bad.count)
+
+
+def _is_to_folders(output: str | None, rejects: str | None, sharded: bool) -> bool:
+    """Whether each input gets outputs of its own. Both options must mean the same by that."""
+    from everlearn.io.formats import format_of
+
+    def is_folder(name: str) -> bool:
+        return os.path.isdir(name) or name.endswith(os.sep)
+
+    is_bare = sharded and output not in (None, "-") and not Path(str(output)).suffix
+    to_folders = is_bare or is_folder(output or "")
+    if sharded and not to_folders:
+        raise click.UsageError(
+            "--workers and --cluster write a file for each input, "
+            "and need --output to name a folder, such as kept/"
+        )
+    if rejects and is_folder(rejects) != to_folders and (format_of(rejects) or not to_folders):
+        raise click.UsageError("--output and --rejects must both be files, or both be folders")
+    return to_folders
 
 
 def _require_scores(documents: "Documents", field: str) -> None:

@@ -70,7 +70,9 @@ def _dialect_option(name: str, **settings: Any) -> Callable[[Command], Command]:
 
 
 dialect_options = options(
-    _dialect_option("encoding", metavar="NAME", help="Such as cp1252.  [default: UTF-8]"),
+    _dialect_option(
+        "encoding", metavar="NAME", help="Of files that are not UTF-8, such as cp1252."
+    ),
     _dialect_option(
         "quoting",
         type=click.Choice(["csv", "none"]),

@@ -135,7 +135,9 @@ def learn(
         if learned or model.size != size or max_size or not target.exists():
             model.save(target)
         job.clear()
-    _log.info("Learned %s. %s takes %s.", human_size(learned), target, human_size(model.size))
+    _log.info(
+        "Learned %s. %s takes %s.", human_size(learned), target, human_size(target.stat().st_size)
+    )
 
 
 @click.command()

@@ -9,16 +9,17 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
 
 from xopen import xopen
 
+from everlearn.core.encodings import marked_encoding, normalised, shows_utf8
 from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
 from everlearn.core.splitting import split_keeping_ends, split_lines
 from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unpacked, file_system
@@ -26,7 +27,6 @@ from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unp
 MAX_LINE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
 
-UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
 """The suffix of each, and the bytes that its files start with."""
 ENCODING_ADVICE = "name its encoding, such as --encoding cp1252 for Excel on Windows"
@@ -34,11 +34,6 @@ ENCODING_ADVICE = "name its encoding, such as --encoding cp1252 for Excel on Win
 _BLOCK = 1 << 20
 _SNIFFED = 8192
 _MARK_BYTES = 8
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16, whose mark it starts with.
-    codecs.BOM_UTF32_BE: "utf-32",
-} | dict.fromkeys(UTF16_MARKS, "utf-16")
 _UNMARKED_WIDE = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # RFC 8878, section 3.1.2
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
@@ -63,7 +58,7 @@ class Dialect:
     """What the user says of how files were saved. What is None is taken from each file."""
 
     encoding: str | None = None
-    """Of files with no byte order mark."""
+    """Of files that have no byte order mark, and are not UTF-8."""
     quoting: str | None = None
     """"csv" if quotation marks enclose a table's cells, and "none" if they are text."""
     header: int | None = None
@@ -155,16 +150,27 @@ class Input:
         return _start_of(self, self._finding)
 
     @property
-    def marked_encoding(self) -> str | None:
-        """The encoding that a byte order mark declares."""
-        return _marked_encoding(self.start)
+    def encoding(self) -> str | None:
+        """That of its byte order mark, or else the dialect's. None is UTF-8 with no mark."""
+        return marked_encoding(self.start) or self._unmarked_encoding
+
+    @cached_property
+    def _unmarked_encoding(self) -> str | None:
+        """One option covers all of a job's files, and must not garble those that are UTF-8."""
+        if self.dialect.encoding and self.size is not None:
+            with suppress(DamagedInputError), closing(self.pieces()) as pieces:
+                # Two pieces, since the first may end within its only such character.
+                if shows_utf8(b"".join(islice(dropwhile(bytes.isascii, pieces), 2))):
+                    return None
+        return self.dialect.encoding
 
     @property
     def first_text(self) -> str:
         """`start` as text. Bytes that are not text become surrogates, or U+FFFD."""
-        encoding = self.marked_encoding or self.dialect.encoding or "utf-8"
+        named = None if shows_utf8(start := self.start) else self.dialect.encoding
+        encoding = marked_encoding(start) or named or "utf-8"
         errors = "surrogateescape" if encoding == "utf-8" else "replace"
-        is_whole = len(start := self.start) < _SNIFFED and self.size is not None
+        is_whole = len(start) < _SNIFFED and self.size is not None
         with self.explaining():
             text = codecs.getincrementaldecoder(encoding)(errors).decode(start, is_whole)
         return text.removeprefix("\ufeff")
@@ -181,7 +187,7 @@ class Input:
             if not (piece := next(pieces, b"")):
                 break
             start += piece
-        encoding = _marked_encoding(start) or self.dialect.encoding
+        encoding = marked_encoding(start) or self._unmarked_encoding
         if not encoding and _UNMARKED_WIDE.match(start):
             raise EverlearnError(
                 f"{self.name} seems to be UTF-16 with no byte order mark; "
@@ -193,7 +199,7 @@ class Input:
             reason = getattr(error, "reason", error)
             raise EverlearnError(f"{self.name} is not valid {encoding}: {reason}") from None
 
-    def pieces(self, progress: Progress | None = None) -> Iterator[bytes]:
+    def pieces(self, progress: Progress | None = None) -> Generator[bytes, None, None]:
         """The bytes, decompressed and otherwise as they are."""
         with self.open() as stored:
             content, position, total = decompressed(stored), 0, 0
@@ -324,10 +330,6 @@ def _holding(archive: OpenArchive) -> Iterator[None]:
         yield
 
 
-def _marked_encoding(start: bytes) -> str | None:
-    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-
-
 def decompressed(stored: io.BufferedReader) -> io.BufferedReader:
     """The content of a file, whether or not it is compressed."""
     # pzstd starts a file with a skippable frame, which xopen does not know.
@@ -355,25 +357,6 @@ def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
             yield compressor
 
 
-def normalised(
-    pieces: Iterable[bytes], encoding: str | None = None, keep_ends: bool = False
-) -> Iterator[bytes]:
-    """Text as UTF-8, with no byte order mark, and with LF line ends unless `keep_ends`."""
-    is_other = codecs.lookup(encoding or "utf-8").name != "utf-8"
-    make = codecs.getincrementaldecoder(encoding or "utf-8")
-    decoder = io.IncrementalNewlineDecoder(
-        make("strict" if is_other else "surrogateescape"), not keep_ends
-    )
-    mark = "\ufeff"
-    for piece in chain(pieces, [b""]):
-        has_return = piece.endswith(b"\r") if keep_ends else b"\r" in piece
-        if piece and not (is_other or mark or has_return) and decoder.getstate() == (b"", 0):
-            yield piece  # Decoding and encoding would give the same bytes.
-        elif text := decoder.decode(piece, final=not piece):
-            yield text.removeprefix(mark).encode("utf-8", "surrogateescape")
-            mark = ""
-
-
 def as_bytes(text: object) -> bytes:
     """A caller's text as bytes: UTF-8 for a string, and otherwise exactly as given."""
     if isinstance(text, bytes):
@@ -390,6 +373,11 @@ def as_bytes(text: object) -> bytes:
 
 def as_texts(items: object) -> Iterator[bytes]:
     """A caller's collection of texts, each as bytes."""
+    return map(as_bytes, collection(items))
+
+
+def collection(items: object) -> Iterator[object]:
+    """A caller's texts, unless they are one text, whose characters would pass for texts."""
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise EverlearnError("expected a collection of texts; for one text, use score or surprise")
-    return map(as_bytes, items)
+    return iter(items)

@@ -6,8 +6,7 @@ from typing import Any
 
 from everlearn.core.errors import needing_extra
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import as_bytes
-from everlearn.io.plain import plain_texts
+from everlearn.io.plain import given_texts
 from everlearn.jobs.bounds import VERDICTS, Bounds
 from everlearn.jobs.measures import REPETITION, Measures, default_score_field
 from everlearn.jobs.scoring import SavedModel
@@ -70,7 +69,7 @@ class EverlearnFilter(BaseFilter):  # type: ignore[misc]
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
         """What `filter` gives for each document."""
-        columns = self._measures.columns(plain_texts([as_bytes(doc.text) for doc in batch]))
+        columns = self._measures.columns(given_texts([doc.text for doc in batch]))
         for field, values in columns.items():
             for doc, value in zip(batch, values.tolist(), strict=True):
                 doc.metadata[field] = (

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from everlearn.core.errors import DamagedInputError, EverlearnError, explaining
 from everlearn.core.paths import PathLike, as_path
@@ -32,6 +33,9 @@ def find_inputs(paths: Paths, dialect: Dialect | None = None) -> list[Input]:
             if locations != [pattern]:
                 fixed = re.split(r"[*?\[]", Input(pattern).name)[0]
                 source = replace(source, root=os.path.dirname(fixed) or os.curdir)
+            if members := _named_members(source):
+                inputs += members
+                continue
             holds_files = _is_folder(source) or (is_archive(source.name) and source.size)
             inputs += _readable_files(source) if holds_files else [source]
     return inputs
@@ -61,6 +65,21 @@ def _matches(pattern: str) -> list[str]:
         raise EverlearnError(f"no file matches {Input(pattern).name}")
     # A pattern that descends by itself would otherwise give each file once for each level.
     return sorted(match for match in found if "**" not in pattern or not _is_folder(Input(match)))
+
+
+def _named_members(source: Input) -> list[Input]:
+    """What a path that leads into an archive stands for. Models list their sources so."""
+    path = Path(source.location)
+    if is_url(source.location) or os.path.lexists(path):
+        return []
+    holder = next((str(each) for each in path.parents if os.path.isfile(each)), "")
+    if not is_archive(holder):
+        return []
+    members = _members(replace(source, location=holder), Counter())
+    found = [each for each in members if Path(each.name) == path]
+    if not found:
+        raise EverlearnError(f"{holder} holds no file {path.relative_to(holder)}")
+    return found
 
 
 def _is_folder(source: Input) -> bool:

@@ -6,8 +6,12 @@ Models read this form, so that how a text was typed does not change its score.
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
 import numpy as np
+
+from everlearn.core.reading import as_bytes
 
 NO_BREAK_SPACES = "\xa0\u2007\u202f"
 
@@ -57,3 +61,24 @@ def plain_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
             yield plain_texts([block])[0]
     if held:
         yield plain_texts([held])[0]
+
+
+def given_text(text: object) -> bytes:
+    """What a model reads of a caller's text: a string's plain form, or bytes as they are."""
+    data = as_bytes(text)
+    return plain_texts([data])[0] if isinstance(text, str) and not text.isascii() else data
+
+
+def given_texts(texts: list[Any]) -> list[bytes]:
+    """`given_text` of each, with no Python code run for each text if they are of one type."""
+    try:
+        return plain_texts(list(map(str.encode, texts)))
+    except (TypeError, UnicodeEncodeError):
+        return texts if set(map(type, texts)) == {bytes} else list(map(given_text, texts))
+
+
+def given_blocks(blocks: Iterable[object]) -> Iterator[bytes]:
+    """`given_text` of one text that arrives in pieces, wherever they happen to end."""
+    for is_string, run in groupby(blocks, lambda block: isinstance(block, str)):
+        pieces = map(as_bytes, run)
+        yield from plain_blocks(pieces) if is_string else pieces

@@ -31,9 +31,8 @@ def writer_for(inputs: list[Documents], output: Path | None, as_json: bool) -> t
     elif is_one_format and (not promised or _fits(first, promised, suffix)):
         return READERS[first.format].writer
     raise EverlearnError(
-        f"cannot write {' and '.join(sorted(formats))} records to "
-        f"{output or 'standard output'}; keep one format throughout, or write JSON Lines "
-        "with --json"
+        f"cannot write {', '.join(sorted(formats))} records to {output or 'standard output'}; "
+        "keep one format throughout, name a folder such as kept/, or write JSON Lines with --json"
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import not_
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -88,7 +89,7 @@ class Measures:
             scores = cast(Compares, model).difference(texts, cast(Compares, self.minus.loaded))
         else:
             scores = model.score_many(texts)
-        scores[np.fromiter(map(is_blank, texts), bool, len(texts))] = math.nan
+        scores[_are_blank(texts)] = math.nan
         return scores
 
     def columns(
@@ -134,7 +135,7 @@ class Measures:
         model, kept = self._classifier, self._kept_columns()
         names = np.array(list(map(str, model.classes_.tolist())), object)
         scores, predictions = np.full(len(texts), math.nan), np.full(len(texts), None)
-        places = np.flatnonzero([not is_blank(text) for text in texts])
+        places = np.flatnonzero(~_are_blank(texts))
         step, (_, least) = (
             1 + _CONFIDENCES_AT_ONCE // len(names),
             model.usual_limits(None, self.threshold),
@@ -153,6 +154,7 @@ class Measures:
         return scores, predictions
 
 
-def is_blank(text: bytes) -> bool:
-    """Whether a text is only white space, which a model finds cheap and nobody wants."""
-    return not text or text.isspace()
+def _are_blank(texts: Sequence[bytes]) -> NDArray[np.bool_]:
+    """Whether each text is only white space, which a model finds cheap and nobody wants."""
+    spaces = np.frombuffer(bytes(map(bytes.isspace, texts)), bool)
+    return spaces | np.frombuffer(bytes(map(not_, texts)), bool)

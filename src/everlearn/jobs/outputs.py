@@ -11,6 +11,7 @@ from everlearn.core.atomic import locked
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.reading import COMPRESSIONS, Input, is_url
 from everlearn.core.storage import file_system
+from everlearn.io.documents import Documents
 from everlearn.io.output import writing
 
 WORK_FOLDER = ".everlearn"
@@ -42,6 +43,17 @@ class OutputFolder:
         """Where each input's output would go. A suffix is added before that of any compression."""
         outputs = self._assigned(sources, suffixes, self._listed())
         return [self.folder / outputs[self._place(source.name)].name for source in sources]
+
+    def without_outputs(self, inputs: list[Documents]) -> list[Documents]:
+        """The inputs, less this folder's own outputs where a folder around it was named."""
+        folder = self.folder.resolve()
+        own = {folder / output.name for output in self._listed().values()}
+
+        def is_own(source: Input) -> bool:
+            is_around = source.root and Path(source.root).resolve() in folder.parents
+            return bool(is_around) and Path(source.location).resolve() in own
+
+        return [each for each in inputs if not is_own(each.source)] or inputs
 
     def claim(self, sources: Sequence[Input], suffixes: Sequence[str]) -> list[Path]:
         """Take the planned names, and move aside the outputs of inputs that have gone."""

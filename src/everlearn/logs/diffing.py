@@ -10,6 +10,7 @@ import numpy as np
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Input
 from everlearn.logs.events import decoded
+from everlearn.logs.following.finding import require_log
 from everlearn.logs.messages.judge import Judge, Judged
 from everlearn.logs.messages.message import Message
 from everlearn.logs.messages.severity import PAGE
@@ -106,6 +107,7 @@ class _Reader:
         """The first record of each message in a run, with its count."""
         found: dict[Message, Finding] = {}
         for source in run:
+            require_log(source)
             tail: list[str] = []
             unfinished: list[Finding] = []
             for records, line in whole_records(source.blocks(), self.field):

@@ -1,12 +1,11 @@
 """`StreamModel`: the interface to the stream model's parts."""
 
-import copy
 import logging
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import Any, AnyStr, Self
+from typing import AnyStr, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +13,15 @@ from numpy.typing import NDArray
 from everlearn.core.contracts import Fact
 from everlearn.core.display import human_size
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import Dialect, Progress, as_bytes, as_texts
+from everlearn.core.reading import Progress, as_bytes, as_texts, collection
 from everlearn.core.sources import Fingerprint, Ledger, Source
 from everlearn.core.threads import Threaded
-from everlearn.io.documents import Documents, find_documents
-from everlearn.io.finding import Paths
+from everlearn.io.documents import Documents
+from everlearn.io.plain import given_blocks, given_text
 from everlearn.io.recognising import already_learned
 from everlearn.io.records import BadRecords
+from everlearn.io.text_learner import TextLearner
 from everlearn.stream import learning, scoring
 from everlearn.stream.completion import Cursor, generate
 from everlearn.stream.contexts import PRESETS
@@ -40,7 +39,7 @@ _log = logging.getLogger(__name__)
 Text = str | bytes
 
 
-class StreamModel(Learner, Threaded):
+class StreamModel(TextLearner, Threaded):
     """A byte-level language model that learns source after source, in one pass.
 
     It sorts text into regimes by itself, and keeps counts and readout weights for each, so a new
@@ -132,34 +131,9 @@ class StreamModel(Learner, Threaded):
 
     def learn(self, data: Text) -> None:
         """Learn text. A long call hints at a new source, but none is needed to find one."""
-        text = as_bytes(data)
+        text = given_text(data)
         with self._lock.writing():
             for _ in learning.learn(self._parts, [text]):
-                pass
-
-    def learn_files(
-        self,
-        paths: Paths,
-        *,
-        field: str | None = None,
-        format: str | None = None,
-        again: bool = False,
-        progress: Progress | None = None,
-        **dialect: Any,
-    ) -> None:
-        """Learn files, folders, globs or URLs, in bounded memory.
-
-        Args:
-            paths: one path or several. "-" is standard input.
-            field: which field of JSON Lines, CSV or Parquet records to learn; by default "text".
-            format: "text", "jsonl", "csv" or "parquet", if the files' names do not say.
-            again: learn a file even if its text was learned before. Otherwise it is skipped, with
-                a logged warning, and of a file that has grown only the new end is learned.
-            progress: called with each further number of stored bytes that has been dealt with.
-            dialect: `encoding`, `quoting`, `header` or `sheet`, as the command's options are.
-        """
-        for documents in find_documents(paths, field, format, Dialect(**dialect)):
-            for _ in self.learn_in_steps(documents, again=again, progress=progress):
                 pass
 
     def learn_in_steps(
@@ -207,7 +181,7 @@ class StreamModel(Learner, Threaded):
     def score_many(self, items: Iterable[Text]) -> NDArray[np.float64]:
         """The bits per byte of each item, scored on its own."""
         results = [np.zeros(0)]
-        for batch in scoring.batches(as_texts(items)):
+        for batch in scoring.batches(map(given_text, collection(items))):
             with self._lock.reading():
                 results.append(
                     scoring.bits_per_byte(self._network(self.adapt), batch, self.threads)
@@ -224,7 +198,7 @@ class StreamModel(Learner, Threaded):
         if not isinstance(general, StreamModel):
             raise EverlearnError(f"the general model must be a stream model, not {general!r:.60}")
         results = [np.zeros(0)]
-        for batch in scoring.batches(as_texts(items)):
+        for batch in scoring.batches(map(given_text, collection(items))):
             with self._lock.reading():
                 own = scoring.bits_as_lines(self._network(self.adapt), batch, self.threads)
             with general._lock.reading():
@@ -236,7 +210,7 @@ class StreamModel(Learner, Threaded):
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
         with self._lock.reading():
             bits, size = scoring.streamed(
-                self._network(self.adapt), map(as_bytes, blocks), self.threads
+                self._network(self.adapt), given_blocks(blocks), self.threads
             )
         return bits / max(size, 1), size
 
@@ -283,24 +257,6 @@ class StreamModel(Learner, Threaded):
             cursor = Cursor(self._parts.network, work, start)
             generated = generate(cursor, start, max_bytes, temperature, rng)
         return generated.decode(errors="replace") if isinstance(prefix, str) else generated
-
-    @classmethod
-    def merge(cls, models: Iterable["StreamModel"]) -> "StreamModel":
-        """A new model that knows what all of `models` know, with their regimes matched up.
-
-        They must share a preset, and are left unchanged. The largest `max_size` applies.
-        """
-        merged = None
-        for model in models if isinstance(models, Iterable) else ():
-            if not isinstance(model, StreamModel):
-                raise EverlearnError(f"only stream models merge, not {type(model).__name__}")
-            if merged is None:
-                merged = copy.copy(model)
-            else:
-                merged.absorb(model)
-        if merged is None:
-            raise EverlearnError("merge needs a collection of at least one model")
-        return merged
 
     def absorb(self, other: "StreamModel") -> None:
         """Merge another model into this one, which spares the copy that `merge` makes."""

@@ -1,6 +1,5 @@
 """`WordModel`: the interface to the word model."""
 
-import copy
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -13,14 +12,15 @@ import numpy as np
 
 from everlearn.core.contracts import Fact, Scores, Text
 from everlearn.core.errors import EverlearnError, explaining, whole_number
-from everlearn.core.learner import Learner
 from everlearn.core.model_file import Snapshot
-from everlearn.core.reading import Dialect, Progress, as_bytes
+from everlearn.core.reading import Dialect, Progress
 from everlearn.core.sources import Source
 from everlearn.core.threads import Threaded
 from everlearn.io.documents import Documents, find_documents
 from everlearn.io.finding import Paths
+from everlearn.io.plain import given_blocks, given_text
 from everlearn.io.records import BadRecords
+from everlearn.io.text_learner import TextLearner
 from everlearn.words.batching import batches
 from everlearn.words.learning import Corpus, uninterrupted
 from everlearn.words.sources import Entry, Ledger, place_of
@@ -38,7 +38,7 @@ _BLOCK = 1 << 20
 _log = logging.getLogger(__name__)
 
 
-class WordModel(Learner, Threaded):
+class WordModel(TextLearner, Threaded):
     """A word n-gram model, with modified Kneser-Ney smoothing, that learns in one pass.
 
     New words are spelled out, so any bytes have a cost. Scores are bits per byte: low means
@@ -139,35 +139,10 @@ class WordModel(Learner, Threaded):
 
     def learn(self, data: Text) -> None:
         """Learn a text, as a source of its own."""
-        text, start = as_bytes(data), Entry(_CALL, 0, "", "")
+        text, start = given_text(data), Entry(_CALL, 0, "", "")
         with self._changing("learn"):
             steps = self._corpus.learn(start, [text], len(text), self.threads, nullcontext)
             uninterrupted(partial(list, steps))
-
-    def learn_files(
-        self,
-        paths: Paths,
-        *,
-        field: str | None = None,
-        format: str | None = None,
-        again: bool = False,
-        progress: Progress | None = None,
-        **dialect: Any,
-    ) -> None:
-        """Learn files, folders, globs or URLs, in bounded memory. Each file is a source.
-
-        Args:
-            paths: one path or several. "-" is standard input.
-            field: which field of records to learn; by default "text".
-            format: the files' format, if their names do not say.
-            again: learn a file even if its text was learned before. Otherwise it is skipped, with
-                a logged warning, and of a file that has grown only the new end is learned.
-            progress: called with each further number of stored bytes that has been dealt with.
-            dialect: `encoding`, `quoting`, `header` or `sheet`, as the command's options are.
-        """
-        for documents in find_documents(paths, field, format, Dialect(**dialect)):
-            for _ in self.learn_in_steps(documents, again=again, progress=progress):
-                pass
 
     def learn_in_steps(
         self,
@@ -217,7 +192,7 @@ class WordModel(Learner, Threaded):
 
     def unlearn(self, data: Text) -> None:
         """Take out a whole source, given its text, however many times it was learned."""
-        text = as_bytes(data)
+        text = given_text(data)
         with self._changing("unlearn"):
             found = self._found("this text", "", [text])
             texts = {number: [text] for number in found}
@@ -263,7 +238,7 @@ class WordModel(Learner, Threaded):
 
     def score(self, data: Text) -> float:
         """Bits per byte, or 0 for empty text. Scoring never changes the model."""
-        return self.score_blocks([data])[0]
+        return self.score_blocks([given_text(data)])[0]
 
     def score_many(self, items: Iterable[Text]) -> Scores:
         """The bits per byte of each item, scored on its own."""
@@ -274,18 +249,18 @@ class WordModel(Learner, Threaded):
         """Bits per byte and length of one text that arrives in pieces, in bounded memory."""
         with self._lock.reading():
             scorer = self._corpus.counts.scorer(self.threads)
-            bits, sizes = scorer.totals(scorer.tasks_of_stream(map(as_bytes, blocks)))
+            bits, sizes = scorer.totals(scorer.tasks_of_stream(given_blocks(blocks)))
         return (float(bits[0] / sizes[0]), int(sizes[0])) if len(sizes) else (0.0, 0)
 
     def surprise(self, data: Text) -> Scores:
-        """The bits of each byte. A token's bytes share its cost equally."""
+        """The bits of each byte, exactly as given. A token's bytes share its cost equally."""
         return self.surprise_many([data])
 
     def surprise_many(self, items: Iterable[Text]) -> Scores:
         """The bits of each byte of each item, end to end. Each item is scored on its own."""
         with self._lock.reading():
             scorer = self._corpus.counts.scorer(self.threads)
-            return scorer.per_byte(scorer.tasks_of(batches(items)))
+            return scorer.per_byte(scorer.tasks_of(batches(items, plain=False)))
 
     def difference(self, items: Iterable[Text], general: "WordModel") -> Scores:
         """Each item's bits here less those under a general model, as a share of the latter.
@@ -305,25 +280,6 @@ class WordModel(Learner, Threaded):
         """An untrained model with the same settings, to merge into this one later."""
         self._refuse_if_read_only("learn")
         return WordModel(self.order, self.max_size, self.threads)
-
-    @classmethod
-    def merge(cls, models: Iterable["WordModel"]) -> "WordModel":
-        """A new model that has learned the sources of all of `models`.
-
-        They must share an order, and are left unchanged. The largest `max_size` applies. A source
-        that two of them hold counts twice.
-        """
-        merged = None
-        for model in models if isinstance(models, Iterable) else ():
-            if not isinstance(model, WordModel):
-                raise EverlearnError(f"only word models merge, not {type(model).__name__}")
-            if merged is None:
-                merged = copy.copy(model)
-            else:
-                merged.absorb(model)
-        if merged is None:
-            raise EverlearnError("merge needs a collection of at least one model")
-        return merged
 
     def absorb(self, other: "WordModel") -> None:
         """Merge another model into this one, which spares the copy that `merge` makes."""

@@ -44,8 +44,7 @@ class _DelimitedWriter(Writer):
             first = self._first = records
             self._names = names
             # Without a mark, Excel takes UTF-8 for the local encoding.
-            is_marked = records.source.marked_encoding or records.source.dialect.encoding
-            self.file.write(codecs.BOM_UTF8 if is_marked else b"")
+            self.file.write(codecs.BOM_UTF8 if records.source.encoding else b"")
             if records.header.first:
                 added = [[name] for name in self.fields]
                 self._write(first, self._rows(records, [records.header_row], kept), added)

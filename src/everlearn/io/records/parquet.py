@@ -20,7 +20,7 @@ from everlearn.io.records.base import (
     is_numeric,
     to_json,
 )
-from everlearn.io.records.values import MissingFieldError, folded, locate, value_of
+from everlearn.io.records.values import MissingFieldError, as_text, folded, locate, value_of
 
 _MOST_ROWS = 1024
 """Dictionary encoding hides the true size of rows, so their number is bounded too."""
@@ -155,7 +155,7 @@ class ParquetRecords(Records):
 
     def _batch(self, rows: Any, first: int) -> Batch:
         try:
-            columns = [self._column(rows, name) for name in self.fields]
+            columns = [self._column(rows, *field) for field in self.fields.items()]
         except EverlearnError as error:
             raise type(error)(f"{self.source.name}: {error}") from None
         if rows.nbytes > reading.MAX_LINE_BYTES:
@@ -165,10 +165,13 @@ class ParquetRecords(Records):
         return Batch(range(first, first + len(rows)), columns, rows)
 
     @staticmethod
-    def _column(rows: Any, name: str) -> list[Any]:
+    def _column(rows: Any, name: str, convert: object) -> list[Any]:
         is_whole = folded(name) in map(folded, rows.schema.names)
         outer, _, inner = (name, "", "") if is_whole else name.partition(".")
-        values = rows.column(locate(outer, rows.schema.names)).to_pylist()
+        column = rows.column(locate(outer, rows.schema.names))
+        if convert is as_text and column.type in ("string", "large_string"):
+            column = column.cast("large_binary")  # Spares decoding it, and encoding it again.
+        values = column.to_pylist()
         if not inner:
             return values
         found, errors = [], []

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from everlearn.core.encodings import UTF16_MARKS
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import COMPRESSIONS, STANDARD_INPUT, UTF16_MARKS, is_url
+from everlearn.core.reading import COMPRESSIONS, STANDARD_INPUT, Input, is_url
 from everlearn.core.storage import is_archive
 from everlearn.logs.following.files import Position
 
@@ -80,6 +81,8 @@ class Finder:
                     raise EverlearnError(f"{name} is both an input and the output")
                 if path in self.named and os.path.realpath(path) in self._excluded:
                     raise EverlearnError(f"{name} is the model, and no log")
+                if path in self.named:
+                    require_log(Input(name))
                 if self._skipped.get(path) == (status.st_ino, min(status.st_size, _SNIFFED)):
                     continue
                 if path in self.named or self._is_log(path, status):
@@ -120,9 +123,19 @@ class Finder:
             return False
         if os.path.splitext(path)[1].lower() in COMPRESSIONS:
             return os.path.realpath(path) not in self._excluded and ".tar." not in path
-        # Zero bytes at the start are what copy-and-truncate leaves, and a crash leaves a run.
-        text = re.sub(rb"\A\0+|\0{64,}", b"", start) if b"\0" in start else start
-        return b"\0" not in text or start.startswith(UTF16_MARKS)
+        return not _is_binary(start)
+
+
+def require_log(source: Input) -> None:
+    """Refuse a binary file that was named as a log. A pipe is not waited for."""
+    if source.size and _is_binary(source.start):
+        raise EverlearnError(f"{source.name} is a binary file, and no log")
+
+
+def _is_binary(start: bytes) -> bool:
+    # Zero bytes at the start are what copy-and-truncate leaves, and a crash leaves a run.
+    text = re.sub(rb"\A\0+|\0{64,}", b"", start) if b"\0" in start else start
+    return b"\0" in text and not start.startswith(UTF16_MARKS)
 
 
 def _nothing_at(pattern: str) -> str:
