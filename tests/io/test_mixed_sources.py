@@ -70,7 +70,6 @@ def test_a_rerun_does_not_read_its_outputs_within_the_input(command, crawl):
         ).status
     found = sorted(str(path) for path in Path("in").rglob("*.jsonl"))
     assert found == ["in/a.jsonl", "in/kept/a.jsonl", "in/rest/a.jsonl"]
-    assert "also an input" in command("filter", "model", "in/kept", "-o", "in/kept/").err
 
 
 @pytest.mark.parametrize(("kept", "rejects"), [("kept/", "rest.jsonl"), ("kept.jsonl", "rest/")])

@@ -159,8 +159,9 @@ class Input:
         """One option covers all of a job's files, and must not garble those that are UTF-8."""
         if self.dialect.encoding and self.size is not None:
             with suppress(DamagedInputError), closing(self.pieces()) as pieces:
+                rest = dropwhile(lambda piece: piece.isascii(), pieces)
                 # Two pieces, since the first may end within its only such character.
-                if shows_utf8(b"".join(islice(dropwhile(bytes.isascii, pieces), 2))):
+                if shows_utf8(b"".join(islice(rest, 2))):
                     return None
         return self.dialect.encoding
 
