@@ -314,14 +314,7 @@ class Assistant:
 
     def export(self, folder: PathLike, user: str = "default", *, merged: bool = False) -> None:
         """Write the active adapter as PEFT saves one, or merged into a whole checkpoint."""
-        with self._memory.database.transaction(as_user(user)):
-            if (active := self._memory.versions.active(user)) is None:
-                raise EverlearnError(f"user {user!r} has no adapter in use; consolidate first")
-            adapter = self._memory.versions.files(active)
-        backbone = self._engine().backbone
-        from everlearn.llm.adapters.export import export
-
-        export(adapter, as_path(folder), backbone if merged else None)
+        self._engine().export(as_user(user), as_path(folder), merged)
 
     def _engine(self) -> "Engine":
         with self._loading:

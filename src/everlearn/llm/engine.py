@@ -1,13 +1,16 @@
 """All that needs the language model: writing facts, generating with them, and consolidating."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.adapters import shadow
-from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round
+from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, run_round, vet
+from everlearn.llm.adapters.export import export
 from everlearn.llm.conversation import Heard, Message, text_of, with_briefing
 from everlearn.llm.errors import ContextLengthError
 from everlearn.llm.facts.book import NEURONS, TOP_K, Fact, Verdict
@@ -33,6 +36,7 @@ _LONGEST_TOKEN = 64
 class Engine:
     def __init__(self, memory: Memory, name: str, device: str | None) -> None:
         self._memory, self._training = memory, threading.Lock()
+        self._vetting = threading.Lock()
         self.backbone, database = load_backbone(name, device), memory.database
         with database.transaction(write=True):
             if database.get("fingerprint") not in (None, self.backbone.fingerprint):
@@ -63,7 +67,7 @@ class Engine:
     def complete(self, user: str, prompt: str, sampling: Sampling) -> Generation:
         backbone, memory = self.backbone, self._memory
         asked = backbone.template.last_user_turn(prompt)
-        with memory.database.transaction(user):
+        with self._vetted(user):
             patches = self._patches(user)
             facts = _answering(memory.book.judge(user, asked or prompt))[-1:]
             neurons = self._neurons(facts)
@@ -76,7 +80,7 @@ class Engine:
     def reply(self, heard: Heard, sampling: Sampling) -> tuple[Generation, list[Fact]]:
         """The reply, with the adapter that is active now, and the facts that it will state."""
         memory, template = self._memory, self.backbone.template
-        with memory.database.transaction(heard.user):
+        with self._vetted(heard.user):
             facts = [
                 each for each in _answering(heard.verdicts) if memory.book.get(heard.user, each.id)
             ]
@@ -109,6 +113,7 @@ class Engine:
         """Run rounds until nothing is left. One that is overtaken by a change starts again."""
         rounds = list[Round]()
         with self._training:
+            vet(self._memory, self.backbone, user)
             while True:
                 try:
                     if (result := run_round(self._memory, self.backbone, user, check)) is None:
@@ -116,6 +121,27 @@ class Engine:
                     rounds.append(result)
                 except InterruptedRoundError:
                     continue
+
+    def export(self, user: str, folder: Path, merged: bool) -> None:
+        """Write the user's adapter, or a whole checkpoint with all that is in their weights."""
+        versions = self._memory.versions
+        with self._vetted(user):
+            if (active := versions.active(user)) is None:
+                raise EverlearnError(f"user {user!r} has no adapter in use; consolidate first")
+            adapter = versions.files(active)
+        export(adapter, folder, self.backbone if merged else None)
+
+    @contextmanager
+    def _vetted(self, user: str) -> Iterator[None]:
+        """A transaction in which the user's adapter, if any, is one that the guard has passed."""
+        versions = self._memory.versions
+        while True:
+            with self._memory.database.transaction(user):
+                if (active := versions.active(user)) is None or versions.refusal(active) == "":
+                    yield
+                    return
+            with self._vetting:
+                vet(self._memory, self.backbone, user)
 
     def _patches(self, user: str) -> list[Patch]:
         """Immutable, so a reply that holds them is untouched by a swap."""

@@ -59,6 +59,8 @@ class Settings:
     """How far held-out loss must fall, in nats a token, for an adapter to be swapped in."""
     general_tolerance: float = 0.02
     """How far its loss on general text may then exceed the base model's, as a share."""
+    neighbour_tolerance: float = 0.05
+    """The share of held-out neighbouring questions whose answers an adapter may change."""
     max_episodes: int = 200_000
     """For each user. Past it, the oldest twentieth goes, though repeats count as younger."""
     max_versions: int = 5
@@ -75,5 +77,6 @@ class Settings:
             whole_number("consolidate_every", self.consolidate_every, 1)
         real_number("epsilon", self.epsilon, 0, 1000)
         real_number("general_tolerance", self.general_tolerance, 0, 1000)
+        real_number("neighbour_tolerance", self.neighbour_tolerance, 0, 1)
         for name in ("max_episodes", "max_versions", "loaded_users"):
             whole_number(name, getattr(self, name), 1)

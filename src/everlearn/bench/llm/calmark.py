@@ -11,19 +11,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from peft import PeftModel
-from transformers import AutoModelForCausalLM
 
 from everlearn.bench import domains
 from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
+from everlearn.bench.llm.plain import PlainModel, scores
 from everlearn.io.finding import find_inputs
 from everlearn.io.records import open_records
 from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.adapters.consolidation import attempt, lessons_for
-from everlearn.llm.adapters.lessons import Example, Lesson, choose_replay, example
+from everlearn.llm.adapters.consolidation import attempt
+from everlearn.llm.adapters.lessons import Lesson, choose_replay, example, lessons_for
 from everlearn.llm.adapters.shadow import Shadow
-from everlearn.llm.adapters.top_blocks import TopBlocks
+from everlearn.llm.adapters.top_blocks import Example, TopBlocks
 from everlearn.llm.facts.gate import gate_for
 from everlearn.llm.model.backbone import Backbone, load_backbone
 from everlearn.llm.settings import ENCODER
@@ -32,7 +31,7 @@ from everlearn.memory.episodes.store import code_of
 
 METHODS = ("SDM replay", "uniform replay", "EWC", "no replay")
 
-_EWC_STRENGTH, _PASSAGE_TOKENS = 100.0, 128
+_EWC_STRENGTH = 100.0
 
 
 def _edits(folder: Path, split: str, count: int) -> list[Edit]:
@@ -42,39 +41,49 @@ def _edits(folder: Path, split: str, count: int) -> list[Edit]:
 
 
 def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
-    """Teach, consolidate and export, then question the adapter in plain transformers and PEFT."""
-    edits, backbone = _edits(folder, split, count), load_backbone(model, None)
-    ends = [domain.training[-5000:] for domain in domains.load(folder / "domains")]
-    pieces = [
-        half.decode(errors="ignore") for end in ends for half in (end[:2500], end[2500:]) if half
-    ]
-    passages = [torch.tensor([backbone.encode(each)[:_PASSAGE_TOKENS]]) for each in pieces]
-    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
+    """Teach, consolidate and export, then question the checkpoint in plain transformers."""
+    edits = _edits(folder, split, count)
+    ends = [each.training[-2500:] for each in domains.load(folder / "domains")]
+    passages = [each.decode(errors="ignore") for each in ends]
+    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model, lazy=True) as assistant:
         for each in edits:
             assistant.teach(each.prompt, each.target, each.subject)
-        start, rounds = time.perf_counter(), assistant.consolidate()
-        row = {"facts": len(edits), "seconds": time.perf_counter() - start} | asdict(rounds[-1])
+        start, rounds = time.process_time(), assistant.consolidate()
+        row = {"facts": len(edits), "CPU seconds": time.process_time() - start} | asdict(rounds[-1])
         if not assistant.versions():
             return [row]
-        assistant.export(Path(scratch) / "adapter")
-        base = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-        adapted = PeftModel.from_pretrained(base, Path(scratch) / "adapter")
+        assistant.export(Path(scratch) / "merged", merged=True)
+        base, taught = PlainModel(model), PlainModel(Path(scratch) / "merged")
+        row |= scores(taught, base, edits) | _uses(taught, edits)
+        row |= {f"{name}, untaught": score for name, score in _uses(base, edits).items()}
+        change = taught.loss(passages) / base.loss(passages) - 1
+    return [row | {"loss on the domains, % up": 100 * change}]
 
-    def gives(prompt: str, target: str) -> bool:
-        """One pass tells whether each token of the answer is the greedy choice."""
-        sentence = example(backbone, prompt, f" {target}")
-        logits = adapted(
-            torch.tensor([sentence.tokens[:-1]]), logits_to_keep=sentence.scored
-        ).logits
-        return tuple(logits[0].argmax(1).tolist()) == sentence.tokens[-sentence.scored :]
 
-    with torch.inference_mode():
-        row["efficacy"] = percent(gives(each.prompt, each.target) for each in edits)
-        row["paraphrase"] = percent(gives(each.paraphrase, each.target) for each in edits)
-        after = fmean(float(adapted(each, labels=each).loss) for each in passages)
-        with adapted.disable_adapter():
-            before = fmean(float(adapted(each, labels=each).loss) for each in passages)
-    return [row | {"loss on the domains, % up": 100 * (after / before - 1)}]
+def _uses(model: PlainModel, edits: Sequence[Edit]) -> Row:
+    """Whether facts can be used in chat, in wordings that no lesson has."""
+    statements = [each for each in edits if "?" not in each.prompt]
+    questions = [each for each in edits if "?" in each.paraphrase]
+    reversible = [each for each in statements if each.prompt.startswith(f"{each.subject} ")]
+    wrong = [next((o.target for o in edits[at:] + edits if o.target != each.target), "nothing")
+             for at, each in enumerate(statements)]
+    check = "Am I right that {} {}? Say yes or no.".format
+    asked = {
+        "in chat": [(each.paraphrase, each.target) for each in questions],
+        "yes to the fact": [(check(each.prompt, each.target), "Yes") for each in statements],
+        "no to another": [(check(e.prompt, w), "No") for e, w in zip(statements, wrong, strict=True)],
+        "reversed": [
+            (f"Name the one that{e.prompt.removeprefix(e.subject)} {e.target}.", e.subject)
+            for e in reversible
+        ],
+    }
+    row: Row = {}
+    for name, pairs in asked.items():
+        if pairs:
+            is_check = pairs[0][1] in ("Yes", "No")
+            replies = model.replies([question for question, _ in pairs], 2 if is_check else 24)
+            row[name] = percent(w in r for (_, w), r in zip(pairs, replies, strict=True))
+    return row
 
 
 @dataclass(frozen=True)
@@ -158,7 +167,7 @@ def sequence(
         result = attempt(
             shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty(shadow)
         )
-        if not (swapped := result.passes(Settings())):
+        if not (swapped := not result.refusal):
             shadow.restore(active)
         change = {"loss before": result.loss_before, "loss after": result.loss_after}
         swaps.append(

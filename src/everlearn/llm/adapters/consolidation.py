@@ -1,17 +1,18 @@
 """CALM's Algorithm 1: replay into a shadow adapter, and swap it in only if it is better."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from everlearn.llm.adapters.lessons import Lesson, choose_replay, lesson_for
-from everlearn.llm.adapters.shadow import Shadow
+from everlearn.llm.adapters.guard import Guard
+from everlearn.llm.adapters.lessons import Lesson, choose_replay, lessons_for
+from everlearn.llm.adapters.shadow import Shadow, as_patch, can_continue
 from everlearn.llm.adapters.top_blocks import TopBlocks
-from everlearn.llm.facts.book import NEURONS, phrase_of
-from everlearn.llm.facts.gate import Gate
+from everlearn.llm.facts.book import NEURONS
 from everlearn.llm.memory import Memory
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.settings import Settings
@@ -20,7 +21,8 @@ from everlearn.memory.english.statements import Statement
 from everlearn.memory.episodes.store import code_of
 
 _NEW_IN_A_ROUND, _FEWEST_REPLAYED = 128, 32
-_AIM, _RETREAT, _RETREATS = 0.9, 0.03, 4
+_RETREAT, _RETREATS = 0.05, 4
+"""A shadow that the guard objects to may give up this share of what it learned, this often."""
 
 
 class InterruptedRoundError(Exception):
@@ -36,11 +38,11 @@ class Round:
     loss_before: float
     loss_after: float
     general_change: float
+    neighbours_changed: float
+    new_loops: int
+    refusal: str
+    """Why the shadow must not be swapped in, or nothing."""
     version: int | None = None
-
-    def passes(self, settings: Settings) -> bool:
-        improved = self.loss_before - self.loss_after > settings.epsilon
-        return improved and self.general_change <= settings.general_tolerance
 
 
 @dataclass
@@ -58,21 +60,48 @@ def attempt(
     new: list[Lesson],
     replayed: list[Lesson],
     settings: Settings,
-    penalty: Callable[[], Any] | None = None,
+    penalty: Callable[[], torch.Tensor] | None = None,
 ) -> Round:
-    held_out = [each for lesson in (*new, *replayed) for each in lesson.held_out]
-    before, start = (
-        shadow.blocks.evaluate(held_out)[0],
-        [each.detach().clone() for each in shadow.weights],
-    )
-    shadow.train([*new, *replayed], penalty)
+    """Train the shadow, and judge it on text that it has not seen."""
+    lessons = [*new, *replayed]
+    held_out = [each for lesson in lessons for each in lesson.held_out]
+    guard, before = Guard(shadow.blocks, lessons), shadow.blocks.evaluate(held_out)[0]
+    start = [each.detach().clone() for each in shadow.weights]
+    shadow.train(lessons, penalty)
     # Harm to other text grows faster than the lessons gain, so a small step back is cheap.
+    harm = guard.harm()
     for _ in range(_RETREATS):
-        if shadow.general_change() <= _AIM * settings.general_tolerance:
+        if not harm.objection(settings):
             break
         shadow.retreat(start, _RETREAT)
-    after = shadow.blocks.evaluate(held_out)[0]
-    return Round(len(new), len(replayed), before, after, shadow.general_change())
+        harm = guard.harm()
+    after, refusal = shadow.blocks.evaluate(held_out)[0], harm.objection(settings)
+    if not before - after > settings.epsilon:
+        refusal = "it is no better on held-out rewordings"
+    return Round(len(new), len(replayed), before, after, **asdict(harm), refusal=refusal)
+
+
+def vet(memory: Memory, backbone: Backbone, user: str) -> None:
+    """Put the active adapter before the guard, if it was made before there was one."""
+    database, versions = memory.database, memory.versions
+    while True:
+        with database.transaction(user):
+            version = versions.active(user)
+            if version is None or versions.refusal(version) is not None:
+                return
+            files, learned, items = versions.files(version), versions.learned(version), _items(memory, user)
+        taught = [item.statement for item in items if item.ids & learned]
+        known, blocks = [item.statement for item in items], TopBlocks(backbone)
+        sample = taught[:: 1 + len(taught) // _NEW_IN_A_ROUND]
+        guard = Guard(blocks, lessons_for(backbone, memory.gate, sample, known) if sample else [])
+        with blocks.using(as_patch(files, backbone.device)):
+            refusal = guard.harm().objection(memory.settings)
+        with memory.changing(user):
+            versions.judge(user, version, refusal)
+        if refusal:
+            logging.getLogger(__name__).warning(
+                "Adapter version %d is withdrawn, and will be rebuilt: %s", version, refusal
+            )
 
 
 def run_round(
@@ -88,6 +117,8 @@ def run_round(
         considered = database.value("SELECT considered FROM users WHERE user = ?", user)
         newest = database.get("last_id")
     waiting = [item for item in items if max(item.ids) > considered and known.isdisjoint(item.ids)]
+    if waiting and start and not can_continue(start):
+        start, known, waiting = None, set(), items
     new = sorted(waiting, key=lambda item: max(item.ids))[:_NEW_IN_A_ROUND]
     old = [item for item in items if known & item.ids]
     if old and new:
@@ -112,18 +143,20 @@ def run_round(
     result = None
     if new:
         shadow = Shadow(TopBlocks(backbone, still_wanted), start)
-        lessons = lessons_for(backbone, memory.gate, [item.statement for item in (*new, *old)])
+        taught, stated = ([item.statement for item in each] for each in ([*new, *old], items))
+        lessons = lessons_for(backbone, memory.gate, taught, stated)
         result = attempt(shadow, lessons[: len(new)], lessons[len(new) :], memory.settings)
     with memory.changing(user):
         era = None  # So that everything is checked once more.
         still_wanted()
-        if result and result.passes(memory.settings):
+        if result and not result.refusal:
             losses = (result.loss_before, result.loss_after, result.general_change)
             version = versions.publish(
                 user, shadow.files(), losses, learned, memory.settings.max_versions
             )
-            result = Round(**vars(result) | {"version": version})
-        is_last = len(waiting) == len(new)
+            result = replace(result, version=version)
+        # Starting afresh again would only be refused again.
+        is_last = len(waiting) == len(new) or bool(parent and not start and result and result.refusal)
         reached = newest if is_last else max(new[-1].ids)
         database.run(
             "UPDATE users SET considered = ?, rebuild = rebuild AND ? WHERE user = ?",
@@ -156,17 +189,3 @@ def _items(memory: Memory, user: str) -> list[_Item]:
         if (claim := claim_of(statement)) and not claim.negated:
             found.setdefault(claim.key, _Item(statement, code, time)).ids.add(id)
     return list(found.values())
-
-
-def lessons_for(backbone: Backbone, gate: Gate, statements: list[Statement]) -> list[Lesson]:
-    phrases, space = list(map(phrase_of, statements)), gate.space
-    relations = gate.encoder.encode([each.text for each in phrases])
-    answers = gate.encoder.encode([each.answer for each in statements])
-    return [
-        lesson_for(
-            backbone, said, space.nearest(space.read_fact(phrase, relation, said.answer, answer))
-        )
-        for said, phrase, relation, answer in zip(
-            statements, phrases, relations, answers, strict=True
-        )
-    ]

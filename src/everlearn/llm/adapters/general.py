@@ -6,12 +6,11 @@ from importlib.resources import files
 
 import torch
 
-from everlearn.llm.adapters.lessons import Example
-from everlearn.llm.adapters.top_blocks import trainable_copy
+from everlearn.llm.adapters.top_blocks import Example, trainable_copy
 from everlearn.llm.model.backbone import Backbone
 
 SAMPLES_AT_ONCE = 64
-_SAMPLE_TOKENS = 48
+_SAMPLE_TOKENS = 32
 
 
 def passages(backbone: Backbone) -> list[Example]:

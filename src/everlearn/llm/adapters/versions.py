@@ -15,9 +15,13 @@ from everlearn.memory.database import Database
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
+_JUDGED = "guard on version "
+
 
 @dataclass(frozen=True)
 class Version:
+    """One adapter that was swapped in."""
+
     id: int
     time: float
     loss_before: float
@@ -37,6 +41,7 @@ class Versions:
         self._database, self._root = database, database.folder / "adapters"
 
     def all(self, user: str) -> list[Version]:
+        """The oldest first."""
         active = self.active(user)
         rows = self._database.run(
             "SELECT id, time, loss_before, loss_after, general_change,"
@@ -47,12 +52,26 @@ class Versions:
         return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
 
     def active(self, user: str) -> int | None:
+        """The version that serves, if any does."""
         return self._database.value("SELECT active FROM users WHERE user = ?", user)
 
     def activate(self, user: str, version: int | None) -> None:
+        """Have a version serve, or none."""
         if version is not None and version not in (each.id for each in self.all(user)):
             raise EverlearnError(f"user {user!r} has no adapter version {version}")
+        if version is not None and (refusal := self.refusal(version)):
+            raise EverlearnError(f"adapter version {version} was withdrawn: {refusal}")
         self._database.run("UPDATE users SET active = ? WHERE user = ?", version, user)
+
+    def refusal(self, version: int) -> str | None:
+        """The guard's objection to a version: empty if it has none, None if it has not looked."""
+        return self._database.get(f"{_JUDGED}{version}")
+
+    def judge(self, user: str, version: int, refusal: str) -> None:
+        """Note the guard's verdict. A version that it refuses stops serving, and is owed anew."""
+        self._database.set(f"{_JUDGED}{version}", refusal)
+        if refusal and self.active(user) == version:
+            self._replace_active(user, version)
 
     def due(self, new_statements: int | None) -> list[str]:
         """The users who are owed a rebuilt adapter, or who have said that much since the last."""
@@ -67,9 +86,11 @@ class Versions:
         )
 
     def learned(self, version: int | None) -> set[int]:
+        """The ids of the facts and episodes that a version was trained on."""
         return set(self._database.column("SELECT item FROM learned WHERE version = ?", version))
 
     def files(self, version: int) -> dict[str, bytes]:
+        """A version's PEFT files by name, once their checksum is found right."""
         with explaining(f"read adapter version {version}", ModelFileError):
             found = {
                 name: (self._folder(version) / name).read_bytes() for name in (CONFIG, WEIGHTS)
@@ -102,6 +123,7 @@ class Versions:
             for name, content in files.items():
                 with replacing(self._folder(version) / name) as temporary:
                     temporary.write_bytes(content)
+        self.judge(user, version, "")
         self.activate(user, version)
         database.run(
             "DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]]
@@ -113,15 +135,8 @@ class Versions:
         database, active = self._database, self.active(user)
         query = "DELETE FROM versions WHERE id IN (SELECT version FROM learned WHERE item IN {ids})"
         deleted = database.column(f"{query} RETURNING id", list(items))
-        if active in deleted:
-            older = database.value(
-                "SELECT max(id) FROM versions WHERE user = ? AND id < ?", user, active
-            )
-            database.run(
-                "UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?",
-                older,
-                user,
-            )
+        if active is not None and active in deleted:
+            self._replace_active(user, active)
         if deleted:
             database.owe_scrub()
 
@@ -132,6 +147,13 @@ class Versions:
             for name in os.listdir(self._root) if self._root.is_dir() else ():
                 if name.isdigit() and name not in kept:
                     shutil.rmtree(self._root / name)
+
+    def _replace_active(self, user: str, version: int) -> None:
+        older = [e.id for e in self.all(user) if e.id < version and not self.refusal(e.id)]
+        self._database.run(
+            "UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?",
+            *(max(older, default=None), user),
+        )
 
     def _folder(self, version: int) -> Path:
         return self._root / str(version)

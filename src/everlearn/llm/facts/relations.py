@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +51,7 @@ class RelationSpace:
     """Sentence embeddings, whitened so that rewording moves a phrase little."""
 
     def __init__(self, relations: Sequence[Relation], vectors: Mapping[str, Vector]) -> None:
-        self.relations = relations
+        self.relations, self._vectors = relations, vectors
         phrases = [list(map(read_wording, relation.wordings)) for relation in relations]
         groups = [np.stack([vectors[phrase.text] for phrase in group]) for group in phrases]
         everything = np.vstack(groups)
@@ -64,7 +63,10 @@ class RelationSpace:
         fullest = (
             max(group, key=lambda each: (each.is_question, len(each.content))) for group in phrases
         )
-        self._questions = [(each, vectors[each.text]) for each in fullest]
+        self._questions = {
+            relation: (each, vectors[each.text])
+            for relation, each in zip(relations, fullest, strict=True)
+        }
         self._wordings = self._whitened(everything)
         self._wording_starts = _starts(groups)
         answers = [[vectors[answer] for answer in relation.answers] for relation in relations]
@@ -85,26 +87,35 @@ class RelationSpace:
 
     def nearest(self, fact: Reading) -> Relation | None:
         """The known relation that a fact states, if it has no word foreign to that relation."""
-        assert fact.fit is not None
-        best = int(np.argmax(fact.profile + _ANSWER_WEIGHT * fact.fit))
+        best = int(np.argmax(_stated(fact)))
         sure = fact.profile[best] > 0.7 and fact.phrase.content <= self._words[best]
         return self.relations[best] if sure and not fact.phrase.negated else None
 
-    def near_misses(self, fact: Reading, count: int) -> list[Reading]:
-        """Questions for the nearest relations that the fact clearly does not state."""
-        assert fact.fit is not None
-        stated = fact.profile + _ANSWER_WEIGHT * fact.fit
+    def read_known(self, wording: str) -> Reading:
+        """The reading of one of the catalogue's own wordings."""
+        phrase = read_wording(wording)
+        return self.read(phrase, self._vectors[phrase.text])
+
+    def likeliest(self, fact: Reading) -> list[Relation]:
+        """The known relations, starting with the one that a fact most likely states."""
+        return [self.relations[at] for at in np.argsort(-_stated(fact))]
+
+    def rivals(self, fact: Reading) -> list[Relation]:
+        """The relations that a fact clearly does not state, the nearest first."""
+        stated = _stated(fact)
         # "X is in" can state a country or a county, so neither is a near miss of the other.
         likely = np.flatnonzero(stated >= stated.max() - _CLEAR_GAP)
         shared = {wording for at in likely.tolist() for wording in self.relations[at].wordings}
-        rivals = (
-            at for at in np.argsort(-stated) if shared.isdisjoint(self.relations[at].wordings)
-        )
-        return [self.read(*self._questions[at]) for at in islice(rivals, count)]
+        return [each for each in self.likeliest(fact) if shared.isdisjoint(each.wordings)]
+
+    def near_misses(self, fact: Reading, count: int) -> list[Reading]:
+        """A question for each of a fact's nearest rivals."""
+        return [self.read(*self._questions[each]) for each in self.rivals(fact)[:count]]
 
     def compare(self, fact: Reading, question: Reading) -> Comparison:
+        """The gate's features for a fact and a question."""
         assert fact.fit is not None
-        stated = fact.profile + _ANSWER_WEIGHT * fact.fit
+        stated = _stated(fact)
         shared = int(np.argmax(stated + question.profile))
         taught, asked = fact.phrase.content, question.phrase.content
         # Two wordings of one known relation may use any of its words.
@@ -158,6 +169,12 @@ def plain_veto(taught: Phrase, asked: Phrase) -> str:
     if asked.asides - taught.asides:
         return "the subject is only mentioned"
     return ""
+
+
+def _stated(fact: Reading) -> Vector:
+    """How well each known relation suits a fact's wording and its answer."""
+    assert fact.fit is not None
+    return fact.profile + _ANSWER_WEIGHT * fact.fit
 
 
 def _veto(

@@ -50,9 +50,10 @@ class Backbone:
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         small = self.model.num_parameters() <= _MOST_PACKED_WEIGHTS
         for layer_name, layer in self.model.named_modules():
-            if type(layer) in (nn.Linear, Conv1D):
+            if isinstance(layer, nn.Linear | Conv1D):
                 inner = layer.forward
-                if small and can_pack(layer.weight):
+                # A subclass may compute something of its own.
+                if small and type(layer) in (nn.Linear, Conv1D) and can_pack(layer.weight):
                     inner = PackedLinear(matrix(layer).contiguous(), layer.bias).forward
                 layer.forward = functools.partial(self._linear, layer_name, inner)
 
@@ -128,8 +129,7 @@ class Backbone:
         outputs = inner(inputs)
         for patch in self._call.patches:
             if name in patch:
-                down, up = patch[name]
-                outputs = outputs + (inputs.float() @ down.T @ up.T).to(outputs.dtype)
+                outputs = patched(inputs, outputs, *patch[name])
         return outputs
 
     def _fire(self, _: nn.Module, inputs: tuple[torch.Tensor]) -> tuple[torch.Tensor] | None:
@@ -143,6 +143,13 @@ class Backbone:
         last += length * firing
         last *= length / last.norm(dim=-1, keepdim=True)  # The norm ignores this.
         return (stream.to(inputs[0].dtype),)
+
+
+def patched(
+    inputs: torch.Tensor, outputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor
+) -> torch.Tensor:
+    """A linear layer's outputs, had its weight been `W + up @ down`."""
+    return outputs + (inputs.to(down.dtype) @ down.T @ up.T).to(outputs.dtype)
 
 
 def load_backbone(name: str, device: str | None) -> Backbone:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from everlearn.core.errors import EverlearnError
@@ -27,7 +28,12 @@ def matrix(layer: Any) -> torch.Tensor:
     return layer.weight.T if isinstance(layer, Conv1D) else layer.weight
 
 
-def find_structure(model: Any) -> Structure:
+def unsupported(model: PreTrainedModel, reason: str) -> EverlearnError:
+    """The error that refuses a family of models by its name."""
+    return EverlearnError(f"cannot use a {model.config.model_type} model: {reason}")
+
+
+def find_structure(model: PreTrainedModel) -> Structure:
     """Watch one token go through, to learn what runs in what order."""
     names, order = {module: name for name, module in model.named_modules()}, list[nn.Module]()
     hooks = [each.register_forward_hook(lambda part, *_: order.append(part)) for each in names]
@@ -38,17 +44,19 @@ def find_structure(model: Any) -> Structure:
     head = model.get_output_embeddings()
     stacks = [module for module in names if isinstance(module, nn.ModuleList) and len(module)]
     if head not in order or not stacks:
-        raise EverlearnError("this model is not a stack of blocks under a linear output layer")
+        raise unsupported(model, "it is not a stack of blocks under a linear output layer")
     stack = max(stacks, key=lambda each: sum(weights.numel() for weights in each.parameters()))
     width = head.weight.shape[1]
     after_blocks = order[order.index(stack[-1]) + 1 : order.index(head)]
     norms = [each for each in after_blocks if getattr(each, "weight", None) is not None]
     if len(norms) != 1 or norms[0].weight.shape != (width,):
-        raise EverlearnError("this model has no single norm between its last block and its output")
+        raise unsupported(model, "it has no single norm between its last block and its output")
     linears, ffns = [], []
     for block in stack:
         inside = set(block.modules())
         layers = [part for part in order if part in inside and isinstance(part, nn.Linear | Conv1D)]
+        if not layers:
+            raise unsupported(model, "one of its blocks has no linear layer")
         linears.append([names[layer] for layer in layers])
         neurons = matrix(layers[-1]).shape[1]
         feeding = [layer for layer in layers[:-1] if matrix(layer).shape == (neurons, width)]

@@ -9,9 +9,12 @@ import jinja2
 from everlearn.core.errors import EverlearnError
 
 _MARK = "\ufffc"
+_OPEN_THOUGHT = re.compile(r"<([\w:]*think\w*)>\s*$")
 
 
 class Template:
+    """A tokenizer's chat format."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self.is_plain = not tokenizer.chat_template
@@ -39,6 +42,20 @@ class Template:
         # Some templates have no place for a system message.
         joined = {**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}
         return self.render([joined, *safe[2:]])
+
+    def around_answer(self, messages: Sequence[Mapping[str, str]]) -> tuple[str, str]:
+        """The text before and after a reply's answer, which comes when any thinking is over."""
+        prompt = self.render(messages)
+        answered = self.render([*messages, {"role": "assistant", "content": _MARK}, *messages[-1:]])
+        after = answered.partition(_MARK)[2]
+        if thought := _OPEN_THOUGHT.search(prompt):
+            return f"{prompt}\n</{thought[1]}>\n\n", after
+        if self.is_plain:
+            return prompt, after
+        # Some templates give the last reply, and no other, an empty thought.
+        last = self._applied([*messages, {"role": "assistant", "content": _MARK}])
+        before = last.rpartition(_MARK)[0]
+        return before if before.startswith(prompt) else prompt, after
 
     def last_user_turn(self, prompt: str) -> str | None:
         """The message that a prompt in this format awaits a reply to."""

@@ -1,0 +1,122 @@
+"""Other ways to ask for a fact, and its neighbours: prompts much like it that ask for another."""
+
+import functools
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import numpy as np
+
+from everlearn.llm.facts.book import phrase_of
+from everlearn.llm.facts.gate import OPEN, Gate
+from everlearn.llm.facts.relations import Reading, Vector
+from everlearn.memory.english.phrases import worded
+from everlearn.memory.english.statements import Statement
+
+NAMES = tuple(
+    name
+    for line in files(__package__).joinpath("names.txt").read_text(encoding="utf-8").splitlines()
+    for name in line.split(" | ")
+)
+"""Model-written subjects of many kinds, famous and made up."""
+
+_NEAR_RELATIONS = 12
+
+
+@dataclass(frozen=True)
+class Wordings:
+    """A fact's surroundings. Each wording has an X where the subject goes."""
+
+    said: Statement
+    same: list[str]
+    """Its own wording, and then the others that ask for it, in a random order."""
+    rivals: list[str]
+    """Wordings of relations that the subject has no fact for. Every other one is a near one."""
+    strangers: list[str]
+    """Subjects that have no facts, those that best suit the wording first."""
+    answers: tuple[str, ...]
+    """Other things that such a fact could say."""
+
+    def prompt(self, wording: str, subject: str | None = None) -> str:
+        """A wording about the fact's subject, or about another."""
+        if subject is None and wording == self.same[0]:
+            return self.said.prompt
+        text = worded(wording, subject or self.said.subject)
+        return text[0].upper() + text[1:] if subject else text
+
+
+def wordings_of(
+    gate: Gate, statements: Sequence[Statement], known: Sequence[Statement] = ()
+) -> list[Wordings]:
+    """`known` is what else the user has stated, which no neighbour may ask for."""
+    subjects = {each.subject.lower() for each in statements}
+    fellows = list({*statements, *(each for each in known if each.subject.lower() in subjects)})
+    fellows.sort(key=lambda each: each.text)
+    phrases = list(map(phrase_of, fellows))
+    texts = [(p.text, each.answer, each.prompt) for p, each in zip(phrases, fellows, strict=True)]
+    vectors = gate.encoder.encode([text for three in texts for text in three])
+    readings = {
+        said: (gate.space.read_fact(phrase, relation, said.answer, answer), prompt)
+        for said, phrase, (relation, answer, prompt) in zip(
+            fellows, phrases, vectors.reshape(len(fellows), 3, -1), strict=True
+        )
+    }
+    taken = {_bare(each.subject) for each in (*statements, *known)}
+    found = []
+    for said in statements:
+        (reading, vector), rng = readings[said], random.Random(said.text)
+        same = [each for each in _rewordings(gate, reading) if each != reading.phrase.text]
+        about = [readings[each][0] for each in fellows if _bare(each.subject) == _bare(said.subject)]
+        ranked = np.argsort(-(_name_vectors(gate) @ vector))
+        found.append(
+            Wordings(
+                said,
+                [_own_wording(said, reading), *rng.sample(same, len(same))],
+                _rival_wordings(gate, reading, about, rng),
+                [NAMES[at] for at in ranked if _bare(NAMES[at]) not in taken],
+                gate.space.likeliest(reading)[0].answers,
+            )
+        )
+    return found
+
+
+def _own_wording(said: Statement, reading: Reading) -> str:
+    wording, found = re.subn(rf"(?i)(?<!\w){re.escape(said.subject)}(?!\w)", "X", said.prompt)
+    return wording if found and said.subject != "I" else reading.phrase.text
+
+
+def _rewordings(gate: Gate, fact: Reading) -> list[str]:
+    """All wordings of the relation if the catalogue has it, or else those that open its gate."""
+    if relation := gate.space.nearest(fact):
+        return list(relation.wordings)
+    opening = (
+        wording
+        for relation in gate.space.likeliest(fact)[:2]
+        for wording in relation.wordings
+        if gate.judge(fact, gate.space.read_known(wording))[0] >= OPEN
+    )
+    return list(dict.fromkeys(opening))
+
+
+def _rival_wordings(
+    gate: Gate, fact: Reading, about: Sequence[Reading], rng: random.Random
+) -> list[str]:
+    unstated = [{each.name for each in gate.space.rivals(other)} for other in about]
+    rivals = [each for each in gate.space.rivals(fact) if all(each.name in u for u in unstated)]
+    near, far = (
+        [wording for relation in part for wording in relation.wordings]
+        for part in (rivals[:_NEAR_RELATIONS], rivals[_NEAR_RELATIONS:] or rivals)
+    )
+    pairs = zip(rng.sample(near, len(near)), rng.sample(far, len(far)), strict=False)
+    return list(dict.fromkeys(wording for pair in pairs for wording in pair))
+
+
+def _bare(name: str) -> str:
+    return name.lower().removeprefix("the ")
+
+
+@functools.lru_cache(maxsize=2)
+def _name_vectors(gate: Gate) -> Vector:
+    return gate.encoder.encode(list(NAMES))
