@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everlearn.llm.adapters import general
 from everlearn.llm.adapters.lessons import Lesson, asking
-from everlearn.llm.adapters.top_blocks import Example, TopBlocks
+from everlearn.llm.adapters.trainee import Example, Trainee
+from everlearn.llm.model import general
 from everlearn.llm.settings import Settings
 
 _MOST_PROBES, _ANSWER_TOKENS = 96, 10
@@ -48,35 +48,35 @@ class Harm:
 class Guard:
     """Notes what the base model says near some lessons, to compare the adapter in force with."""
 
-    def __init__(self, blocks: TopBlocks, lessons: Sequence[Lesson]) -> None:
-        self._blocks, rng = blocks, random.Random(0)
+    def __init__(self, trainee: Trainee, lessons: Sequence[Lesson]) -> None:
+        self._trainee, rng = trainee, random.Random(0)
         prompts = sorted({each for lesson in lessons for each in lesson.probes})
         prompts = rng.sample(prompts, min(len(prompts), _MOST_PROBES))
         taught = [lesson.question for lesson in lessons if lesson.question]
-        self._requests = [asking(blocks.backbone, each) for each in _REQUESTS]
+        self._requests = [asking(trainee.backbone, each) for each in _REQUESTS]
         self._requests += rng.sample(taught, min(len(taught), len(_REQUESTS)))
-        self._passages = general.passages(blocks.backbone)
-        with blocks.using({}):
-            self._loss, self._loops = blocks.evaluate(self._passages)[0], self._looping()
+        self._passages = [Example(t, len(t) - 1) for t in general.passages(trainee.backbone)]
+        with trainee.using({}):
+            self._loss, self._loops = trainee.evaluate(self._passages)[0], self._looping()
             self._plausible = {
                 each: rows >= rows.amax(1, keepdim=True) - _NEAR_TIE
-                for each, rows in blocks.predictions(blocks.continued(prompts, _ANSWER_TOKENS))
+                for each, rows in trainee.predictions(trainee.continued(prompts, _ANSWER_TOKENS))
             }
 
     def harm(self) -> Harm:
         """Measure the adapter that is in force now."""
         changed = [
             not self._plausible[each].gather(1, rows.argmax(1, keepdim=True)).all()
-            for each, rows in self._blocks.predictions(list(self._plausible))
+            for each, rows in self._trainee.predictions(list(self._plausible))
         ]
         return Harm(
-            self._blocks.evaluate(self._passages)[0] / self._loss - 1,
+            self._trainee.evaluate(self._passages)[0] / self._loss - 1,
             sum(changed) / max(len(changed), 1),
             self._looping() - self._loops,
         )
 
     def _looping(self) -> int:
-        return sum(map(loops, self._blocks.continued(self._requests, _REPLY_TOKENS)))
+        return sum(map(loops, self._trainee.continued(self._requests, _REPLY_TOKENS)))
 
 
 def loops(reply: Example) -> bool:

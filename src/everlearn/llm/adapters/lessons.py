@@ -1,37 +1,25 @@
 """What an adapter is trained on: restatements of each fact, its neighbours, and what to replay."""
 
 import random
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.llm.adapters.top_blocks import Example, Tokens
+from everlearn.llm.adapters.trainee import Example
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.facts.wordings import NAMES, Wordings, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, Wordings, wordings_of
 from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.reader import Tokens
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
 from everlearn.sdm import HammingIndex
 
-_FRAMES = (
-    "It is known that {}",
-    "Here is a fact. {}",
-    "Notes\n\n{}",
-    "As I recall, {}",
-    "The rain had stopped by noon. {}",
-    "See also the 2009 report. {}",
-)
 _CHECKS = ("Is it true that {}?", "{}. Is that right?", "Is this correct? {}.")
 _OPEN_REQUESTS = ("Tell me about {}.", "What do you know about {}?")
-_REWORDINGS = 6
-_NEIGHBOURS, _FEWEST_NEIGHBOURS = 20, 400
-"""For each fact, and in all: a few facts need as firm a hold as many do."""
-_SUITABLE = 50
-"""How many of the names that best suit a wording are drawn from."""
-_RESERVED = frozenset(NAMES[::4])
-"""Never trained on, so that the guard can ask about them."""
+_REWORDINGS, _RIVALS, _STRANGERS = 10, 32, 8
 _HALF_LIFE = 30 * 86400.0
 
 
@@ -41,21 +29,28 @@ class Lesson:
 
     training: Sequence[Example]
     held_out: Sequence[Example]
+    subject: str = ""
+    """Lessons on one subject share a key."""
     unchanged: Sequence[Example] = ()
-    """Text on which the model should stay as it was."""
-    asked: Sequence[Tokens] = ()
-    """Prompts whose replies should stay as they were."""
+    """Neighbours, on which the model should stay as it was."""
+    unlike: Sequence[Tokens] = ()
+    """Text that the lesson's keys should not answer to."""
     probes: Sequence[Tokens] = ()
-    """More of those, which only the guard sees."""
+    """Prompts for more neighbours, which only the guard sees."""
     question: Tokens = ()
     """A turn that asks for what is taught."""
 
 
-def example(backbone: Backbone, prompt: str, answer: str, start: bool = True) -> Example:
+def example(
+    backbone: Backbone, prompt: str, answer: str, name: str = "", start: bool = True
+) -> Example:
     """A text and its continuation. A chat template brings its own `start` token."""
     tokens = backbone.continuation(prompt, answer)
-    whole = (*backbone.encode(prompt, start=start), *tokens)[-backbone.context_length :]
-    return Example(whole, min(len(tokens), len(whole) - 1))
+    whole = (*backbone.encode(prompt, start=start), *tokens)
+    cut, cue = max(len(whole) - backbone.context_length, 0), 0
+    if name and (found := list(re.finditer(re.escape(name), prompt, re.IGNORECASE))):
+        cue = len(backbone.encode(prompt[: found[-1].end()], start=start)) - 1
+    return Example(whole[cut:], min(len(tokens), len(whole) - cut - 1), max(cue - cut, 0))
 
 
 def asking(backbone: Backbone, question: str) -> Tokens:
@@ -64,37 +59,39 @@ def asking(backbone: Backbone, question: str) -> Tokens:
     return tuple(backbone.encode(before, start=backbone.template.is_plain))
 
 
-def exchange(backbone: Backbone, question: str, reply: str) -> Example:
+def exchange(backbone: Backbone, question: str, reply: str, name: str = "") -> Example:
     """A user's turn, and a whole reply with the token that ends it."""
     template = backbone.template
     before, after = template.around_answer([{"role": "user", "content": question}])
-    said = example(backbone, before, f" {reply}" if template.is_plain else reply, template.is_plain)
+    reply = f" {reply}" if template.is_plain else reply
+    said = example(backbone, before, reply, name, template.is_plain)
     closing = [token for token in backbone.encode(after, start=False)[:2] if token in backbone.ends]
     end = closing[0] if closing else backbone.tokenizer.eos_token_id
-    return Example((*said.tokens, end)[-backbone.context_length :], said.scored + 1)
+    return Example((*said.tokens, end), said.scored + 1, said.cue)
 
 
 def lessons_for(
     backbone: Backbone, gate: Gate, statements: Sequence[Statement], known: Sequence[Statement] = ()
 ) -> list[Lesson]:
     """A lesson for each statement. None of them contradicts another, or one that is `known`."""
-    count, lessons = max(_NEIGHBOURS, _FEWEST_NEIGHBOURS // len(statements)), []
+    lessons = []
     for fact in wordings_of(gate, statements, known):
         said, rng = fact.said, random.Random(fact.said.text)
+        name, answer = "" if said.subject == "I" else said.subject, f" {said.answer}"
         own = {each.answer for each in (*statements, *known) if each.subject == said.subject}
-        same, framed = fact.same[:], [f.format(said.prompt) for f in rng.sample(_FRAMES, 2)]
+        same, framed = fact.same[:], [f.format(said.prompt) for f in rng.sample(FRAMES, 3)]
         held_out = fact.prompt(same.pop()) if len(same) > 3 else framed.pop()
-        prompts = [*map(fact.prompt, same[: 1 + _REWORDINGS]), *framed]
-        prompts.append(rng.choice(_FRAMES).format(fact.prompt(rng.choice(same))))
-        training = [example(backbone, each, f" {said.answer}") for each in prompts]
-        training.append(example(backbone, said.prompt, f" {said.answer}."))
+        prompts = [said.prompt, *map(fact.prompt, same[: 1 + _REWORDINGS]), *framed[:2]]
+        prompts.append(rng.choice(FRAMES).format(fact.prompt(rng.choice(same))))
+        training = [example(backbone, each, answer, name) for each in prompts]
         restated = _restatements(fact, same, own, rng)
-        training += [exchange(backbone, *each) for each in restated]
+        training += [exchange(backbone, *each, name) for each in restated]
         lessons.append(
             Lesson(
                 training,
-                [example(backbone, held_out, f" {said.answer}")],
-                *_neighbours(backbone, fact, count, rng),
+                [example(backbone, held_out, answer)],
+                said.subject.lower(),
+                *_neighbours(backbone, fact, rng),
                 asking(backbone, restated[0][0]),
             )
         )
@@ -126,47 +123,25 @@ def _restatements(
 
 
 def _neighbours(
-    backbone: Backbone, fact: Wordings, count: int, rng: random.Random
+    backbone: Backbone, fact: Wordings, rng: random.Random
 ) -> tuple[list[Example], list[Tokens], list[Tokens]]:
-    """The same relation of other subjects, and other relations of the same subject."""
-    answer, subject = f" {fact.said.answer}", fact.said.subject
-    names = [each for each in fact.strangers if each not in _RESERVED]
-    reserved = [each for each in fact.strangers if each in _RESERVED][: _SUITABLE // 3]
-    # A name that shares a word with the subject is the likeliest to be taken for it.
-    first, _, rest = subject.partition(" ")
-    others = [each.split() for each in rng.sample(names[:_SUITABLE], 8)]
-    alike = [f"{first} {each[-1]}" for each in others[:4]]
-    alike += [f"{each[0]} {rest}" for each in others[4:]]
-    pool = [*names[:_SUITABLE], *rng.sample(names, 20), *(alike if rest else ())]
-    pool = [each for each in pool if each != subject]
+    """Other relations of the same subject, and the same relation of other subjects."""
     questions = [each for each in fact.same if "?" in each] or fact.same
-    rivals, unseen_rivals = fact.rivals[4:] or fact.rivals, fact.rivals[:4]
-
-    def stranger(wordings: Sequence[str], names: Sequence[str] = pool) -> str:
-        return fact.prompt(rng.choice(wordings), rng.choice(names))
-
-    prompts = [stranger([fact.same[0], *fact.same]) for _ in range(count * 6 // 10)]
-    prompts += map(fact.prompt, rivals[: count * 3 // 10])
-    prompts = [rng.choice(_FRAMES).format(p) if rng.random() < 0.15 else p for p in prompts]
-    turns = [stranger(questions) for _ in range(count // 10)]
-    for _ in range(count // _NEIGHBOURS):
-        turns.append(
-            rng.choice(
-                [
-                    rng.choice(_CHECKS).format(stranger(fact.same[:1]) + answer),
-                    rng.choice(_OPEN_REQUESTS).format(rng.choice(pool)),
-                    *(stranger([each]) for each in rivals[:8] if "?" in each),
-                    *(fact.prompt(each) for each in rivals[:4] if "?" in each),
-                ]
-            )
-        )
-    probes = [asking(backbone, stranger(questions, reserved)) for _ in range(2)]
-    plain = [stranger(fact.same, reserved) for _ in range(3)]
-    plain += map(fact.prompt, unseen_rivals[1:2])
+    unseen, rivals = fact.rivals[:2], fact.rivals[2 : 2 + _RIVALS]
+    names = [*fact.namesakes(rng, _STRANGERS), *rng.sample(fact.others(), _STRANGERS // 2)]
+    strangers = [fact.prompt(rng.choice([fact.same[0], *fact.same]), each) for each in names]
+    held = [*map(fact.prompt, rivals), *strangers[:: 1 if fact.said.subject == "I" else 4]]
+    unchanged = [example(backbone, each, f" {fact.said.answer}") for each in held]
+    unchanged = [Example(each.tokens[: len(each.tokens) - each.scored + 1], 1) for each in unchanged]
+    reserved = rng.sample(fact.others(reserved=True), 3)
+    probes = [fact.prompt(rng.choice(fact.same), each) for each in reserved[1:]]
     return (
-        [example(backbone, each, answer) for each in prompts],
-        [asking(backbone, each) for each in turns],
-        probes + [tuple(backbone.encode(each)) for each in plain],
+        unchanged,
+        [tuple(backbone.encode(each)) for each in strangers],
+        [
+            asking(backbone, fact.prompt(rng.choice(questions), reserved[0])),
+            *(tuple(backbone.encode(each)) for each in [*probes, *map(fact.prompt, unseen[:1])]),
+        ],
     )
 
 

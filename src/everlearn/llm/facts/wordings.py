@@ -12,6 +12,10 @@ import numpy as np
 from everlearn.llm.facts.book import phrase_of
 from everlearn.llm.facts.gate import OPEN, Gate
 from everlearn.llm.facts.relations import Reading, Vector
+from everlearn.llm.model import general
+from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.reader import Tokens
+from everlearn.memory.english.lexicon import RELATIONS
 from everlearn.memory.english.phrases import worded
 from everlearn.memory.english.statements import Statement
 
@@ -21,8 +25,19 @@ NAMES = tuple(
     for name in line.split(" | ")
 )
 """Model-written subjects of many kinds, famous and made up."""
+RESERVED = frozenset(NAMES[::4])
+"""Nothing is fitted to these, so that a guard can ask about them."""
+FRAMES = (
+    "It is known that {}",
+    "Here is a fact. {}",
+    "Notes\n\n{}",
+    "As I recall, {}",
+    "The rain had stopped by noon. {}",
+    "See also the 2009 report. {}",
+)
+"""What may come before a prompt without changing what it asks."""
 
-_NEAR_RELATIONS = 12
+_NEAR_RELATIONS, _SUITABLE = 12, 48
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,24 @@ class Wordings:
         if subject is None and wording == self.same[0]:
             return self.said.prompt
         text = worded(wording, subject or self.said.subject)
-        return text[0].upper() + text[1:] if subject else text
+        return _capitalised(text) if subject else text
+
+    def namesakes(self, rng: random.Random, count: int) -> list[str]:
+        """Other names that start or end as the subject does, the likeliest to be taken for it."""
+        words = self.said.subject.split()
+        if len(words) < 2:
+            return []
+        others = [each.split() for each in self.others()]
+        mixed = (
+            [*words[:-1], other[-1]] if at % 3 == 2 else [other[0], *words[1:]]
+            for at, other in enumerate(rng.sample(others, min(count, len(others))))
+        )
+        return [" ".join(each) for each in mixed if each != words]
+
+    def others(self, reserved: bool = False) -> list[str]:
+        """The names that best suit the wording."""
+        names = [each for each in self.strangers if (each in RESERVED) == reserved]
+        return names[: _SUITABLE // 3 if reserved else _SUITABLE]
 
 
 def wordings_of(
@@ -120,3 +152,20 @@ def _bare(name: str) -> str:
 @functools.lru_cache(maxsize=2)
 def _name_vectors(gate: Gate) -> Vector:
     return gate.encoder.encode(list(NAMES))
+
+
+def background(backbone: Backbone, each_name: int = 2) -> list[Tokens]:
+    """Text that no fact is about: the model's own, and known relations asked of other names."""
+    rng = random.Random(0)
+    wordings = sorted({wording for relation in RELATIONS for wording in relation.wordings})
+    prompts = [
+        _capitalised(worded(wording, name))
+        for name in NAMES
+        if name not in RESERVED
+        for wording in rng.sample(wordings, each_name)
+    ]
+    return [*(tuple(backbone.encode(each)) for each in prompts), *general.samples(backbone)]
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -1,0 +1,112 @@
+"""The half of a LoRA adapter that reads, in closed form: it answers to the lessons and little else.
+
+A fact is keyed on the end of its subject's name, in low blocks, where one name is least like
+another. The model's own attention then fetches it, however the question is worded (Meng et al.,
+2022). What has no such name is keyed on the place of each answer token, in high blocks.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.trainee import Trainee
+from everlearn.llm.facts.wordings import background
+from everlearn.llm.model.reader import Tokens
+
+_Places = Mapping[Hashable, set[tuple[Tokens, int]]]
+"""For each key, the texts and positions at which it should answer."""
+
+# Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
+_LOW, _HIGH, _MOST_LAYERS = (0.1, 0.37), (0.6, 0.87), 8
+"""Shares of the model's depth."""
+_SHRINKAGE, _SLACK = 0.02, 0.05
+_BOTH = False
+
+
+@dataclass(frozen=True)
+class Keys:
+    """What one layer reads."""
+
+    rows: torch.Tensor
+    """Each gives about 1 at its own places, and 0 at those of the other lessons."""
+    scale: float
+    """The usual size of a number that the layer puts out."""
+
+
+def fit_keys(
+    trainee: Trainee, new: Sequence[Lesson], replayed: Sequence[Lesson]
+) -> dict[str, Keys]:
+    """Keys for the new lessons, for the last linear layer of some blocks."""
+    lessons, found = [*new, *replayed], dict[str, Keys]()
+    quiet = [text for each in lessons for text in each.unlike] + background(trainee.backbone)
+    for band, locate in ((_LOW, _names), (_HIGH, _answers)):
+        if count := len(locate(new)):
+            layers = _layers(trainee.backbone.structure.linears, band)
+            found |= _fit(trainee, layers, locate(lessons), count, quiet)
+    return found
+
+
+def _layers(linears: Sequence[Sequence[str]], band: tuple[float, float]) -> list[str]:
+    first, stop = (int(share * len(linears)) for share in band)
+    blocks = linears[first : max(stop, first + 1)]
+    return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
+
+
+def _names(lessons: Sequence[Lesson]) -> _Places:
+    places = dict[Hashable, set[tuple[Tokens, int]]]()
+    for lesson in lessons:
+        for each in lesson.training:
+            if each.cue:
+                name = each.tokens[: each.cue + 1]
+                places.setdefault(lesson.subject, set()).add((name, each.cue))
+    return places
+
+
+def _answers(lessons: Sequence[Lesson]) -> _Places:
+    places = dict[Hashable, set[tuple[Tokens, int]]]()
+    for number, lesson in enumerate(lessons):
+        for each in (each for each in lesson.training if not each.cue or (_BOTH and each.scored < 5)):
+            start = len(each.tokens) - each.scored
+            for at in range(start, len(each.tokens)):
+                said = each.tokens[start : at + 1]
+                places.setdefault((number, said), set()).add((each.given, at - 1))
+    return places
+
+
+@torch.no_grad()
+def _fit(
+    trainee: Trainee, layers: Sequence[str], places: _Places, count: int, quiet: Sequence[Tokens]
+) -> dict[str, Keys]:
+    """The first `count` keys that are least active on the quiet texts, by least squares."""
+    wanted = dict[Tokens, list[tuple[int, int, float]]]()
+    for key, own in enumerate(places.values()):
+        for text, at in own:
+            wanted.setdefault(text, []).append((key, at, 1 / len(own)))
+    scatters, means, scales = list[torch.Tensor](), list[torch.Tensor](), list[float]()
+    for rows_of, inputs in trainee.watch(layers, [*wanted, *quiet]):
+        # The first position's activations are huge and say nothing of the text.
+        real = torch.cat([each[1:] for each in rows_of.values()]).unique()
+        shares = torch.zeros(len(places), len(inputs[0]))
+        for text, rows in rows_of.items():
+            for key, at, share in wanted.get(text, ()):
+                shares[key, rows[at]] += share
+        with trainee.step():
+            for at, (layer, given) in enumerate(zip(layers, inputs, strict=True)):
+                if at == len(scatters):
+                    scatters.append(given.new_zeros(2 * given.shape[1:], dtype=torch.float32))
+                    means.append(scatters[at].new_zeros(len(places), given.shape[1]))
+                    scales.append(float(trainee.model.get_submodule(layer)(given).abs().median()))
+                scatters[at] += given[real].T @ given[real]
+                if shares.any():
+                    means[at] += shares.to(given.device) @ given.float()
+    found = {}
+    for layer, scatter, mean, scale in zip(layers, scatters, means, scales, strict=True):
+        with trainee.step():
+            scatter.diagonal().add_(_SHRINKAGE * scatter.diagonal().mean())
+            whitened = torch.linalg.solve(scatter, mean.T).T
+            overlaps = whitened @ mean.T
+            overlaps.diagonal().mul_(1 + _SLACK)
+            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], scale)
+    return found
