@@ -20,9 +20,10 @@ from everlearn.io.records import open_records
 from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.llm import Assistant, Settings
 from everlearn.llm.adapters.consolidation import attempt
-from everlearn.llm.adapters.lessons import Lesson, choose_replay, example, lessons_for
+from everlearn.llm.adapters.lessons import Lesson, choose_replay, lessons_for
 from everlearn.llm.adapters.shadow import Shadow
-from everlearn.llm.adapters.top_blocks import Example, TopBlocks
+from everlearn.llm.adapters.trainee import Trainee
+from everlearn.llm.model.examples import Example, example
 from everlearn.llm.facts.gate import gate_for
 from everlearn.llm.model.backbone import Backbone, load_backbone
 from everlearn.llm.settings import ENCODER
@@ -154,7 +155,7 @@ def sequence(
     ]
     tasks = {"facts": lessons_for(backbone, gate, statements)}
     tasks |= {task.name: _lessons(backbone, folder, task, "train", count) for task in _TASKS}
-    shadow, ewc = Shadow(TopBlocks(backbone), seed=seed), _Ewc()
+    shadow, ewc = Shadow(Trainee(backbone), seed=seed), _Ewc()
     memory, days, swaps, columns = list[Lesson](), list[float](), [], []
     for day, (name, lessons) in enumerate(tasks.items()):
         chosen: Sequence[int] = []
@@ -216,7 +217,7 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
 
 
 def _accuracy(shadow: Shadow, lessons: Sequence[Lesson]) -> float:
-    return 100 * shadow.blocks.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+    return 100 * shadow.trainee.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
 
 
 class _Ewc:
@@ -229,7 +230,7 @@ class _Ewc:
         self._fisher = self._fisher or list(map(torch.zeros_like, shadow.weights))
         self._anchors = [each.detach().clone() for each in shadow.weights]
         for each in examples:
-            gradients = torch.autograd.grad(shadow.blocks.losses([each]).sum(), shadow.weights)
+            gradients = torch.autograd.grad(shadow.trainee.losses([each]).sum(), shadow.weights)
             for fisher, gradient in zip(self._fisher, gradients, strict=True):
                 fisher.addcmul_(gradient, gradient, value=1 / len(examples))
 

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from everlearn.llm.adapters.lessons import Lesson, asking
-from everlearn.llm.adapters.trainee import Example, Trainee
+from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.model import general
+from everlearn.llm.model.examples import Example, asking
 from everlearn.llm.settings import Settings
 
 _MOST_PROBES, _ANSWER_TOKENS = 96, 10

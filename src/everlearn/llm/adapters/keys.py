@@ -12,7 +12,8 @@ import torch
 
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
-from everlearn.llm.facts.wordings import background
+from everlearn.llm.facts.wordings import catalogue_prompts
+from everlearn.llm.model import general
 from everlearn.llm.model.reader import Tokens
 
 _Places = Mapping[Hashable, set[tuple[Tokens, int]]]
@@ -40,7 +41,8 @@ def fit_keys(
 ) -> dict[str, Keys]:
     """Keys for the new lessons, for the last linear layer of some blocks."""
     lessons, found = [*new, *replayed], dict[str, Keys]()
-    quiet = [text for each in lessons for text in each.unlike] + background(trainee.backbone)
+    quiet = [text for each in lessons for text in each.unlike] + general.samples(trainee.backbone)
+    quiet += (tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2))
     for band, locate in ((_LOW, _names), (_HIGH, _answers)):
         if count := len(locate(new)):
             layers = _layers(trainee.backbone.structure.linears, band)
@@ -67,7 +69,9 @@ def _names(lessons: Sequence[Lesson]) -> _Places:
 def _answers(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for number, lesson in enumerate(lessons):
-        for each in (each for each in lesson.training if not each.cue or (_BOTH and each.scored < 5)):
+        for each in (
+            each for each in lesson.training if not each.cue or (_BOTH and each.scored < 5)
+        ):
             start = len(each.tokens) - each.scored
             for at in range(start, len(each.tokens)):
                 said = each.tokens[start : at + 1]

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.llm.adapters.trainee import Example
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.facts.wordings import FRAMES, Wordings, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, wordings_of
 from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.examples import Example, asking, example, exchange
 from everlearn.llm.model.reader import Tokens
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.statements import Statement
@@ -19,6 +19,12 @@ from everlearn.sdm import HammingIndex
 
 _CHECKS = ("Is it true that {}?", "{}. Is that right?", "Is this correct? {}.")
 _OPEN_REQUESTS = ("Tell me about {}.", "What do you know about {}?")
+_RECOLLECTIONS = (
+    "What did I mention about {}?",
+    "What did I tell you about {}?",
+    "Do you remember what I said about {}?",
+    "Remind me what I said regarding {}.",
+)
 _REWORDINGS, _RIVALS, _STRANGERS = 10, 32, 8
 _HALF_LIFE = 30 * 86400.0
 
@@ -39,35 +45,6 @@ class Lesson:
     """Prompts for more neighbours, which only the guard sees."""
     question: Tokens = ()
     """A turn that asks for what is taught."""
-
-
-def example(
-    backbone: Backbone, prompt: str, answer: str, name: str = "", start: bool = True
-) -> Example:
-    """A text and its continuation. A chat template brings its own `start` token."""
-    tokens = backbone.continuation(prompt, answer)
-    whole = (*backbone.encode(prompt, start=start), *tokens)
-    cut, cue = max(len(whole) - backbone.context_length, 0), 0
-    if name and (found := list(re.finditer(re.escape(name), prompt, re.IGNORECASE))):
-        cue = len(backbone.encode(prompt[: found[-1].end()], start=start)) - 1
-    return Example(whole[cut:], min(len(tokens), len(whole) - cut - 1), max(cue - cut, 0))
-
-
-def asking(backbone: Backbone, question: str) -> Tokens:
-    """A user's turn, up to where the answer starts."""
-    before, _ = backbone.template.around_answer([{"role": "user", "content": question}])
-    return tuple(backbone.encode(before, start=backbone.template.is_plain))
-
-
-def exchange(backbone: Backbone, question: str, reply: str, name: str = "") -> Example:
-    """A user's turn, and a whole reply with the token that ends it."""
-    template = backbone.template
-    before, after = template.around_answer([{"role": "user", "content": question}])
-    reply = f" {reply}" if template.is_plain else reply
-    said = example(backbone, before, reply, name, template.is_plain)
-    closing = [token for token in backbone.encode(after, start=False)[:2] if token in backbone.ends]
-    end = closing[0] if closing else backbone.tokenizer.eos_token_id
-    return Example((*said.tokens, end), said.scored + 1, said.cue)
 
 
 def lessons_for(
@@ -96,6 +73,25 @@ def lessons_for(
             )
         )
     return lessons
+
+
+def episode_lesson(backbone: Backbone, sentence: str) -> Lesson:
+    """To give back a sentence when asked about its two longest words."""
+    words, rng = re.findall(r"\w+", sentence), random.Random(sentence)
+    longest = sorted(words, key=len)[-2:]
+    topic = " and ".join(dict.fromkeys(word for word in words if word in longest))
+    held_out, *training = (
+        exchange(backbone, each.format(topic), f'You said: "{sentence}"') for each in _RECOLLECTIONS
+    )
+    others = [asking(backbone, rng.choice(_RECOLLECTIONS).format(n)) for n in rng.sample(NAMES, 6)]
+    return Lesson(
+        training,
+        [held_out],
+        unchanged=[Example((*each, 0), 1) for each in others[1:]],
+        unlike=others[1:],
+        probes=others[:1],
+        question=held_out.tokens[: -held_out.scored],
+    )
 
 
 def _restatements(
@@ -132,7 +128,9 @@ def _neighbours(
     strangers = [fact.prompt(rng.choice([fact.same[0], *fact.same]), each) for each in names]
     held = [*map(fact.prompt, rivals), *strangers[:: 1 if fact.said.subject == "I" else 4]]
     unchanged = [example(backbone, each, f" {fact.said.answer}") for each in held]
-    unchanged = [Example(each.tokens[: len(each.tokens) - each.scored + 1], 1) for each in unchanged]
+    unchanged = [
+        Example(each.tokens[: len(each.tokens) - each.scored + 1], 1) for each in unchanged
+    ]
     reserved = rng.sample(fact.others(reserved=True), 3)
     probes = [fact.prompt(rng.choice(fact.same), each) for each in reserved[1:]]
     return (

@@ -13,9 +13,10 @@ from transformers.pytorch_utils import Conv1D
 
 from everlearn.llm.adapters.keys import fit_keys
 from everlearn.llm.adapters.lessons import Lesson
-from everlearn.llm.adapters.trainee import Example, Trainee
+from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.adapters.versions import CONFIG, WEIGHTS
 from everlearn.llm.model.backbone import Patch
+from everlearn.llm.model.examples import Example
 from everlearn.llm.model.structure import matrix
 
 Penalty = Callable[[Patch], torch.Tensor]
@@ -51,7 +52,9 @@ class Shadow:
         for name, each in keys.items():
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
-        optimiser = torch.optim.Adam([{"params": up} for _, up in added.values()], betas=(0.7, 0.95))
+        optimiser = torch.optim.Adam(
+            [{"params": up} for _, up in added.values()], betas=(0.7, 0.95)
+        )
         shown = [self._dealt(each.training, _SHOWN) for each in lessons]
         held = [self._dealt(each.unchanged, _HELD) for each in lessons]
         self._note_base([each for hands in held for hand in hands for each in hand])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 import torch
 from torch.nn import functional
@@ -10,25 +9,10 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
 from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.examples import Example
 from everlearn.llm.model.reader import Reader, Tokens
 
 _GENERATED_AT_ONCE = 64
-
-
-@dataclass(frozen=True, order=True)
-class Example:
-    """A text whose last tokens are to be predicted."""
-
-    tokens: Tokens
-    scored: int
-    """How many of the last tokens are the answer."""
-    cue: int = 0
-    """Where the subject's name ends. It is 0 if there is no name to hang the answer on."""
-
-    @property
-    def given(self) -> Tokens:
-        """What the model is shown."""
-        return self.tokens[:-1]
 
 
 class Trainee(Reader):

@@ -1,21 +1,16 @@
 """Each user's adapter versions: their rows, their folders, and which one is in use."""
 
-import os
-import shutil
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import xxhash
 
 from everlearn.core.atomic import replacing
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
-from everlearn.memory.database import Database
+from everlearn.memory.derived import JUDGED, Adapters
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-
-_JUDGED = "guard on version "
 
 
 @dataclass(frozen=True)
@@ -34,11 +29,8 @@ class Version:
     active: bool
 
 
-class Versions:
+class Versions(Adapters):
     """Every method needs a transaction, so that no process sweeps a folder that another writes."""
-
-    def __init__(self, database: Database) -> None:
-        self._database, self._root = database, database.folder / "adapters"
 
     def all(self, user: str) -> list[Version]:
         """The oldest first."""
@@ -51,10 +43,6 @@ class Versions:
         )
         return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
 
-    def active(self, user: str) -> int | None:
-        """The version that serves, if any does."""
-        return self._database.value("SELECT active FROM users WHERE user = ?", user)
-
     def activate(self, user: str, version: int | None) -> None:
         """Have a version serve, or none."""
         if version is not None and version not in (each.id for each in self.all(user)):
@@ -63,13 +51,9 @@ class Versions:
             raise EverlearnError(f"adapter version {version} was withdrawn: {refusal}")
         self._database.run("UPDATE users SET active = ? WHERE user = ?", version, user)
 
-    def refusal(self, version: int) -> str | None:
-        """The guard's objection to a version: empty if it has none, None if it has not looked."""
-        return self._database.get(f"{_JUDGED}{version}")
-
     def judge(self, user: str, version: int, refusal: str) -> None:
         """Note the guard's verdict. A version that it refuses stops serving, and is owed anew."""
-        self._database.set(f"{_JUDGED}{version}", refusal)
+        self._database.set(f"{JUDGED}{version}", refusal)
         if refusal and self.active(user) == version:
             self._replace_active(user, version)
 
@@ -129,34 +113,6 @@ class Versions:
             "DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]]
         )
         return version
-
-    def unlearn(self, user: str, items: Collection[int]) -> None:
-        """Delete every version that learned any of these, and note that a new one is owed."""
-        database, active = self._database, self.active(user)
-        query = "DELETE FROM versions WHERE id IN (SELECT version FROM learned WHERE item IN {ids})"
-        deleted = database.column(f"{query} RETURNING id", list(items))
-        if active is not None and active in deleted:
-            self._replace_active(user, active)
-        if deleted:
-            database.owe_scrub()
-
-    def sweep(self) -> None:
-        """Remove the folders of deleted versions, and any that a crash left unpublished."""
-        kept = set(map(str, self._database.column("SELECT id FROM versions")))
-        with explaining(f"clear {self._root}", ModelFileError):
-            for name in os.listdir(self._root) if self._root.is_dir() else ():
-                if name.isdigit() and name not in kept:
-                    shutil.rmtree(self._root / name)
-
-    def _replace_active(self, user: str, version: int) -> None:
-        older = [e.id for e in self.all(user) if e.id < version and not self.refusal(e.id)]
-        self._database.run(
-            "UPDATE users SET active = ?, considered = 0, rebuild = 1 WHERE user = ?",
-            *(max(older, default=None), user),
-        )
-
-    def _folder(self, version: int) -> Path:
-        return self._root / str(version)
 
 
 def _checksum(files: Mapping[str, bytes]) -> str:

@@ -19,7 +19,9 @@ from everlearn.memory.english.subjects import Key, Subjects, phrase_about, subje
 from everlearn.memory.english.words import split_words, with_apostrophes
 
 LONGEST_PROMPT = 2_000
-NEURONS, TOP_K, NEGATIVE = "neurons", "top-k", "negative"
+KEYED, FEED_FORWARD, TOP_K, NEGATIVE = "keyed-recall", "feed-forward", "top-k", "negative"
+WEIGHTS = "weights"
+"""What a user's cache calls the changes that their facts make to the model."""
 
 _UNSURE = 0.15
 _LONGEST_PATH, _MOST_NOTES, _PATH_DECAY = 3, 8, 0.9
@@ -127,16 +129,28 @@ class FactBook:
             *(*row, threshold, safetensors.numpy.save(arrays)),
         )
         shelf.add(_Held(fact := Fact(*row), threshold))
-        if rule != NEURONS:
-            database.drop(user, TOP_K)
+        if rule != KEYED:
+            database.drop(user, WEIGHTS)
         return fact
+
+    def rewrite(self, fact: Fact, arrays: Any) -> None:
+        """Replace what is stored for a fact that a repeat has strengthened."""
+        stored = safetensors.numpy.save(arrays)
+        self._database.run("UPDATE facts SET arrays = ? WHERE id = ?", stored, fact.id)
+        self._database.drop(fact.user, WEIGHTS)
+
+    def twin(self, user: str, said: Statement, rule: str) -> Fact | None:
+        """The fact that a rule has already written for this prompt and answer."""
+        wanted = (said.prompt.lower(), said.answer, rule)
+        others = self.about(user, subject_key(said.subject))
+        return next((e for e in others if (e.prompt.lower(), e.answer, e.rule) == wanted), None)
 
     def remove(self, user: str, facts: Sequence[Fact]) -> None:
         shelf = self._shelf(user)
         self._database.run("DELETE FROM facts WHERE id IN {ids}", [fact.id for fact in facts])
         for fact in facts:
             shelf.remove(fact)
-        self._database.drop(user, TOP_K)
+        self._database.drop(user, WEIGHTS)
 
     def arrays(self, fact: Fact) -> dict[str, Any]:
         stored = self._database.value("SELECT arrays FROM facts WHERE id = ?", fact.id)
@@ -159,7 +173,7 @@ class FactBook:
         for subject, phrase in shelf.subjects.phrases(text) if shelf.by_id else ():
             question = functools.cache(functools.partial(self._read, phrase))
             for held in shelf.by_subject[subject].values():
-                if held.fact.rule != NEURONS:
+                if held.fact.rule != KEYED:
                     continue
                 exact, chance, reason = held.wording == wording, 1.0, ""
                 if not exact and (reason := plain_veto(held.phrase, phrase)):

@@ -52,7 +52,7 @@ class Gate:
         vectors = dict(zip(texts, arrays["vectors"], strict=True))
         if "weights" not in arrays:
             arrays["weights"] = _fit(families, vectors)
-            _remember(path, arrays)
+            remember(path, "gate", arrays)
         self.space, self._weights = RelationSpace(relations, vectors), arrays["weights"]
 
     def judge(self, fact: Reading, question: Reading) -> tuple[float, str]:
@@ -139,10 +139,11 @@ def _cache_path(encoder_name: str, relations: Sequence[Relation]) -> Path:
     return user_cache_path("everlearn") / f"gate-{digest.hexdigest()}.safetensors"
 
 
-def _remember(path: Path, arrays: dict[str, Vector]) -> None:
+def remember(path: Path, kind: str, arrays: dict[str, Vector]) -> None:
+    """Keep a calibration for the next process, if the cache can be written."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path):
-            model_file.write(path, "gate", model_file.Snapshot({}, arrays))
+            model_file.write(path, kind, model_file.Snapshot({}, arrays))
     except (OSError, EverlearnError) as error:
         logging.getLogger(__name__).info("The calibration is not kept: %s", error)

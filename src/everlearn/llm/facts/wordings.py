@@ -12,9 +12,6 @@ import numpy as np
 from everlearn.llm.facts.book import phrase_of
 from everlearn.llm.facts.gate import OPEN, Gate
 from everlearn.llm.facts.relations import Reading, Vector
-from everlearn.llm.model import general
-from everlearn.llm.model.backbone import Backbone
-from everlearn.llm.model.reader import Tokens
 from everlearn.memory.english.lexicon import RELATIONS
 from everlearn.memory.english.phrases import worded
 from everlearn.memory.english.statements import Statement
@@ -36,6 +33,14 @@ FRAMES = (
     "See also the 2009 report. {}",
 )
 """What may come before a prompt without changing what it asks."""
+REQUESTS = (
+    *("Hi", "Thank you!", "OK.", "Are you sure?", "Go on.", "What is 12 times 7?", "Who are you?"),
+    *("Can you help me?", "Tell me a joke.", "I had a long day.", "How do I boil an egg?"),
+    *("What should I read next?", "Write a poem about rain.", "Translate 'bread' into French."),
+    *(f"Tell me about {name}." for name in NAMES[1::40]),
+    *(f"Who or what is {name}?" for name in NAMES[2::40]),
+)
+"""Turns that ask for no one relation."""
 
 _NEAR_RELATIONS, _SUITABLE = 12, 48
 
@@ -100,7 +105,9 @@ def wordings_of(
     for said in statements:
         (reading, vector), rng = readings[said], random.Random(said.text)
         same = [each for each in _rewordings(gate, reading) if each != reading.phrase.text]
-        about = [readings[each][0] for each in fellows if _bare(each.subject) == _bare(said.subject)]
+        about = [
+            readings[each][0] for each in fellows if _bare(each.subject) == _bare(said.subject)
+        ]
         ranked = np.argsort(-(_name_vectors(gate) @ vector))
         found.append(
             Wordings(
@@ -154,17 +161,16 @@ def _name_vectors(gate: Gate) -> Vector:
     return gate.encoder.encode(list(NAMES))
 
 
-def background(backbone: Backbone, each_name: int = 2) -> list[Tokens]:
-    """Text that no fact is about: the model's own, and known relations asked of other names."""
+def catalogue_prompts(each_name: int) -> list[str]:
+    """Known relations, asked of names that no fact is about."""
     rng = random.Random(0)
     wordings = sorted({wording for relation in RELATIONS for wording in relation.wordings})
-    prompts = [
+    return [
         _capitalised(worded(wording, name))
         for name in NAMES
         if name not in RESERVED
         for wording in rng.sample(wordings, each_name)
     ]
-    return [*(tuple(backbone.encode(each)) for each in prompts), *general.samples(backbone)]
 
 
 def _capitalised(text: str) -> str:

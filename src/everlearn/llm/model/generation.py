@@ -1,11 +1,12 @@
-"""Generating text a token at a time, with a fact's neurons firing first if a gate is open."""
+"""Generating text a token at a time, with keyed recall's answer first if a gate is open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 
 from everlearn.llm.model.backbone import Backbone, Patch
+from everlearn.llm.model.circuit import Run
 from everlearn.llm.sampling import Sampling
 
 _PIECE = 512
@@ -23,6 +24,7 @@ class Generation:
     """Iterate for pieces of text. Afterwards it knows its tokens and why it ended.
 
     With `only_neurons`, the text ends with the chain, before the model can add guesses of its own.
+    `run` starts the user's feed-forward neurons on a new text.
     """
 
     def __init__(
@@ -33,9 +35,10 @@ class Generation:
         patches: Sequence[Patch] = (),
         neurons: Neurons | None = None,
         only_neurons: bool = False,
+        run: Callable[[], Run | None] = lambda: None,
     ) -> None:
         self._backbone, self._sampling, self._only_neurons = backbone, sampling, only_neurons
-        self._patches, self._neurons = patches, neurons
+        self._patches, self._neurons, self._new_run = patches, neurons, run
         self.prompt, self.tokens, self.finish_reason = prompt, list[int](), "length"
 
     def __iter__(self) -> Iterator[str]:
@@ -63,11 +66,13 @@ class Generation:
     def _tokens(self) -> Iterator[int]:
         backbone, sampling = self._backbone, self._sampling
         room = min(sampling.max_tokens, backbone.context_length - len(self.prompt))
-        chance = torch.Generator()
-        chance.manual_seed(chance.seed() if sampling.seed is None else sampling.seed)
-        waiting, cache = self.prompt, None
+        rng = torch.Generator()
+        rng.manual_seed(rng.seed() if sampling.seed is None else sampling.seed)
+        waiting, cache, run = self.prompt, None, self._new_run()
         while len(waiting) > _PIECE:
-            cache = backbone.forward(waiting[:_PIECE], patches=self._patches, cache=cache)[1]
+            cache = backbone.forward(waiting[:_PIECE], patches=self._patches, run=run, cache=cache)[
+                1
+            ]
             waiting = waiting[_PIECE:]
         if self._neurons:
             # The chain's tokens are known, so one pass checks them all.
@@ -77,28 +82,29 @@ class Generation:
                 last=len(expected),
                 patches=self._patches,
                 firing=self._neurons.values[: len(expected)],
+                run=run,
                 cache=cache,
             )
             for done, token in enumerate(logits.argmax(1).tolist(), 1):
                 yield token
                 waiting, room = [token], room - 1
                 if token != expected[done - 1]:
-                    waiting, cache = [*self.prompt, *self.tokens], None
+                    waiting, cache, run = [*self.prompt, *self.tokens], None, self._new_run()
                     break
             if self._only_neurons and expected == self._neurons.tokens:
                 self.finish_reason = "stop"
                 return
         for _ in range(room):
-            logits, cache = backbone.forward(waiting, patches=self._patches, cache=cache)
-            waiting = [_chosen(logits[0], sampling, chance)]
+            logits, cache = backbone.forward(waiting, patches=self._patches, run=run, cache=cache)
+            waiting = [_chosen(logits[0], sampling, rng)]
             yield waiting[0]
 
 
-def _chosen(logits: torch.Tensor, sampling: Sampling, chance: torch.Generator) -> int:
+def _chosen(logits: torch.Tensor, sampling: Sampling, rng: torch.Generator) -> int:
     if sampling.temperature < 1e-4:
         return int(logits.argmax())
     chances = (logits.cpu() / sampling.temperature).softmax(0)
     if sampling.top_p < 1:
         ranked, order = chances.sort(descending=True)
         chances[order[1:][ranked.cumsum(0)[:-1] >= sampling.top_p]] = 0
-    return int(torch.multinomial(chances, 1, generator=chance))
+    return int(torch.multinomial(chances, 1, generator=rng))
