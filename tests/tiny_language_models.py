@@ -3,6 +3,8 @@
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
     GPT2Config,
     GPT2LMHeadModel,
     LlamaConfig,
@@ -67,3 +69,31 @@ def save_tiny_models(tmp_path_factory):
         model.save_pretrained(folders[name])
         tiny_tokenizer(name == "llama").save_pretrained(folders[name])
     return {name: str(folder) for name, folder in folders.items()}
+
+
+_PECULIAR = {
+    "granite": {"logits_scaling": 8.0, "residual_multiplier": 0.5, "embedding_multiplier": 2.0},
+    "gemma2": {"final_logit_softcapping": 2.0, "head_dim": 32},
+    "gemma3n_text": {
+        "head_dim": 32,
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "activation_sparsity_pattern": [0.0] * 4,
+        "vocab_size_per_layer_input": 600,
+        "hidden_size_per_layer_input": 8,
+        "laurel_rank": 4,
+    },
+    "qwen3": {"head_dim": 16},
+}
+
+
+def save_family(family, folder):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.1}
+    tokens = {"vocab_size": 600, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
+    config = AutoConfig.for_model(family, **sizes | heads | tokens | _PECULIAR.get(family, {}))
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tiny_tokenizer(like_llama=False).save_pretrained(folder)
+    return str(folder)

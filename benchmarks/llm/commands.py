@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from everlearn.cli.bench.llm import count_option, model_option, parts_option
 from everlearn.cli.suites import (
     folder_argument,
@@ -13,6 +15,8 @@ from everlearn.core.errors import needing_extra
 
 if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Run, Suite
+
+_SETS = ("counterfact", "zsre")
 
 
 def _suite(name: str, runs: dict[str, list["Run"]], parts: tuple[str, ...]) -> "Suite":
@@ -25,10 +29,10 @@ def _suite(name: str, runs: dict[str, list["Run"]], parts: tuple[str, ...]) -> "
 @suite_command()
 @folder_argument
 @model_option
-@parts_option("sequential", "peers", "near-misses", "capacity")
+@parts_option("feed-forward", "peers", "top-k", "keyed-recall", "near-misses", "capacity")
 @count_option("--edits", 1000, "For each data set.")
-@count_option("--peer-edits", 50, "For the other editors, which are slower.")
-@count_option("--sample", 250, "How many edits each variant is scored on.")
+@click.option("--data", "names", type=click.Choice(_SETS), multiple=True, default=_SETS)
+@count_option("--sample", 250, "How many edits are scored, evenly spaced.")
 @count_option("--facts", 10_000, "For the test of capacity.")
 @validation_option
 def edits(
@@ -36,13 +40,12 @@ def edits(
     model: str,
     parts: tuple[str, ...],
     edits: int,
-    peer_edits: int,
+    names: tuple[str, ...],
     sample: int,
     facts: int,
     validation: bool,
 ) -> "Suite":
     """Write the edits of FOLDER's counterfact.jsonl and zsre.jsonl, beside other editors."""
-    from everlearn.bench.llm.edit_sets import SPLITS
     from everlearn.jobs.experiments.runner import Run
 
     with needing_extra("llm", "this benchmark"):
@@ -50,31 +53,26 @@ def edits(
         from benchmarks.llm import edits as ours
 
     runs: dict[str, list[Run]] = {
-        "sequential": [],
-        "peers": [],
+        **{part: [] for part in ("feed-forward", "peers", "top-k", "keyed-recall")},
         "near-misses": [Run("Everyday facts", ours.near_misses, {"model": model})],
         "capacity": [
             Run("Capacity", ours.capacity, {"model": model, "count": facts, "sample": sample})
         ],
     }
-    for name in SPLITS:
+    for name in names:
         data = {
             "folder": folder,
             "name": name,
             "split": "tuning" if validation else "test",
             "model": model,
         }
-        few = data | {"edits": peer_edits}
-        runs["sequential"].append(
-            Run(name, ours.sequential, data | {"edits": edits, "sample": sample})
-        )
-        runs["peers"] += [
-            Run(name, editors.peer, few | {"editor": each}) for each in editors.EDITORS
-        ]
-        runs["peers"] += [
-            Run(name, ours.top_k, few | {"rate": rate})
+        sized = data | {"edits": edits, "sample": sample}
+        runs["feed-forward"].append(Run(name, ours.feed_forward, sized))
+        runs["keyed-recall"].append(Run(name, ours.sequential, sized))
+        runs["peers"] += [Run(name, editors.peer, sized | {"editor": e}) for e in editors.EDITORS]
+        runs["top-k"] += [
+            Run(name, ours.top_k, data | {"edits": min(edits, 50), "rate": rate})
             for rate in (1e-5, 1e-2)
-            if name == "counterfact"
         ]
     return _suite("edits", runs, parts)
 

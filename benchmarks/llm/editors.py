@@ -1,4 +1,4 @@
-"""The editors that grown neurons are compared with. Each trains only the top third of the model."""
+"""The editors that `FeedForward` is compared with. Each trains only the top third of the model."""
 
 import time
 from collections.abc import Sequence
@@ -6,33 +6,34 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.llm.edits import COMPARED_TOKENS
-from everlearn.bench.llm.edit_sets import Edit, Row, percent, read_edits
-from everlearn.llm.adapters.lessons import Example, example
-from everlearn.llm.adapters.shadow import Shadow
-from everlearn.llm.adapters.top_blocks import TopBlocks
+from everlearn.bench.llm.edit_sets import Edit, Row, percent, read_edits, spaced
+from everlearn.bench.llm.plain import COMPARED_TOKENS
+from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.model.backbone import load_backbone
+from everlearn.llm.model.examples import Example, example
+from everlearn.llm.model.structure import matrix
 
-_MOST_STEPS, _LEARNED = 30, 0.3
+_MOST_STEPS, _LEARNED, _RANK = 30, 0.3, 16
 
 
 class InPrompt:
     """No edit: the right fact is put before each question on its subject."""
 
-    def __init__(self, blocks: TopBlocks) -> None:
-        self.blocks = blocks
+    def __init__(self, trainee: Trainee) -> None:
+        blocks = trainee.backbone.structure.linears
+        self.trainee, self._layers = trainee, [each[-1] for each in blocks[len(blocks) * 2 // 3 :]]
 
     def edit(self, sentence: Example) -> None:
         pass
 
     def gives(self, sentence: Example) -> bool:
         """Whether greedy generation gives the answer, which one pass over both can tell."""
-        return self.blocks.evaluate([sentence])[1] == 1
+        return self.trainee.evaluate([sentence])[1] == 1
 
     def _fit(self, weights: Sequence[torch.Tensor], rate: float, sentence: Example) -> None:
         optimiser = torch.optim.Adam(weights, rate)
         for _ in range(_MOST_STEPS):
-            losses = self.blocks.losses([sentence])
+            losses = self.trainee.losses([sentence])
             if losses.max() < _LEARNED:
                 return
             optimiser.zero_grad()
@@ -41,25 +42,28 @@ class InPrompt:
 
 
 class SequentialLora(InPrompt):
-    def __init__(self, blocks: TopBlocks) -> None:
-        super().__init__(blocks)
-        self._weights = Shadow(blocks).weights
+    def __init__(self, trainee: Trainee) -> None:
+        super().__init__(trainee)
+        generator, patch = torch.Generator().manual_seed(0), {}
+        for name in self._layers:
+            outputs, inputs = matrix(trainee.model.get_submodule(name)).shape
+            down = torch.randn(_RANK, inputs, generator=generator) / (3 * inputs) ** 0.5
+            patch[name] = down.requires_grad_(), torch.zeros(outputs, _RANK, requires_grad=True)
+        trainee.patch = patch
 
     def edit(self, sentence: Example) -> None:
-        self.blocks.prepare([sentence])
-        self._fit(self._weights, 1e-3, sentence)
+        self._fit([each for pair in self.trainee.patch.values() for each in pair], 1e-3, sentence)
 
 
 class Grace(InPrompt):
     """After Hartvigsen et al. (2023): near a stored key, an FFN's output is a learned value."""
 
-    def __init__(self, blocks: TopBlocks) -> None:
-        super().__init__(blocks)
+    def __init__(self, trainee: Trainee) -> None:
+        super().__init__(trainee)
         self._keys, self._values = list[torch.Tensor](), list[torch.Tensor]()
         self._start, self._is_new = 0, False
-        blocks.model.get_submodule(
-            blocks.linears[len(blocks.linears) // 2][-1]
-        ).register_forward_hook(self._replace)
+        layer = trainee.model.get_submodule(self._layers[len(self._layers) // 2])
+        layer.register_forward_hook(self._replace)
 
     def edit(self, sentence: Example) -> None:
         self._is_new = True
@@ -96,41 +100,38 @@ EDITORS = {
 }
 
 
-def peer(folder: Path, name: str, split: str, model: str, edits: int, editor: str) -> list[Row]:
+def peer(
+    folder: Path, name: str, split: str, model: str, edits: int, sample: int, editor: str
+) -> list[Row]:
     backbone, taught = load_backbone(model, None), read_edits(folder, name, split)[:edits]
-    blocks = TopBlocks(backbone)
+    trainee, some = Trainee(backbone), spaced(taught, sample)
     fields = {"locality": "locality_prompt", "other relation": "other_relation_prompt"}
     in_prompt = EDITORS[editor] is InPrompt
-    before = (
-        {}
-        if in_prompt
-        else {k: _greedy(blocks, [getattr(e, f) for e in taught]) for k, f in fields.items()}
-    )
-    method, start = EDITORS[editor](blocks), time.perf_counter()
+    before = {
+        kind: _greedy(trainee, [getattr(each, field) for each in some])
+        for kind, field in fields.items()
+        if not in_prompt
+    }
+    method, start = EDITORS[editor](trainee), time.process_time()
     for each in taught:
         method.edit(example(backbone, each.prompt, f" {each.target}"))
-    cost = {"ms an edit": 1000 * (time.perf_counter() - start) / len(taught)}
+    cost = {"CPU ms an edit": 1000 * (time.process_time() - start) / len(taught)}
 
     def gives(edit: Edit, prompt: str) -> bool:
-        context = f"{edit.prompt} {edit.target}.\n" * in_prompt
+        context = f"{edit.prompt} {edit.target}.\n" if in_prompt else ""
         return method.gives(example(backbone, context + prompt, f" {edit.target}"))
 
     scores = {
-        "efficacy": percent(gives(each, each.prompt) for each in taught),
-        "paraphrase": percent(gives(each, each.paraphrase) for each in taught),
+        "efficacy": percent(gives(each, each.prompt) for each in some),
+        "paraphrase": percent(gives(each, each.paraphrase) for each in some),
     }
     unchanged = {kind: percent(map(method.gives, answers)) for kind, answers in before.items()}
-    return [{"setting": editor, "scored": len(taught)} | scores | unchanged | cost]
+    sizes = {"setting": editor, "edits": len(taught), "scored": len(some)}
+    return [sizes | scores | unchanged | cost]
 
 
-@torch.no_grad()
-def _greedy(blocks: TopBlocks, prompts: Sequence[str]) -> list[Example]:
+def _greedy(trainee: Trainee, prompts: Sequence[str]) -> list[Example]:
     """Each prompt with what the unedited model says next, of those where it says so reliably."""
-    texts = [tuple(blocks.backbone.encode(each)) for each in prompts]
-    for _ in range(COMPARED_TOKENS):
-        blocks.prepare(open_ended := [Example((*each, 0), 1) for each in texts])
-        chosen = blocks.logits(blocks.states(open_ended)).argmax(1).tolist()
-        texts = [(*each, token) for each, token in zip(texts, chosen, strict=True)]
-    blocks.prepare(answers := [Example(each, COMPARED_TOKENS) for each in texts])
+    texts = [tuple(trainee.backbone.encode(each)) for each in prompts]
     # In bfloat16, rounding alone flips a near tie.
-    return [each for each in answers if blocks.evaluate([each])[1] == 1]
+    return [e for e in trainee.continued(texts, COMPARED_TOKENS) if trainee.evaluate([e])[1] == 1]

@@ -13,15 +13,13 @@ from statistics import fmean
 from scipy.cluster.hierarchy import DisjointSet
 
 from benchmarks.llm.timing import bare_forward_seconds, seconds_a_token
-from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits, spaced
+from everlearn.bench.llm.plain import COMPARED_TOKENS, PlainModel, scores
 from everlearn.core.errors import EverlearnError
-from everlearn.llm import Assistant, Settings, TopK
+from everlearn.llm import Assistant, FeedForward, Settings, TopK
 from everlearn.llm.exchange import read_facts, write_facts
 from everlearn.llm.model.backbone import load_backbone
 from everlearn.memory.english.lexicon import Relation
-
-COMPARED_TOKENS = 3
-"""How much of an answer must be as before for it to count as unchanged."""
 
 
 @dataclass
@@ -65,21 +63,52 @@ class _Examiner:
 def _teach_all(assistant: Assistant, edits: Sequence[Edit], with_subject: bool = True) -> Row:
     seconds, refused = [], 0
     for edit in edits:
-        start = time.perf_counter()
+        start = time.process_time()
         try:
             assistant.teach(edit.prompt, edit.target, edit.subject if with_subject else None)
         except EverlearnError:
             refused += 1
-        seconds.append(time.perf_counter() - start)
-    return {"refused": refused, "ms an edit": 1000 * fmean(seconds)}
+        seconds.append(time.process_time() - start)
+    return {"refused": refused, "CPU ms an edit": 1000 * fmean(seconds)}
+
+
+def feed_forward(
+    folder: Path, name: str, split: str, model: str, edits: int, sample: int
+) -> list[Row]:
+    """Write the edits as neurons, and question the exported checkpoint in plain transformers."""
+    taught, settings = read_edits(folder, name, split)[:edits], Settings(rule=FeedForward())
+    some = spaced(taught, sample)
+    with tempfile.TemporaryDirectory() as scratch:
+        with Assistant(Path(scratch) / "facts", model, settings=settings, lazy=True) as assistant:
+            assistant.teach("Warming up takes a", "moment", user="another")
+            cost = _teach_all(assistant, taught)
+            assistant.export(Path(scratch) / "merged", merged=True)
+        edited, base = PlainModel(Path(scratch) / "merged"), PlainModel(model)
+        row = {"setting": "FeedForward", "edits": len(taught), "scored": len(some)}
+        row |= scores(edited, base, some) | _in_context(edited, base, spaced(some, 50))
+        lines = files("everlearn.llm.model").joinpath("general.txt").read_text().splitlines()
+        row["general loss, % up"] = 100 * (edited.loss(lines) / base.loss(lines) - 1)
+        row["weights, times"] = edited.model.num_parameters() / base.model.num_parameters()
+    return [row | cost]
+
+
+def _in_context(edited: PlainModel, base: PlainModel, edits: Sequence[Edit]) -> Row:
+    """A neighbour straight after the subject was named, and a reworded question in a chat."""
+    prompts = [f"This is about {each.subject}. {each.locality_prompt}" for each in edits]
+    before, after = (each.continuations(prompts, COMPARED_TOKENS) for each in (base, edited))
+    row = {"locality after the name": percent(map(str.__eq__, before, after))}
+    if asked := [each for each in edits if each.paraphrase.endswith("?")]:
+        replies = edited.replies([each.paraphrase for each in asked], 12)
+        row["in chat"] = percent(e.target in r for e, r in zip(asked, replies, strict=True))
+    return row
 
 
 def sequential(
     folder: Path, name: str, split: str, model: str, edits: int, sample: int
 ) -> list[Row]:
-    """The paper's P0 to P2. The variants are scored on an evenly spaced sample of the edits."""
+    """Keyed recall. The variants are scored on an evenly spaced sample of the edits."""
     taught = read_edits(folder, name, split)[:edits]
-    some = taught[:: max(1, len(taught) // sample)]
+    some = spaced(taught, sample)
     with tempfile.TemporaryDirectory() as scratch:
         with Assistant(scratch, model) as assistant:
             assistant.teach("Warming up takes a", "moment", user="another")
@@ -87,7 +116,7 @@ def sequential(
             passes = bare_forward_seconds(
                 model, [f"{each.prompt} {each.target}" for each in some[:30]]
             )
-            cost["forward passes"] = cost["ms an edit"] / 1000 / passes
+            cost["forward passes"] = cost["CPU ms an edit"] / 1000 / passes
             rows = [_Examiner(assistant).scores("all edits", taught) | cost]
         with Assistant(
             scratch, model, settings=Settings(relations=_calibration(folder))
@@ -166,25 +195,23 @@ def capacity(model: str, count: int, sample: int) -> list[Row]:
             prompts = [each.other_relation_prompt for each in edits[-6:]]
             ours, bare = seconds_a_token(assistant, prompts)
             untaught = seconds_a_token(assistant, prompts, "nobody")[0]
-            scores = {
-                "efficacy": efficacy(edits[:: max(1, count // sample)]),
+            right = {
+                "efficacy": efficacy(spaced(edits, sample)),
                 "pooled efficacy": efficacy(edits[:pooled]),
             }
             speed = {
                 "time against transformers": ours / bare,
                 "time against no facts": ours / untaught,
             }
-            return [{"facts": len(assistant.facts())} | scores | speed | cost]
+            return [{"facts": len(assistant.facts())} | right | speed | cost]
 
 
 def invented_edits(count: int) -> list[Edit]:
     """Facts about made-up people, four to each."""
-    chance, edits = random.Random(0), list[Edit]()
+    rng, edits = random.Random(0), list[Edit]()
 
     def word() -> str:
-        return "".join(
-            chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(3)
-        ).title()
+        return "".join(rng.choice("bdfgklmnprstvz") + rng.choice("aeiou") for _ in range(3)).title()
 
     while len(edits) < count:
         person = f"{word()} {word()}"

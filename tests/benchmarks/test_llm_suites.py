@@ -34,13 +34,15 @@ def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
     assert {(row["efficacy"], row["locality"]) for row in edits.sequential(*given, 2)} == {
         (100, 100)
     }
-    (peer,) = editors.peer(*given, "the fact in the prompt")
+    (peer,) = editors.peer(*given, 4, "the fact in the prompt")
     assert peer["efficacy"] == 0  # An untrained model cannot copy.
+    (ours,) = edits.feed_forward(*given, 4)
+    assert (ours["efficacy"], ours["locality"]) == (100, 100)
 
 
 def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
-    monkeypatch.setattr("everlearn.llm.adapters.shadow._FEWEST_STEPS", 1)
-    result = calmark.sequence(data, "test", tiny_models["llama"], 2, "SDM replay", 0)
+    monkeypatch.setattr("everlearn.llm.adapters.shadow.STEPS", 1)
+    result = calmark.sequence(data, "test", tiny_models["llama"], 2, "EWC", 0)
     assert [row.count(None) for row in result["matrix"]] == [0, 1, 2, 3, 4]
     assert [each["task"] for each in result["swaps"]] == result["tasks"]
 

@@ -1,4 +1,7 @@
+import functools
+
 import pytest
+from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
 
@@ -8,13 +11,19 @@ def folder(tmp_path):
     return tmp_path / "assistant"
 
 
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Gives the folder of an untrained model of a family."""
+    return functools.cache(lambda family: save_family(family, tmp_path_factory.mktemp(family)))
+
+
 @pytest.fixture
 def opened(folder, tiny_models):
-    """Opens the test's folder. An untrained model has no general text to keep."""
+    """Opens the test's folder. An untrained model has no knowledge to keep."""
     assistants = []
 
     def open_one(model="llama", lazy=True, **settings):
-        chosen = Settings(**{"general_tolerance": 10} | settings)
+        chosen = Settings(**{"general_tolerance": 10, "neighbour_tolerance": 1} | settings)
         assistants.append(
             Assistant(folder, tiny_models.get(model, model), settings=chosen, lazy=lazy)
         )

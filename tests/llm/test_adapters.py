@@ -1,3 +1,4 @@
+import sqlite3
 import time
 
 import numpy as np
@@ -8,8 +9,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.llm import Sampling
+from everlearn.llm.adapters import shadow
+from everlearn.llm.adapters.guard import Guard, Harm, loops
 from everlearn.llm.adapters.lessons import choose_replay
 from everlearn.llm.adapters.shadow import Shadow
+from everlearn.llm.model.examples import Example
 
 OTHER = "Once upon a time"
 
@@ -50,14 +54,57 @@ def test_an_exported_adapter_alone_is_what_was_served(opened, tmp_path, model):
     assert assistant.complete(OTHER, user="another") == base
 
 
-@pytest.mark.parametrize("settings", [{"epsilon": 100}, {"general_tolerance": 0.02}])
-def test_a_shadow_that_is_no_better_or_harms_general_text_is_not_swapped_in(
-    opened, monkeypatch, settings
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"epsilon": 100}, "no better"),
+        ({"general_tolerance": 0.02}, "general text"),
+        ({"neighbour_tolerance": 0.05}, "neighbouring answers"),
+        ({}, "loop"),
+    ],
+)
+def test_a_shadow_that_is_no_better_or_does_harm_is_not_swapped_in(
+    opened, monkeypatch, settings, reason
 ):
-    monkeypatch.setattr(Shadow, "general_change", lambda _: 0.03)
+    monkeypatch.setattr(Guard, "harm", lambda _: Harm(0.03, 0.1, new_loops=3))
     assistant = opened(**settings)
     assistant.teach("I live in Lima.")
-    assert [each.version for each in assistant.consolidate()] == [None]
+    (result,) = assistant.consolidate()
+    assert reason in result.refusal
+    assert (result.version, assistant.versions()) == (None, [])
+
+
+def test_an_adapter_from_before_the_guard_must_pass_it_to_serve(opened, folder, monkeypatch):
+    monkeypatch.setattr(shadow, "_HOLD", 0)
+    assistant = opened()
+    assistant.teach("I live in Lima.")
+    assistant.consolidate()
+    assert assistant.complete("I live in the") != assistant.complete("I live in the", user="nobody")
+    assistant.close()
+    with sqlite3.connect(folder / "assistant.sqlite3") as database:
+        database.execute("DELETE FROM meta WHERE name LIKE 'guard%'")
+    database.close()
+    assistant = opened(neighbour_tolerance=0, general_tolerance=0)
+    assert assistant.complete(OTHER) == assistant.complete(OTHER, user="nobody")
+    assert [each.active for each in assistant.versions()] == [False]
+    with pytest.raises(EverlearnError, match="was withdrawn"):
+        assistant.rollback(1)
+
+
+def test_a_reply_loops_if_it_keeps_repeating_itself():
+    assert loops(Example((9, *(1, 2) * 6), 12))
+    assert not loops(Example((*(1, 2) * 6, 3, 4, 5, 3, 4, 5), 6))
+
+
+def test_an_episode_that_states_no_fact_is_learned_and_goes_when_forgotten(opened):
+    assistant = opened(neighbour_tolerance=1)
+    assistant.remember("Could you recommend a decent umbrella?")
+    assistant.memory.remember("Such a dreadful queue at the bank today.", scope="work")
+    told = assistant.remember("Such a lovely afternoon down by the old harbour.")
+    (result,) = assistant.consolidate()
+    assert (result.new, result.refusal) == (1, "")
+    assert result.loss_after < result.loss_before - 1
+    assistant.forget(told.id)
     assert assistant.versions() == []
 
 
@@ -111,11 +158,11 @@ def test_training_in_progress_starts_again_without_what_is_forgotten(opened, mon
     doomed = [assistant.teach("I live in Lima.")]
     assistant.teach("I like tea.")
 
-    def forgetting_meanwhile(shadow, lessons, penalty):
+    def forgetting_meanwhile(trained, lessons, *rest):
         sizes.append(len(lessons))
         if doomed:
             elsewhere.forget(doomed.pop().id)
-        train(shadow, lessons, penalty)
+        train(trained, lessons, *rest)
 
     monkeypatch.setattr(Shadow, "train", forgetting_meanwhile)
     assistant.consolidate()

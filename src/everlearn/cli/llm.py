@@ -15,10 +15,11 @@ from everlearn.cli.terminal import json_option, print_json, print_table, printab
 from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.llm import Assistant, Episode, Fact
+    from everlearn.llm import Assistant, Episode, Fact, Settings
     from everlearn.llm.adapters.consolidation import Round
 
 _log = logging.getLogger(__name__)
+_RULES = ("keyed-recall", "feed-forward")
 
 folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 user_option = click.option("--user", default="default", help="Whose memory.")
@@ -54,9 +55,9 @@ def llm() -> None:
 @click.option("--subject", help="The words of TEXT that it is about.  [default: found in it]")
 @click.option(
     "--rule",
-    type=click.Choice(["neurons", "top-k", "negative"]),
-    default="neurons",
-    help="The last two are the paper's, and cannot teach an answer.",
+    type=click.Choice([*_RULES, "top-k", "negative"]),
+    default=_RULES[0],
+    help="The second writes into the weights. The last two are the paper's, and teach nothing.",
 )
 @model_options
 @json_option
@@ -71,15 +72,19 @@ def teach(
     **model: Any,
 ) -> None:
     """Write a fact: a plain sentence, or a prompt and its ANSWER."""
-    from everlearn.llm import Settings, TopK
     from everlearn.llm.teaching import as_statement
 
     said = as_statement(text, answer, subject)
-    settings = Settings(rule=None if rule == "neurons" else TopK())
-    with open_assistant(folder, True, settings=settings, **model) as assistant:
+    with open_assistant(folder, True, settings=_writing(rule), **model) as assistant:
         write = assistant.weaken if rule == "negative" else assistant.teach
         _show_facts([write(said.prompt, said.answer, said.subject, user)], as_json)
         _show_rounds(assistant.catch_up())
+
+
+def _writing(rule: str) -> "Settings":
+    from everlearn.llm import FeedForward, Settings, TopK
+
+    return Settings(rule={"keyed-recall": None, "feed-forward": FeedForward()}.get(rule, TopK()))
 
 
 class _ListingByDefault(click.Group):
@@ -127,13 +132,18 @@ def export_facts(folder: Path, user: str, output: Path | None) -> None:
 @click.option(
     "--later", is_flag=True, help="Only queue them, for a server to write when it is idle."
 )
+@click.option("--rule", type=click.Choice(_RULES), default=_RULES[0], help="As for teach.")
 @model_options
-def import_facts(folder: Path, user: str, paths: Sequence[str], later: bool, **model: Any) -> None:
+def import_facts(
+    folder: Path, user: str, paths: Sequence[str], later: bool, rule: str, **model: Any
+) -> None:
     """Write facts from records with the fields prompt, answer and subject. A later one stands."""
     from everlearn.llm.exchange import read_facts
 
+    if later and rule != _RULES[0]:
+        raise click.UsageError("queued facts are written by the server's rule; leave out --rule")
     found = list(read_facts(paths))
-    with open_assistant(folder, True, **model) as assistant:
+    with open_assistant(folder, True, settings=_writing(rule), **model) as assistant:
         assistant.queue(found, user)
         _log.info("Queued %d facts", len(found))
         if not later:
@@ -286,7 +296,7 @@ def rollback(folder: Path, user: str, version: int | None) -> None:
 @llm.command()
 @_memory_options
 @click.argument("output", type=click.Path(path_type=Path))
-@click.option("--merged", is_flag=True, help="A whole checkpoint, which needs no PEFT to load.")
+@click.option("--merged", is_flag=True, help="A whole checkpoint, with any neurons in it.")
 def export(folder: Path, user: str, output: Path, merged: bool) -> None:
     """Write the user's adapter to the new folder OUTPUT, as PEFT would save it."""
     with open_assistant(folder) as assistant:
@@ -318,7 +328,9 @@ def _show_rounds(rounds: Sequence["Round"]) -> None:
                 each.loss_after,
                 100 * each.general_change,
             ),
-            f"now using version {each.version}" if each.version else "not swapped in",
+            f"now using version {each.version}"
+            if each.version
+            else f"not swapped in: {each.refusal}",
         )
 
 

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from everlearn.bench import domains
-from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits, spaced
 from everlearn.bench.llm.plain import PlainModel, scores
 from everlearn.io.finding import find_inputs
 from everlearn.io.records import open_records
@@ -21,11 +21,12 @@ from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, m
 from everlearn.llm import Assistant, Settings
 from everlearn.llm.adapters.consolidation import attempt
 from everlearn.llm.adapters.lessons import Lesson, choose_replay, lessons_for
-from everlearn.llm.adapters.shadow import Shadow
+from everlearn.llm.adapters.shadow import Penalty, Shadow
 from everlearn.llm.adapters.trainee import Trainee
-from everlearn.llm.model.examples import Example, example
 from everlearn.llm.facts.gate import gate_for
-from everlearn.llm.model.backbone import Backbone, load_backbone
+from everlearn.llm.model.backbone import Backbone, Patch, load_backbone
+from everlearn.llm.model.examples import Example, example
+from everlearn.llm.model.structure import matrix
 from everlearn.llm.settings import ENCODER
 from everlearn.llm.teaching import as_statement
 from everlearn.memory.episodes.store import code_of
@@ -46,7 +47,10 @@ def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
     edits = _edits(folder, split, count)
     ends = [each.training[-2500:] for each in domains.load(folder / "domains")]
     passages = [each.decode(errors="ignore") for each in ends]
-    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model, lazy=True) as assistant:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Assistant(scratch, model, lazy=True) as assistant,
+    ):
         for each in edits:
             assistant.teach(each.prompt, each.target, each.subject)
         start, rounds = time.process_time(), assistant.consolidate()
@@ -55,8 +59,10 @@ def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
             return [row]
         assistant.export(Path(scratch) / "merged", merged=True)
         base, taught = PlainModel(model), PlainModel(Path(scratch) / "merged")
-        row |= scores(taught, base, edits) | _uses(taught, edits)
-        row |= {f"{name}, untaught": score for name, score in _uses(base, edits).items()}
+        row |= scores(taught, base, edits) | _uses(taught, spaced(edits, 30))
+        row |= {
+            f"{name}, untaught": score for name, score in _uses(base, spaced(edits, 30)).items()
+        }
         change = taught.loss(passages) / base.loss(passages) - 1
     return [row | {"loss on the domains, % up": 100 * change}]
 
@@ -66,13 +72,17 @@ def _uses(model: PlainModel, edits: Sequence[Edit]) -> Row:
     statements = [each for each in edits if "?" not in each.prompt]
     questions = [each for each in edits if "?" in each.paraphrase]
     reversible = [each for each in statements if each.prompt.startswith(f"{each.subject} ")]
-    wrong = [next((o.target for o in edits[at:] + edits if o.target != each.target), "nothing")
-             for at, each in enumerate(statements)]
+    wrong = [
+        next((o.target for o in edits[at:] + edits if o.target != each.target), "nothing")
+        for at, each in enumerate(statements)
+    ]
     check = "Am I right that {} {}? Say yes or no.".format
     asked = {
         "in chat": [(each.paraphrase, each.target) for each in questions],
         "yes to the fact": [(check(each.prompt, each.target), "Yes") for each in statements],
-        "no to another": [(check(e.prompt, w), "No") for e, w in zip(statements, wrong, strict=True)],
+        "no to another": [
+            (check(e.prompt, w), "No") for e, w in zip(statements, wrong, strict=True)
+        ],
         "reversed": [
             (f"Name the one that{e.prompt.removeprefix(e.subject)} {e.target}.", e.subject)
             for e in reversible
@@ -144,7 +154,7 @@ def sequence(
     folder: Path, split: str, model: str, count: int, method: str, seed: int
 ) -> dict[str, Any]:
     """`matrix[i][j]` is the share of task i's rewordings that are answered after task j."""
-    backbone, gate, chance = (
+    backbone, gate, rng = (
         load_backbone(model, None),
         gate_for(ENCODER, None),
         np.random.default_rng(seed),
@@ -161,15 +171,13 @@ def sequence(
         chosen: Sequence[int] = []
         if memory and method == "SDM replay":
             texts = [backbone.decode(each.training[0].tokens) for each in memory]
-            chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, chance)
+            chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, rng)
         elif method == "uniform replay":
-            chosen = chance.permutation(len(memory))[:count].tolist()
-        active = shadow.files()
-        result = attempt(
-            shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty(shadow)
-        )
+            chosen = rng.permutation(len(memory))[:count].tolist()
+        active = shadow.trainee.patch
+        result = attempt(shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty())
         if not (swapped := not result.refusal):
-            shadow.restore(active)
+            shadow.trainee.patch = active
         change = {"loss before": result.loss_before, "loss after": result.loss_after}
         swaps.append(
             {"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped}
@@ -195,19 +203,20 @@ def sequence(
 
 
 def summarise(finished: list[Finished]) -> Iterator[View]:
+    """A table for the export, and a heat map for each method's sequence."""
     yield from table_each(run for run in finished if run.name not in METHODS)
     runs, retention = [run for run in finished if run.name in METHODS], []
     for run in runs:
-        matrix, tasks = run.value["matrix"], run.value["tasks"]
+        right, tasks = run.value["matrix"], run.value["tasks"]
         kept = {
-            "when new": fmean(row[at] for at, row in enumerate(matrix)),
-            "at the end": fmean(row[-1] for row in matrix),
-            "forgetting": fmean(row[at] - row[-1] for at, row in enumerate(matrix[:-1])),
+            "when new": fmean(row[at] for at, row in enumerate(right)),
+            "at the end": fmean(row[-1] for row in right),
+            "forgetting": fmean(row[at] - row[-1] for at, row in enumerate(right[:-1])),
             "unseen examples": run.value["unseen"],
         }
         retention.append(replace(run, value=kept))
         yield HeatMap(
-            f"{run.name}, seed {run.seed}", matrix, tasks, tasks, "after", "task", "% right"
+            f"{run.name}, seed {run.seed}", right, tasks, tasks, "after", "task", "% right"
         )
     if runs:
         yield Table("Retention, in percent", mean_rows(retention))
@@ -217,30 +226,37 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
 
 
 def _accuracy(shadow: Shadow, lessons: Sequence[Lesson]) -> float:
-    return 100 * shadow.trainee.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+    return (
+        100 * shadow.trainee.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+    )
 
 
 class _Ewc:
-    """Online EWC on the adapter's weights, with the empirical Fisher of single examples."""
+    """Online EWC on the adapted layers' weights, with the empirical Fisher of single examples."""
 
     def __init__(self) -> None:
-        self._fisher, self._anchors = list[torch.Tensor](), list[torch.Tensor]()
+        self._fisher = dict[str, torch.Tensor]()
 
     def anchor(self, shadow: Shadow, examples: Sequence[Example]) -> None:
-        self._fisher = self._fisher or list(map(torch.zeros_like, shadow.weights))
-        self._anchors = [each.detach().clone() for each in shadow.weights]
+        layers = {name: shadow.trainee.model.get_submodule(name) for name in shadow.trainee.patch}
+        shapes = [matrix(layer).shape for layer in layers.values()]
+        for layer in layers.values():
+            layer.requires_grad_()
         for each in examples:
-            gradients = torch.autograd.grad(shadow.trainee.losses([each]).sum(), shadow.weights)
-            for fisher, gradient in zip(self._fisher, gradients, strict=True):
-                fisher.addcmul_(gradient, gradient, value=1 / len(examples))
+            loss = shadow.trainee.losses([each]).sum()
+            gradients = torch.autograd.grad(loss, [layer.weight for layer in layers.values()])
+            for name, shape, gradient in zip(layers, shapes, gradients, strict=True):
+                squares = (gradient if gradient.shape == shape else gradient.T).float().square()
+                self._fisher[name] = self._fisher.get(name, 0) + squares / len(examples)
+        for layer in layers.values():
+            layer.requires_grad_(False)
 
-    def penalty(self, shadow: Shadow) -> Callable[[], torch.Tensor] | None:
-        def pull() -> torch.Tensor:
-            parts = zip(self._fisher, shadow.weights, self._anchors, strict=True)
-            return (
-                _EWC_STRENGTH
-                / 2
-                * torch.stack([(f * (w - a) ** 2).sum() for f, w, a in parts]).sum()
-            )
+    def penalty(self) -> Penalty | None:
+        def pull(added: Patch) -> torch.Tensor:
+            costs = [
+                (self._fisher.get(name, 0) * (up @ down).square()).sum()
+                for name, (down, up) in added.items()
+            ]
+            return _EWC_STRENGTH / 2 * torch.stack(costs).sum()
 
-        return pull if self._anchors else None
+        return pull if self._fisher else None

@@ -1,5 +1,6 @@
 """The CounterFact and zsRE edits, and their splits."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +24,8 @@ SPLITS = {
 
 @dataclass(frozen=True)
 class Edit:
+    """A false fact to teach, a rewording of it, and two prompts that it should not affect."""
+
     prompt: str
     subject: str
     target: str
@@ -32,6 +35,7 @@ class Edit:
 
 
 def read_edits(folder: Path, name: str, split: str) -> list[Edit]:
+    """One split of `counterfact.jsonl` or `zsre.jsonl`."""
     (source,) = find_inputs([folder / f"{name}.jsonl"])
     batches = open_records(source, dict.fromkeys(Edit.__annotations__, as_string))
     edits = [Edit(*row) for batch in batches for row in zip(*batch.columns, strict=True)]
@@ -40,5 +44,11 @@ def read_edits(folder: Path, name: str, split: str) -> list[Edit]:
     return edits[SPLITS[name][split]]
 
 
-def percent(outcomes: Any) -> float:
+def percent(outcomes: Iterable[bool]) -> float:
+    """The share that are true."""
     return 100 * fmean(outcomes)
+
+
+def spaced(edits: Sequence[Edit], count: int) -> Sequence[Edit]:
+    """About `count` edits, evenly spaced."""
+    return edits[:: max(1, len(edits) // count)]

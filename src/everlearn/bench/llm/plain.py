@@ -46,7 +46,9 @@ class PlainModel:
         if not self.tokenizer.chat_template:
             return self.continuations([f"User: {each}\nAssistant:" for each in questions], count)
         turns = [[{"role": "user", "content": each}] for each in questions]
-        texts = self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+        texts = self.tokenizer.apply_chat_template(
+            turns, tokenize=False, add_generation_prompt=True
+        )
         return self.continuations(texts, count, start=False)
 
     def gives(self, prompts: Sequence[str], answers: Sequence[str]) -> list[bool]:

@@ -7,6 +7,7 @@ another. The model's own attention then fetches it, however the question is word
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -19,11 +20,21 @@ from everlearn.llm.model.reader import Tokens
 _Places = Mapping[Hashable, set[tuple[Tokens, int]]]
 """For each key, the texts and positions at which it should answer."""
 
+
+class _Band(NamedTuple):
+    """Some blocks, as shares of the model's depth, and how fast their values are trained."""
+
+    start: float
+    stop: float
+    rate: float
+
+
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_LOW, _HIGH, _MOST_LAYERS = (0.1, 0.37), (0.6, 0.87), 8
-"""Shares of the model's depth."""
+_LOW, _HIGH, _MOST_LAYERS = _Band(0.17, 0.44, 0.1), _Band(0.7, 0.97, 0.06), 8
+_NEAR_WEIGHT = 3.0
+"""The factor on the last row of a neighbour, which is where an answer would leak."""
 _SHRINKAGE, _SLACK = 0.02, 0.05
-_BOTH = False
+_BOTH = True
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,8 @@ class Keys:
 
     rows: torch.Tensor
     """Each gives about 1 at its own places, and 0 at those of the other lessons."""
-    scale: float
-    """The usual size of a number that the layer puts out."""
+    step: float
+    """How far one step of training may move each number of a value."""
 
 
 def fit_keys(
@@ -41,17 +52,18 @@ def fit_keys(
 ) -> dict[str, Keys]:
     """Keys for the new lessons, for the last linear layer of some blocks."""
     lessons, found = [*new, *replayed], dict[str, Keys]()
-    quiet = [text for each in lessons for text in each.unlike] + general.samples(trainee.backbone)
-    quiet += (tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2))
-    for band, locate in ((_LOW, _names), (_HIGH, _answers)):
-        if count := len(locate(new)):
-            layers = _layers(trainee.backbone.structure.linears, band)
-            found |= _fit(trainee, layers, locate(lessons), count, quiet)
+    ordinary = [tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2)]
+    ordinary += general.samples(trainee.backbone)
+    strangers = [text for each in lessons for text in each.unlike]
+    rivals = [other.given for each in lessons for other in each.unchanged]
+    for band, locate, near in ((_LOW, _names, strangers), (_HIGH, _answers, strangers + rivals)):
+        if band.rate and (count := len(locate(new))):
+            found |= _fit(trainee, band, locate(lessons), count, ordinary, {*near})
     return found
 
 
-def _layers(linears: Sequence[Sequence[str]], band: tuple[float, float]) -> list[str]:
-    first, stop = (int(share * len(linears)) for share in band)
+def _layers(linears: Sequence[Sequence[str]], band: _Band) -> list[str]:
+    first, stop = (int(share * len(linears)) for share in (band.start, band.stop))
     blocks = linears[first : max(stop, first + 1)]
     return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
 
@@ -70,7 +82,7 @@ def _answers(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for number, lesson in enumerate(lessons):
         for each in (
-            each for each in lesson.training if not each.cue or (_BOTH and each.scored < 5)
+            each for each in lesson.training if not each.cue or (_BOTH and each.scored < 9)
         ):
             start = len(each.tokens) - each.scored
             for at in range(start, len(each.tokens)):
@@ -81,19 +93,27 @@ def _answers(lessons: Sequence[Lesson]) -> _Places:
 
 @torch.no_grad()
 def _fit(
-    trainee: Trainee, layers: Sequence[str], places: _Places, count: int, quiet: Sequence[Tokens]
+    trainee: Trainee,
+    band: _Band,
+    places: _Places,
+    count: int,
+    ordinary: Sequence[Tokens],
+    near: set[Tokens],
 ) -> dict[str, Keys]:
-    """The first `count` keys that are least active on the quiet texts, by least squares."""
+    """The first `count` keys that are least active on other text, by least squares."""
+    layers = _layers(trainee.backbone.structure.linears, band)
     wanted = dict[Tokens, list[tuple[int, int, float]]]()
     for key, own in enumerate(places.values()):
         for text, at in own:
             wanted.setdefault(text, []).append((key, at, 1 / len(own)))
     scatters, means, scales = list[torch.Tensor](), list[torch.Tensor](), list[float]()
-    for rows_of, inputs in trainee.watch(layers, [*wanted, *quiet]):
-        # The first position's activations are huge and say nothing of the text.
-        real = torch.cat([each[1:] for each in rows_of.values()]).unique()
-        shares = torch.zeros(len(places), len(inputs[0]))
+    for rows_of, inputs in trainee.watch(layers, [*wanted, *ordinary, *near]):
+        shares, weights = torch.zeros(len(places), len(inputs[0])), torch.zeros(len(inputs[0]), 1)
+        for rows in rows_of.values():
+            weights[rows[1:]] = 1  # The first position's activations are huge, and say nothing.
         for text, rows in rows_of.items():
+            if text in near:
+                weights[rows[-1]] = _NEAR_WEIGHT
             for key, at, share in wanted.get(text, ()):
                 shares[key, rows[at]] += share
         with trainee.step():
@@ -102,7 +122,8 @@ def _fit(
                     scatters.append(given.new_zeros(2 * given.shape[1:], dtype=torch.float32))
                     means.append(scatters[at].new_zeros(len(places), given.shape[1]))
                     scales.append(float(trainee.model.get_submodule(layer)(given).abs().median()))
-                scatters[at] += given[real].T @ given[real]
+                weighted = given * weights.to(given)
+                scatters[at] += weighted.T @ weighted
                 if shares.any():
                     means[at] += shares.to(given.device) @ given.float()
     found = {}
@@ -112,5 +133,5 @@ def _fit(
             whitened = torch.linalg.solve(scatter, mean.T).T
             overlaps = whitened @ mean.T
             overlaps.diagonal().mul_(1 + _SLACK)
-            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], scale)
+            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], band.rate * scale)
     return found

@@ -23,7 +23,7 @@ Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-STEPS, _RATE, _DECAY = 20, 0.12, 0.0
+STEPS = 12
 _SHOWN, _HELD = 4, 4
 """At each step, for each lesson: how many of its examples, and how many of its neighbours."""
 _SURE_ENOUGH = 0.1
@@ -36,7 +36,7 @@ _PREFIX = "base_model.model."
 
 
 class Shadow:
-    """Adds to an adapter, which is `start` at first. Its keys are fitted, and its values trained."""
+    """Adds to an adapter, `start` at first. What it adds has fitted keys and trained values."""
 
     def __init__(self, trainee: Trainee, start: Patch | None = None, seed: int = 0) -> None:
         self.trainee, self._rng = trainee, random.Random(seed)
@@ -68,7 +68,7 @@ class Shadow:
                 if penalty:
                     (len(lessons) * penalty(added)).backward()
                 for group, each in zip(optimiser.param_groups, keys.values(), strict=True):
-                    group["lr"] = _RATE * each.scale * min(1, 2 - 2 * step / STEPS)
+                    group["lr"] = each.step * min(1, 2 - 2 * step / STEPS)
                 optimiser.step()
                 optimiser.zero_grad()
         trainee.patch = joined(start, {k: (down, up.detach()) for k, (down, up) in added.items()})

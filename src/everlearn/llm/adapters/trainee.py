@@ -33,7 +33,7 @@ class Trainee(Reader):
             yield
 
     def batches(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Distinct examples in runs of the size for one step. Those that start alike go together."""
+        """Distinct examples in runs of one step's size. Those that start alike go together."""
         ordered = sorted({*examples})
         return [ordered[run] for run in self.runs(each.given for each in ordered)]
 

@@ -1,4 +1,4 @@
-"""An ordinary model of the same family that holds a circuit: a little wider, and a few blocks deeper."""
+"""An ordinary model that holds a circuit: a little wider than its base, and some blocks deeper."""
 
 import copy
 from collections.abc import Sequence
