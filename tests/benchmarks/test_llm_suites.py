@@ -40,8 +40,7 @@ def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
     assert (ours["efficacy"], ours["locality"]) == (100, 100)
 
 
-def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
-    monkeypatch.setattr("everlearn.llm.adapters.shadow.STEPS", 1)
+def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models):
     result = calmark.sequence(data, "test", tiny_models["llama"], 2, "EWC", 0)
     assert [row.count(None) for row in result["matrix"]] == [0, 1, 2, 3, 4]
     assert [each["task"] for each in result["swaps"]] == result["tasks"]

@@ -95,8 +95,8 @@ def test_a_repeat_lengthens_a_key_within_the_first_two_locks(opened):
 
 
 def test_a_write_that_would_change_a_probe_is_rolled_back(assistant, monkeypatch):
-    monkeypatch.setattr(feed_forward, "GENERAL_PROBES", [JOB])
-    with pytest.raises(EverlearnError, match="rolled back"):
+    monkeypatch.setattr(feed_forward, "_firing_on", lambda _, key, space: key + 99 * space.constant)
+    with pytest.raises(EverlearnError, match="rolled back: other questions"):
         assistant.teach(JOB, "glassblower")
     assert assistant.facts() == []
 

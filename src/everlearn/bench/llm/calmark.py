@@ -146,7 +146,7 @@ def _lessons(backbone: Backbone, folder: Path, task: _Task, part: str, count: in
         training, held_out = (
             example(backbone, each.format(*texts), f" {answer}") for each in task.wordings
         )
-        lessons.append(Lesson([training], [held_out]))
+        lessons.append(Lesson([[training]], [held_out]))
     return lessons
 
 
@@ -170,7 +170,7 @@ def sequence(
     for day, (name, lessons) in enumerate(tasks.items()):
         chosen: Sequence[int] = []
         if memory and method == "SDM replay":
-            texts = [backbone.decode(each.training[0].tokens) for each in memory]
+            texts = [backbone.decode(each.training[0][0].tokens) for each in memory]
             chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, rng)
         elif method == "uniform replay":
             chosen = rng.permutation(len(memory))[:count].tolist()
@@ -183,7 +183,7 @@ def sequence(
             {"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped}
         )
         if method == "EWC" and swapped:
-            ewc.anchor(shadow, [each.training[0] for each in lessons])
+            ewc.anchor(shadow, [each.training[0][0] for each in lessons])
         memory, days = memory + lessons, days + [86400.0 * day] * len(lessons)
         columns.append(
             [

@@ -1,12 +1,13 @@
 """The half of a LoRA adapter that reads, in closed form: it answers to the lessons and little else.
 
-A fact is keyed on the end of its subject's name, in low blocks, where one name is least like
-another. The model's own attention then fetches it, however the question is worded (Meng et al.,
-2022). What has no such name is keyed on the place of each answer token, in high blocks.
+A fact is first keyed on the end of its subject's name, in low blocks, where one name is least like
+another (Meng et al., 2022). What is learned there also marks the states that follow the name. The
+place of each answer token is then keyed in high blocks, where those marks tell subjects apart.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -15,26 +16,27 @@ from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.wordings import catalogue_prompts
 from everlearn.llm.model import general
+from everlearn.llm.model.structure import matrix
 from everlearn.llm.model.reader import Tokens
 
 _Places = Mapping[Hashable, set[tuple[Tokens, int]]]
 """For each key, the texts and positions at which it should answer."""
 
 
-class _Band(NamedTuple):
-    """Some blocks, as shares of the model's depth, and how fast their values are trained."""
+# Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
+_MOST_LAYERS, _SHRINKAGE, _SLACK = 8, 0.02, 0.05
+_NEAR_WEIGHT = 3.0
+"""The factor on the last row of a neighbour, which is where an answer would leak."""
+
+
+class Band(NamedTuple):
+    """Some blocks, as shares of the model's depth, and how their values are trained."""
 
     start: float
     stop: float
+    on_names: bool
+    steps: int
     rate: float
-
-
-# Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_LOW, _HIGH, _MOST_LAYERS = _Band(0.17, 0.44, 0.1), _Band(0.7, 0.97, 0.06), 8
-_NEAR_WEIGHT = 3.0
-"""The factor on the last row of a neighbour, which is where an answer would leak."""
-_SHRINKAGE, _SLACK = 0.02, 0.05
-_BOTH = True
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,25 @@ class Keys:
     rows: torch.Tensor
     """Each gives about 1 at its own places, and 0 at those of the other lessons."""
     step: float
-    """How far one step of training may move each number of a value."""
+    """How far one step of training may move a value."""
 
 
 def fit_keys(
-    trainee: Trainee, new: Sequence[Lesson], replayed: Sequence[Lesson]
+    trainee: Trainee, band: Band, new: Sequence[Lesson], replayed: Sequence[Lesson]
 ) -> dict[str, Keys]:
-    """Keys for the new lessons, for the last linear layer of some blocks."""
-    lessons, found = [*new, *replayed], dict[str, Keys]()
+    """Keys for the new lessons, for the last linear layer of each of a band's blocks."""
+    lessons, locate = [*new, *replayed], _names if band.on_names else _answers
+    if not (count := len(locate(new))):
+        return {}
     ordinary = [tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2)]
     ordinary += general.samples(trainee.backbone)
-    strangers = [text for each in lessons for text in each.unlike]
-    rivals = [other.given for each in lessons for other in each.unchanged]
-    for band, locate, near in ((_LOW, _names, strangers), (_HIGH, _answers, strangers + rivals)):
-        if band.rate and (count := len(locate(new))):
-            found |= _fit(trainee, band, locate(lessons), count, ordinary, {*near})
-    return found
+    near = {text for each in lessons for text in each.unlike}
+    if not band.on_names:
+        near |= {other.given for each in lessons for other in each.unchanged}
+    return _fit(trainee, band, locate(lessons), count, ordinary, near)
 
 
-def _layers(linears: Sequence[Sequence[str]], band: _Band) -> list[str]:
+def _layers(linears: Sequence[Sequence[str]], band: Band) -> list[str]:
     first, stop = (int(share * len(linears)) for share in (band.start, band.stop))
     blocks = linears[first : max(stop, first + 1)]
     return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
@@ -71,7 +73,7 @@ def _layers(linears: Sequence[Sequence[str]], band: _Band) -> list[str]:
 def _names(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for lesson in lessons:
-        for each in lesson.training:
+        for each in chain(*lesson.training):
             if each.cue:
                 name = each.tokens[: each.cue + 1]
                 places.setdefault(lesson.subject, set()).add((name, each.cue))
@@ -81,9 +83,7 @@ def _names(lessons: Sequence[Lesson]) -> _Places:
 def _answers(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for number, lesson in enumerate(lessons):
-        for each in (
-            each for each in lesson.training if not each.cue or (_BOTH and each.scored < 9)
-        ):
+        for each in chain(*lesson.training):
             start = len(each.tokens) - each.scored
             for at in range(start, len(each.tokens)):
                 said = each.tokens[start : at + 1]
@@ -94,7 +94,7 @@ def _answers(lessons: Sequence[Lesson]) -> _Places:
 @torch.no_grad()
 def _fit(
     trainee: Trainee,
-    band: _Band,
+    band: Band,
     places: _Places,
     count: int,
     ordinary: Sequence[Tokens],
@@ -133,5 +133,5 @@ def _fit(
             whitened = torch.linalg.solve(scatter, mean.T).T
             overlaps = whitened @ mean.T
             overlaps.diagonal().mul_(1 + _SLACK)
-            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], band.rate * scale)
+            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], band.rate * scale * len(matrix(trainee.model.get_submodule(layer))) ** 0.5)
     return found

@@ -25,7 +25,7 @@ _RECOLLECTIONS = (
     "Do you remember what I said about {}?",
     "Remind me what I said regarding {}.",
 )
-_REWORDINGS, _RIVALS, _STRANGERS = 10, 32, 8
+_REWORDINGS, _RIVALS, _STRANGERS = 8, 20, 8
 _HALF_LIFE = 30 * 86400.0
 
 
@@ -33,7 +33,8 @@ _HALF_LIFE = 30 * 86400.0
 class Lesson:
     """All the text for one thing to be learned."""
 
-    training: Sequence[Example]
+    training: Sequence[Sequence[Example]]
+    """Kinds of example. Each step of training takes one of each."""
     held_out: Sequence[Example]
     subject: str = ""
     """Lessons on one subject share a key."""
@@ -58,18 +59,21 @@ def lessons_for(
         own = {each.answer for each in (*statements, *known) if each.subject == said.subject}
         same, framed = fact.same[:], [f.format(said.prompt) for f in rng.sample(FRAMES, 3)]
         held_out = fact.prompt(same.pop()) if len(same) > 3 else framed.pop()
-        prompts = [said.prompt, *map(fact.prompt, same[: 1 + _REWORDINGS]), *framed[:2]]
-        prompts.append(rng.choice(FRAMES).format(fact.prompt(rng.choice(same))))
-        training = [example(backbone, each, answer, name) for each in prompts]
-        restated = _restatements(fact, same, own, rng)
-        training += [exchange(backbone, *each, name) for each in restated]
+        prompts = [*map(fact.prompt, same[1 : 1 + _REWORDINGS]), *framed[:2]]
+        plain = [example(backbone, each, answer, name) for each in [said.prompt, *prompts]]
+        chats = _restatements(backbone, fact, same, own)
+        # What follows an answer is held too, or the answer would be given again and again.
+        after = Example((*plain[0].tokens, 0), 1)
+        unchanged, unlike, probes = _neighbours(backbone, fact, rng)
         lessons.append(
             Lesson(
-                training,
+                [plain[:1], plain[1:], *chats],
                 [example(backbone, held_out, answer)],
                 said.subject.lower(),
-                *_neighbours(backbone, fact, rng),
-                asking(backbone, restated[0][0]),
+                [after, *unchanged],
+                unlike,
+                probes,
+                chats[0][0].tokens[: -chats[0][0].scored],
             )
         )
     return lessons
@@ -85,7 +89,7 @@ def episode_lesson(backbone: Backbone, sentence: str) -> Lesson:
     )
     others = [asking(backbone, rng.choice(_RECOLLECTIONS).format(n)) for n in rng.sample(NAMES, 6)]
     return Lesson(
-        training,
+        [training],
         [held_out],
         unchanged=[Example((*each, 0), 1) for each in others[1:]],
         unlike=others[1:],
@@ -95,27 +99,34 @@ def episode_lesson(backbone: Backbone, sentence: str) -> Lesson:
 
 
 def _restatements(
-    fact: Wordings, wordings: Sequence[str], true: Collection[str], rng: random.Random
-) -> list[tuple[str, str]]:
-    """Questions and replies that use a fact: directly, in a longer answer, checked and reversed."""
-    said = fact.said
+    backbone: Backbone, fact: Wordings, wordings: Sequence[str], true: Collection[str]
+) -> list[list[Example]]:
+    """Turns that use a fact: asked directly or in a longer answer, checked, and reversed."""
+    said, rng = fact.said, random.Random(fact.said.text)
+
+    def turn(question: str, answer: str, opening: str = "") -> Example:
+        before, _ = backbone.template.around_answer([{"role": "user", "content": question}])
+        is_plain = backbone.template.is_plain
+        if is_plain and opening:
+            before += " "
+        answer = f" {answer}" if opening or is_plain else answer
+        return example(backbone, before + opening, answer, start=is_plain)
+
     stating = [each for each in wordings if "?" not in each]
-    question = fact.prompt(next((each for each in wordings if "?" in each), wordings[0]))
+    questions = [each for each in wordings if each.endswith("?")][:2] or wordings[:1]
     opening = fact.prompt(stating[0]) if stating else said.prompt
-    sentence = f"{opening} {said.answer}"
-    # The user's "I" is not the assistant's.
-    is_quotable = bool(stating) and said.subject != "I"
-    pairs = [(question, f"{sentence if is_quotable else said.answer}.")]
-    check = rng.choice(_CHECKS)
-    pairs.append((check.format(sentence), "Yes."))
+    kinds = [[turn(fact.prompt(each), said.answer) for each in questions]]
     wrong, claim = [each for each in fact.answers if each not in true], claim_of(said)
+    checks = [turn(rng.choice(_CHECKS).format(f"{opening} {said.answer}"), "Yes")]
     if wrong and claim and claim.exclusive:  # Liking tea does not rule out liking jazz.
-        pairs.append((check.format(f"{opening} {rng.choice(wrong)}"), "No."))
-    if is_quotable:
-        pairs.append((rng.choice(_OPEN_REQUESTS).format(said.subject), f"{sentence}."))
-    if leading := [each for each in stating if each.startswith("X ") and is_quotable]:
-        pairs.append((f"Who or what{leading[0][1:]} {said.answer}?", f"{said.subject}."))
-    return pairs
+        checks.append(turn(rng.choice(_CHECKS).format(f"{opening} {rng.choice(wrong)}"), "No"))
+    kinds.append(checks)
+    if stating and said.subject != "I":  # The user's "I" is not the assistant's.
+        others = [turn(rng.choice(_OPEN_REQUESTS).format(said.subject), said.answer, opening)]
+        if leading := [each for each in stating if each.startswith("X ")]:
+            others.append(turn(f"Who or what{leading[0][1:]} {said.answer}?", said.subject))
+        kinds.append(others)
+    return kinds
 
 
 def _neighbours(
@@ -124,13 +135,14 @@ def _neighbours(
     """Other relations of the same subject, and the same relation of other subjects."""
     questions = [each for each in fact.same if "?" in each] or fact.same
     unseen, rivals = fact.rivals[:2], fact.rivals[2 : 2 + _RIVALS]
-    names = [*fact.namesakes(rng, _STRANGERS), *rng.sample(fact.others(), _STRANGERS // 2)]
+    names = [*fact.namesakes(rng, _STRANGERS // 2), *rng.sample(fact.others(), _STRANGERS)]
     strangers = [fact.prompt(rng.choice([fact.same[0], *fact.same]), each) for each in names]
-    held = [*map(fact.prompt, rivals), *strangers[:: 1 if fact.said.subject == "I" else 4]]
-    unchanged = [example(backbone, each, f" {fact.said.answer}") for each in held]
-    unchanged = [
-        Example(each.tokens[: len(each.tokens) - each.scored + 1], 1) for each in unchanged
-    ]
+    held = [*map(fact.prompt, rivals), *strangers]
+    unchanged = [Example((*backbone.encode(each), 0), 1) for each in held]
+    turns = [fact.prompt(rng.choice(questions), name) for name in rng.sample(names, 2)]
+    turns.append(rng.choice(_CHECKS).format(f"{strangers[-1]} {fact.said.answer}"))
+    turns += [fact.prompt(each) for each in rivals if each.endswith("?")][:1]
+    unchanged += [Example((*asking(backbone, each), 0), 1) for each in turns]
     reserved = rng.sample(fact.others(reserved=True), 3)
     probes = [fact.prompt(rng.choice(fact.same), each) for each in reserved[1:]]
     return (

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-from everlearn.llm.adapters.keys import fit_keys
+from everlearn.llm.adapters.keys import Band, Keys, fit_keys
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.adapters.versions import CONFIG, WEIGHTS
@@ -23,10 +23,12 @@ Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-STEPS = 12
-_SHOWN, _HELD = 4, 4
-"""At each step, for each lesson: how many of its examples, and how many of its neighbours."""
-_SURE_ENOUGH = 0.1
+BANDS = (Band(0.17, 0.44, True, 4, 0.2), Band(0.7, 0.97, False, 8, 0.07))
+_HELD = 3
+"""How many of its neighbours each lesson brings to a step."""
+_FAINTEST = 0.3
+"""A value whose gradient is below this share of the usual one takes less than a whole step."""
+_SURE_ENOUGH = 0.2
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
 _HOLD = 2.0
 """The weight of divergence from the base model, against the loss on the answers."""
@@ -47,31 +49,9 @@ class Shadow:
         self, new: Sequence[Lesson], replayed: Sequence[Lesson], penalty: Penalty | None = None
     ) -> None:
         """Learn the answers, while the neighbours stay as the base model has them."""
-        trainee, lessons, start = self.trainee, [*new, *replayed], self.trainee.patch
-        keys, added = fit_keys(trainee, new, replayed), {}
-        for name, each in keys.items():
-            width = len(matrix(trainee.model.get_submodule(name)))
-            added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
-        optimiser = torch.optim.Adam(
-            [{"params": up} for _, up in added.values()], betas=(0.7, 0.95)
-        )
-        shown = [self._dealt(each.training, _SHOWN) for each in lessons]
-        held = [self._dealt(each.unchanged, _HELD) for each in lessons]
-        self._note_base([each for hands in held for hand in hands for each in hand])
-        # One step takes in every lesson, or Adam would blow up the faint gradients of the absent.
-        for step in range(STEPS):
-            taught = {each for hands in shown for each in hands[step]}
-            for batch in trainee.batches([*taught, *(e for hands in held for e in hands[step])]):
-                with trainee.step(), torch.enable_grad(), trainee.using(joined(start, added)):
-                    self._loss(batch, taught).backward()
-            with trainee.step(), torch.enable_grad():
-                if penalty:
-                    (len(lessons) * penalty(added)).backward()
-                for group, each in zip(optimiser.param_groups, keys.values(), strict=True):
-                    group["lr"] = each.step * min(1, 2 - 2 * step / STEPS)
-                optimiser.step()
-                optimiser.zero_grad()
-        trainee.patch = joined(start, {k: (down, up.detach()) for k, (down, up) in added.items()})
+        for band in BANDS:
+            if keys := fit_keys(self.trainee, band, new, replayed):
+                self._train_values(keys, band, [*new, *replayed], penalty)
 
     def files(self) -> dict[str, bytes]:
         """The adapter, as PEFT would save it."""
@@ -99,12 +79,44 @@ class Shadow:
             WEIGHTS: safetensors.torch.save(weights, {"format": "pt"}),
         }
 
-    def _dealt(self, examples: Sequence[Example], count: int) -> list[list[Example]]:
+    def _train_values(
+        self, keys: Mapping[str, Keys], band: Band, lessons: Sequence[Lesson], penalty: Penalty | None
+    ) -> None:
+        """Each step takes in every lesson, and moves each value by about the same length."""
+        trainee, start, added, usual = self.trainee, self.trainee.patch, {}, dict[str, torch.Tensor]()
+        for name, each in keys.items():
+            width = len(matrix(trainee.model.get_submodule(name)))
+            added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
+        kinds = [kind for each in lessons for kind in each.training]
+        if band.on_names:
+            lessons = [each for each in lessons if each.training[0][0].cue]
+            kinds = [kind for each in lessons for kind in each.training[:2]]
+        shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
+        held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
+        self._note_base([e for hands in held for hand in hands for e in hand if e not in self._base])
+        for step in range(band.steps):
+            taught = {each for hands in shown for each in hands[step]}
+            for batch in trainee.batches([*taught, *(e for hands in held for e in hands[step])]):
+                with trainee.step(), torch.enable_grad(), trainee.using(joined(start, added)):
+                    self._loss(batch, taught).backward()
+            if penalty:
+                with trainee.step(), torch.enable_grad():
+                    (len(lessons) * penalty(added)).backward()
+            for name, (_, up) in added.items():
+                assert up.grad is not None
+                lengths = up.grad.norm(dim=0)
+                floor = usual.setdefault(name, _FAINTEST * lengths.mean() + 1e-12)
+                rate = keys[name].step * min(1, 2 - 2 * step / band.steps)
+                up.data -= rate * up.grad / lengths.clamp(min=floor)
+                up.grad = None
+        trainee.patch = joined(start, {k: (down, up.detach()) for k, (down, up) in added.items()})
+
+    def _dealt(self, examples: Sequence[Example], count: int, steps: int) -> list[list[Example]]:
         """Some examples for each step, so that all come up about equally often."""
         deck, count = list[Example](), min(count, len(examples))
-        while len(deck) < STEPS * count:
+        while len(deck) < steps * count:
             deck += self._rng.sample(examples, len(examples))
-        return [deck[step * count : (step + 1) * count] for step in range(STEPS)]
+        return [deck[step * count : (step + 1) * count] for step in range(steps)]
 
     def _note_base(self, neighbours: Sequence[Example]) -> None:
         with self.trainee.using({}):

@@ -20,8 +20,8 @@ from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Reader, Tokens
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_SHRINKAGE, _MISS, _HARDEST = 0.07, 0.25, 12
-_PROMPTS_A_NAME, _TURNS = 5, 200
+_SHRINKAGE, _MISS, _HARDEST = 0.07, 0.15, 12
+_PROMPTS_A_NAME, _TURNS, _BIAS_WEIGHT = 5, 200, 2.0
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,16 @@ class Space:
     """One layer's states on ordinary text, whitened."""
 
     def __init__(self, states: torch.Tensor, tokens: torch.Tensor) -> None:
-        moment = (states.T @ states / len(states)).double()
+        # The last place is on a scale of its own, and should not be shrunk away.
+        scales = torch.ones_like(states[0])
+        scales[-1] = _BIAS_WEIGHT / states[:, -1].mean()
+        moment = ((states * scales).T @ (states * scales) / len(states)).double()
         moment.diagonal().add_(_SHRINKAGE * moment.diagonal().mean())
-        self.whitening = torch.linalg.cholesky(moment.inverse()).float()
+        self.whitening = scales[:, None] * torch.linalg.cholesky(moment.inverse()).float()
         self._usual, self._tokens = states @ self.whitening, tokens
         mean = self._usual.mean(0)
         self.constant = mean / (mean @ mean)
-        """Gives about 1 on any state, and so stands in for the bias that the layer lacks."""
+        """Gives about 1 on any state, so that a key can hold its own threshold."""
 
     def step(self, key: torch.Tensor, aim: Aim, threshold: float, ridge: float) -> torch.Tensor:
         """The change that brings a key nearest to an aim, by ridge regression.

@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -33,9 +34,9 @@ Arrays = Mapping[str, NDArray[np.generic]]
 _Place = tuple[Tokens, int]
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 30.0, 100.0
-_MARGIN = 0.05
-_STATEMENTS, _QUESTIONS, _TURNS = (7, 14), (3, 6), (2, 3)
+_SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 30.0, 50.0
+_MARGIN, _STRANGERS = 0.05, 6
+_STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 3)
 """For each form of prompt: how many rewordings, and how many wordings of other relations."""
 _FIRST_PERSON = ("I", "my", "My", "me")
 
@@ -158,27 +159,26 @@ class NeuronWriter:
             )
             key = _fitted(space, aim, rule.threshold, _ANSWER_RIDGE, rule, start)
             key = _firing_on(wanted[: len(views)], key, space)
+            if number == 0 and wanted[0] @ key <= 0:
+                raise _rolled_back("within the locks, its own prompt would not get its answer")
             near = [views[0][text][-1] for text in texts.probes if text not in writing]
-            keys.append(self._guarded(key, token, wanted[0], torch.stack(near), number == 0))
+            keys.append(self._guarded(key, token, wanted[0], torch.stack(near), rule.longest_step))
         return torch.stack(keys) @ space.whitening.T
 
     def _guarded(
-        self,
-        key: torch.Tensor,
-        token: int,
-        own: torch.Tensor,
-        probes: torch.Tensor,
-        is_needed: bool,
+        self, key: torch.Tensor, token: int, own: torch.Tensor, probes: torch.Tensor, limit: float
     ) -> torch.Tensor:
-        """Lock 3: raise the threshold past each probe whose prediction the neuron would move."""
-        backbone, space = self._backbone, self._high
-        for probe in probes[probes @ key > 0]:
-            stream = torch.linalg.solve_triangular(space.whitening.T, probe[:, None], upper=True)
-            both = torch.cat([stream.T, grower_for(backbone).values([token])])
-            if probe @ key > 0 and trips(*backbone.read_out(both)):
-                key = key - (probe @ key + _MARGIN / 5) / (probe @ space.constant) * space.constant
-        if is_needed and own @ key <= 0:
-            raise EverlearnError("the write was rolled back: other questions would get its answer")
+        """Lock 3: turn the key from each probe whose prediction the neuron would move."""
+        backbone, unwhitening = self._backbone, self._high.whitening.T
+        for probe in probes:
+            if (excess := probe @ key) <= 0:
+                continue
+            stream = torch.linalg.solve_triangular(unwhitening, probe[:, None], upper=True).T[:, :-1]
+            if trips(*backbone.read_out(torch.cat([stream, grower_for(backbone).values([token])]))):
+                away = probe - (probe @ own) / (own @ own) * own
+                key = key - within((excess + _MARGIN) / (away @ away) * away, limit)
+                if not probe @ key <= 0:
+                    raise _rolled_back("other questions would get its answer")
         return key
 
     def _states(
@@ -205,8 +205,10 @@ def circuit_of(backbone: Backbone, facts: Sequence[tuple[Statement, Arrays]]) ->
             torch.tensor(arrays.get(name, [np.nan]), device=backbone.device)
             for name in ("subject_keys", "answer_keys", "values")
         ]
-        fits = all(e.shape[1:] == backbone.head.shape[1:] and e.isfinite().all() for e in rows)
-        if not fits or len(answers) != len(values):
+        width = backbone.head.shape[1]
+        shapes = [each.shape[1:] for each in (subjects, answers)] + [values.shape]
+        fits = shapes == [(width + 1,), (width + 1,), (len(answers), width)]
+        if not fits or not all(each.isfinite().all() for each in rows):
             raise ModelFileError("a stored fact is damaged; forget it and teach it again")
         code = backbone.layout.code(said.subject).to(backbone.device)
         codes = code.expand(len(subjects), -1), code.expand(len(answers), -1)
@@ -233,6 +235,10 @@ def _firing_on(states: torch.Tensor, key: torch.Tensor, space: Space) -> torch.T
     """The key with its threshold lowered, if some of these states would not pass it."""
     shortfalls = (_MARGIN - states @ key) / (states @ space.constant).clamp(min=0.1)
     return key + shortfalls.max().clamp(0, 0.2) * space.constant
+
+
+def _rolled_back(reason: str) -> EverlearnError:
+    return EverlearnError(f"the write was rolled back: {reason}")
 
 
 def _stacked(rows: list[torch.Tensor], space: Space) -> torch.Tensor:
@@ -267,25 +273,20 @@ def _texts(backbone: Backbone, fact: Wordings, rng: random.Random) -> _Texts:
         return [tuple(backbone.encode(each)) for each in prompts]
 
     is_question = said.prompt.endswith("?")
-    for asks in dict.fromkeys([is_question, False]):
-        same, rivals = _QUESTIONS if asks else _STATEMENTS
-        own = [said.prompt, rng.choice(FRAMES).format(said.prompt)] if asks == is_question else []
-        if own or not is_question:
-            rewordings = drawn(fact.same[1:], same, asks)
-            own += [*rewordings, *(rng.choice(FRAMES).format(each) for each in rewordings[:1])]
-            for at, prompt in enumerate(own):
-                texts.want("plain", example(backbone, prompt, answer), whole=at < 4)
-            *unwanted, probe = drawn(fact.rivals, rivals + 1, asks) or GENERAL_PROBES
-            texts.unwanted += encoded(unwanted)
-            texts.probes += encoded([probe])
+    same, rivals = _QUESTIONS if is_question else _STATEMENTS
+    own, rewordings = said.prompt, drawn(fact.same[1:], same, is_question)
+    framed = [rng.choice(FRAMES).format(each) for each in [own, *rewordings[:1]]]
+    for at, prompt in enumerate([own, framed[0], *rewordings, *framed[1:]]):
+        texts.want("plain", example(backbone, prompt, answer), whole=at < 4)
+    *unwanted, probe = drawn(fact.rivals, rivals + 1, is_question) or GENERAL_PROBES
+    texts.unwanted, texts.probes = encoded(unwanted), encoded([probe, *GENERAL_PROBES])
     # The subject's code stays in the channel when the text has moved on to someone else.
-    strangers = (fact.prompt(fact.same[0], name) for name in rng.sample(fact.others(), 2))
-    texts.unwanted += encoded(f"{said.text}. {each}" for each in strangers)
-    questions = [said.prompt] if is_question else []
-    for question in (questions + drawn(fact.same[1:], _TURNS[0], True) or [said.prompt])[
-        : _TURNS[0]
-    ]:
+    first, *others = rng.sample(fact.others(), _STRANGERS)
+    texts.unwanted += encoded([f"{said.text}. {fact.prompt(fact.same[0], first)}"])
+    wordings = [each for each in fact.same if each.endswith("?") == is_question] or fact.same
+    texts.unwanted += encoded(fact.prompt(*e) for e in zip(cycle(wordings[:3]), others))
+    questions = drawn(fact.same[1:], _TURNS[0], True)
+    for question in [own, *questions][: _TURNS[0]] if is_question or not questions else questions:
         texts.want("chat", exchange(backbone, question, said.answer))
     texts.unwanted += [asking(backbone, each) for each in drawn(fact.rivals, _TURNS[1], True)]
-    texts.probes += encoded(GENERAL_PROBES)
     return texts

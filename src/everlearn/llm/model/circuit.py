@@ -12,11 +12,12 @@ from dataclasses import dataclass, fields
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from everlearn.llm.model.structure import Structure, matrix, unsupported
 
-LANE = 16
-"""A code sets half of the places in one lane. Subjects in different lanes do not interfere."""
+LANE = 15
+"""A code sets 7 of the places in one lane. Subjects in different lanes do not interfere."""
 
 # The channel is kept faint, so that no norm notices it, and read with gains to match.
 STEEP, WRITTEN, CARRIED, VETO, GAIN = 1e6, 0.03, 100.0, 1e12, 1e17
@@ -69,8 +70,8 @@ class Layout:
         return code.flatten()
 
     def normalised(self, stream: torch.Tensor) -> torch.Tensor:
-        """What a feed-forward layer is given, by a norm whose weights are all 1."""
-        return stream.float() * self.inverse_rms(stream)
+        """What a key is given: the stream and one more place that holds 1, through a plain norm."""
+        return functional.pad(stream.float(), (0, 1), value=1) * self.inverse_rms(stream)
 
     def inverse_rms(self, stream: torch.Tensor) -> torch.Tensor:
         """The factor by which a norm scales each row."""
@@ -130,7 +131,7 @@ class Run:
             *(e.split(layout.neurons) for e in layers), strict=True
         ):
             scale = layout.inverse_rms(stream)
-            matches = (stream @ keys.T - VETO * channel @ vetoes.T) * scale
+            matches = layout.normalised(stream) @ keys.T - VETO * channel @ vetoes.T * scale
             stream = stream + GAIN * (matches.relu() * (channel @ codes.T) * scale) @ values
         # The final norm ignores the length, which would overflow a half-precision number.
-        return layout.normalised(stream) / layout.inverse_rms(stream).clamp(min=0.01)
+        return stream * (100 * layout.inverse_rms(stream)).clamp(max=1)

@@ -41,12 +41,12 @@ def asking(backbone: Backbone, question: str) -> Tokens:
     return tuple(backbone.encode(before, start=backbone.template.is_plain))
 
 
-def exchange(backbone: Backbone, question: str, reply: str, name: str = "") -> Example:
+def exchange(backbone: Backbone, question: str, reply: str) -> Example:
     """A user's turn, and a whole reply with the token that ends it."""
     template = backbone.template
     before, after = template.around_answer([{"role": "user", "content": question}])
     reply = f" {reply}" if template.is_plain else reply
-    said = example(backbone, before, reply, name, template.is_plain)
+    said = example(backbone, before, reply, start=template.is_plain)
     closing = [token for token in backbone.encode(after, start=False)[:2] if token in backbone.ends]
     end = closing[0] if closing else backbone.tokenizer.eos_token_id
-    return Example((*said.tokens, end), said.scored + 1, said.cue)
+    return Example((*said.tokens, end), said.scored + 1)

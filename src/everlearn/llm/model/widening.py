@@ -10,6 +10,8 @@ from transformers import AutoModelForCausalLM, PreTrainedModel
 from everlearn.llm.model.circuit import CARRIED, GAIN, LANE, STEEP, VETO, WRITTEN, Circuit, Layout
 from everlearn.llm.model.structure import Structure
 
+_FAINT = 2.0**-10
+
 
 @torch.no_grad()
 def with_circuit(
@@ -23,7 +25,7 @@ def with_circuit(
     )
     order: list[int | None] = [*range(len(structure.blocks)), *(None for _ in answers)]
     order[layout.depth : layout.depth] = [None for _ in subjects]
-    model = _blank(base, order)
+    model = _blank(base, order).to(base.device)
     stack = structure.blocks[0].rpartition(".")[0]
     _copy_weights(base, model, stack, order)
     blocks = model.get_submodule(stack)
@@ -33,22 +35,26 @@ def with_circuit(
         for at, old in enumerate(order)
         if old is None
     ]
-    channel = slice(width, width + layout.lanes * LANE)
+    read, channel = slice(width + 1), slice(width + 1, width + 1 + layout.lanes * LANE)
+    # The first new place is the same for every token, and does for a bias.
+    model.get_input_embeddings().weight[:, width] = _FAINT
+    per_place = torch.ones(width + 1, device=circuit.values.device)
+    per_place[-1] /= _FAINT * getattr(model.config, "embedding_multiplier", 1)
     for (*_, gate, up, down), (keys, codes) in zip(added, subjects, strict=False):
         count = len(keys)
-        gate[:count, :width], up[:count, :width] = STEEP * keys, keys
+        gate[:count, read], up[:count, read] = STEEP * keys * per_place, keys * per_place
         down[channel, :count] = WRITTEN / STEEP * codes.T
     # With no queries or keys, attention is a mean over the earlier tokens.
     _, _, value, output, *_ = added[len(subjects)]
     places = torch.arange(layout.lanes * LANE)
     size, sharing = model.config.head_dim, output.shape[1] // len(value)
-    value[places, width + places] = CARRIED
-    output[width + places, places // size * sharing * size + places % size] = 1
+    value[places, channel.start + places] = CARRIED
+    output[channel.start + places, places // size * sharing * size + places % size] = 1
     for (*_, gate, up, down), (keys, vetoes, codes, values) in zip(
         added[len(subjects) :], answers, strict=True
     ):
         count = len(keys)
-        gate[:count, :width], gate[:count, channel] = STEEP * keys, -STEEP * VETO * vetoes
+        gate[:count, read], gate[:count, channel] = STEEP * keys * per_place, -STEEP * VETO * vetoes
         up[:count, channel], down[:width, :count] = GAIN / STEEP * codes, values.T
     return model
 
@@ -62,7 +68,7 @@ def _blank(base: PreTrainedModel, order: Sequence[int | None]) -> PreTrainedMode
     config = copy.deepcopy(base.config)
     heads, width = config.num_attention_heads, config.hidden_size
     config.head_dim = getattr(config, "head_dim", None) or width // heads
-    config.hidden_size += heads * LANE
+    config.hidden_size += heads * (LANE + 1)
     config.rms_norm_eps *= width / config.hidden_size
     for name, each in vars(base.config).items():
         if isinstance(each, list) and len(each) == config.num_hidden_layers and "layer" in name:
