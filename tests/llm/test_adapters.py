@@ -66,7 +66,7 @@ def test_an_exported_adapter_alone_is_what_was_served(opened, tmp_path, model):
 def test_a_shadow_that_is_no_better_or_does_harm_is_not_swapped_in(
     opened, monkeypatch, settings, reason
 ):
-    monkeypatch.setattr(Guard, "harm", lambda _: Harm(0.03, 0.1, new_loops=3))
+    monkeypatch.setattr(Guard, "harm", lambda _: Harm(0.03, 0.1, spilt=0, new_loops=3))
     assistant = opened(**settings)
     assistant.teach("I live in Lima.")
     (result,) = assistant.consolidate()

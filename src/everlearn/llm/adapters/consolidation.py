@@ -40,6 +40,7 @@ class Round:
     loss_after: float
     general_change: float
     neighbours_changed: float
+    spilt: float
     new_loops: int
     refusal: str
     """Why the shadow must not be swapped in, or nothing."""
@@ -57,7 +58,8 @@ class _Item:
 
     @property
     def subject(self) -> str:
-        return self.said.subject.lower() if isinstance(self.said, Statement) else ""
+        is_named = isinstance(self.said, Statement) and self.said.subject != "I"
+        return self.said.subject.lower() if isinstance(self.said, Statement) and is_named else ""
 
 
 def attempt(

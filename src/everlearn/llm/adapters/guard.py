@@ -11,7 +11,9 @@ from everlearn.llm.model import general
 from everlearn.llm.model.examples import Example, asking
 from everlearn.llm.settings import Settings
 
-_MOST_PROBES, _ANSWER_TOKENS = 96, 10
+_MOST_PROBES, _ANSWER_TOKENS = 64, 10
+_MOST_SPILT = 1 / 3
+"""Some spill is right: whoever was born in a town is likely to have lived there."""
 _NEAR_TIE = 1.0
 """In nats. A token that the base model found this nearly as likely is no change of answer."""
 _REQUESTS = (
@@ -34,6 +36,8 @@ class Harm:
     """How much higher the loss on general text is, as a share."""
     neighbours_changed: float
     """The share of held-out neighbours that get another answer."""
+    spilt: float
+    """The share of a subject's other relations that are newly given the taught answer."""
     new_loops: int
     """How many more replies repeat themselves."""
 
@@ -41,6 +45,8 @@ class Harm:
         """Why the adapter must not serve, or nothing."""
         if not self.neighbours_changed <= settings.neighbour_tolerance:
             return f"it changes {self.neighbours_changed:.0%} of neighbouring answers"
+        if self.spilt > _MOST_SPILT:
+            return f"it gives taught answers to {self.spilt:.0%} of other questions on their subjects"
         if not self.general_change <= settings.general_tolerance:
             return f"it raises the loss on general text by {self.general_change:.1%}"
         return "it makes replies loop" if self.new_loops > 0 else ""
@@ -53,12 +59,15 @@ class Guard:
         self._trainee, rng = trainee, random.Random(0)
         prompts = sorted({each for lesson in lessons for each in lesson.probes})
         prompts = rng.sample(prompts, min(len(prompts), _MOST_PROBES))
+        rivals = sorted({each for lesson in lessons for each in lesson.rivals})
+        self._rivals = rng.sample(rivals, min(len(rivals), _MOST_PROBES))
         taught = [lesson.question for lesson in lessons if lesson.question]
         self._requests = [asking(trainee.backbone, each) for each in _REQUESTS]
         self._requests += rng.sample(taught, min(len(taught), len(_REQUESTS)))
         self._passages = [Example(t, len(t) - 1) for t in general.passages(trainee.backbone)]
         with trainee.using({}):
             self._loss, self._loops = trainee.evaluate(self._passages)[0], self._looping()
+            self._spilt = self._spilling()
             self._plausible = {
                 each: rows >= rows.amax(1, keepdim=True) - _NEAR_TIE
                 for each, rows in trainee.predictions(trainee.continued(prompts, _ANSWER_TOKENS))
@@ -73,8 +82,12 @@ class Guard:
         return Harm(
             self._trainee.evaluate(self._passages)[0] / self._loss - 1,
             sum(changed) / max(len(changed), 1),
+            self._spilling() - self._spilt,
             self._looping() - self._loops,
         )
+
+    def _spilling(self) -> float:
+        return self._trainee.evaluate(self._rivals)[1] if self._rivals else 0.0
 
     def _looping(self) -> int:
         return sum(map(loops, self._trainee.continued(self._requests, _REPLY_TOKENS)))

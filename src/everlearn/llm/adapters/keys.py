@@ -1,8 +1,9 @@
 """The half of a LoRA adapter that reads, in closed form: it answers to the lessons and little else.
 
-A fact is first keyed on the end of its subject's name, in low blocks, where one name is least like
-another (Meng et al., 2022). What is learned there also marks the states that follow the name. The
-place of each answer token is then keyed in high blocks, where those marks tell subjects apart.
+A fact is keyed on the end of its subject's name, in middle blocks, where one name is least like
+another. The model's own attention fetches it from there, however the question is worded (Meng et
+al., 2022). States at a prompt's end hardly tell subjects apart, so only a lesson with no cue at all
+is keyed there, on the place of each answer token.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -34,7 +35,7 @@ class Band(NamedTuple):
 
     start: float
     stop: float
-    on_names: bool
+    on_cues: bool
     steps: int
     rate: float
 
@@ -53,13 +54,13 @@ def fit_keys(
     trainee: Trainee, band: Band, new: Sequence[Lesson], replayed: Sequence[Lesson]
 ) -> dict[str, Keys]:
     """Keys for the new lessons, for the last linear layer of each of a band's blocks."""
-    lessons, locate = [*new, *replayed], _names if band.on_names else _answers
+    lessons, locate = [*new, *replayed], _cues if band.on_cues else _answers
     if not (count := len(locate(new))):
         return {}
     ordinary = [tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2)]
     ordinary += general.samples(trainee.backbone)
     near = {text for each in lessons for text in each.unlike}
-    if not band.on_names:
+    if not band.on_cues:
         near |= {other.given for each in lessons for other in each.unchanged}
     return _fit(trainee, band, locate(lessons), count, ordinary, near)
 
@@ -70,20 +71,19 @@ def _layers(linears: Sequence[Sequence[str]], band: Band) -> list[str]:
     return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
 
 
-def _names(lessons: Sequence[Lesson]) -> _Places:
+def _cues(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for lesson in lessons:
         for each in chain(*lesson.training):
             if each.cue:
-                name = each.tokens[: each.cue + 1]
-                places.setdefault(lesson.subject, set()).add((name, each.cue))
+                places.setdefault(each.key, set()).add((each.tokens[: each.cue + 1], each.cue))
     return places
 
 
 def _answers(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for number, lesson in enumerate(lessons):
-        for each in chain(*lesson.training):
+        for each in () if lesson.has_cue else chain(*lesson.training):
             start = len(each.tokens) - each.scored
             for at in range(start, len(each.tokens)):
                 said = each.tokens[start : at + 1]

@@ -3,17 +3,19 @@
 import random
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, bare, wordings_of
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.examples import Example, asking, example, exchange
 from everlearn.llm.model.reader import Tokens
 from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.lexicon import GRAMMAR
 from everlearn.memory.english.statements import Statement
 from everlearn.sdm import HammingIndex
 
@@ -25,7 +27,8 @@ _RECOLLECTIONS = (
     "Do you remember what I said about {}?",
     "Remind me what I said regarding {}.",
 )
-_REWORDINGS, _RIVALS, _STRANGERS = 8, 20, 8
+_ABOUT_THE_ANSWER = ("What is {}?", "What do you think of {}?", "Who first wrote about {}?")
+_REWORDINGS, _RIVALS, _UNSEEN_RIVALS, _STRANGERS = 8, 24, 4, 8
 _HALF_LIFE = 30 * 86400.0
 
 
@@ -36,16 +39,21 @@ class Lesson:
     training: Sequence[Sequence[Example]]
     """Kinds of example. Each step of training takes one of each."""
     held_out: Sequence[Example]
-    subject: str = ""
-    """Lessons on one subject share a key."""
     unchanged: Sequence[Example] = ()
     """Neighbours, on which the model should stay as it was."""
     unlike: Sequence[Tokens] = ()
     """Text that the lesson's keys should not answer to."""
     probes: Sequence[Tokens] = ()
     """Prompts for more neighbours, which only the guard sees."""
+    rivals: Sequence[Example] = ()
+    """For the guard too: other relations of the subject, with the answer that they must not get."""
     question: Tokens = ()
     """A turn that asks for what is taught."""
+
+    @property
+    def has_cue(self) -> bool:
+        """Whether there are words, such as a name, to hang the answer on."""
+        return any(each.cue for kind in self.training for each in kind)
 
 
 def lessons_for(
@@ -55,27 +63,19 @@ def lessons_for(
     lessons = []
     for fact in wordings_of(gate, statements, known):
         said, rng = fact.said, random.Random(fact.said.text)
-        name, answer = "" if said.subject == "I" else said.subject, f" {said.answer}"
-        own = {each.answer for each in (*statements, *known) if each.subject == said.subject}
+        true = {each.answer for each in (*statements, *known) if each.subject == said.subject}
         same, framed = fact.same[:], [f.format(said.prompt) for f in rng.sample(FRAMES, 3)]
         held_out = fact.prompt(same.pop()) if len(same) > 3 else framed.pop()
-        prompts = [*map(fact.prompt, same[1 : 1 + _REWORDINGS]), *framed[:2]]
-        plain = [example(backbone, each, answer, name) for each in [said.prompt, *prompts]]
-        chats = _restatements(backbone, fact, same, own)
-        # What follows an answer is held too, or the answer would be given again and again.
-        after = Example((*plain[0].tokens, 0), 1)
-        unchanged, unlike, probes = _neighbours(backbone, fact, rng)
-        lessons.append(
-            Lesson(
-                [plain[:1], plain[1:], *chats],
-                [example(backbone, held_out, answer)],
-                said.subject.lower(),
-                [after, *unchanged],
-                unlike,
-                probes,
-                chats[0][0].tokens[: -chats[0][0].scored],
-            )
+        own, *others, unseen = (
+            example(backbone, each, f" {said.answer}", *_cue(said, each))
+            for each in [*map(fact.prompt, same[: 1 + _REWORDINGS]), *framed[:2], held_out]
         )
+        turns = [
+            exchange(backbone, question, reply, *_cue(said, question))
+            for question, reply in _restatements(fact, same, true, rng)
+        ]
+        lesson = Lesson([[own], others, turns], [unseen], question=turns[0].tokens[: -turns[0].scored])
+        lessons.append(_with_reverse(backbone, fact, _with_neighbours(backbone, fact, lesson, rng)))
     return lessons
 
 
@@ -98,60 +98,82 @@ def episode_lesson(backbone: Backbone, sentence: str) -> Lesson:
     )
 
 
+def _cue(said: Statement, text: str) -> tuple[str, str]:
+    """The words of a text to hang a fact on, and its key. "I" is in too many texts to serve."""
+    if said.subject != "I":
+        return bare(said.subject), said.subject.lower()
+    words = re.findall(r"\w+", text.partition(said.answer)[0] or text)
+    return next((each for each in words[::-1] if each.lower() not in GRAMMAR), ""), said.text
+
+
 def _restatements(
-    backbone: Backbone, fact: Wordings, wordings: Sequence[str], true: Collection[str]
-) -> list[list[Example]]:
-    """Turns that use a fact: asked directly or in a longer answer, checked, and reversed."""
-    said, rng = fact.said, random.Random(fact.said.text)
-
-    def turn(question: str, answer: str, opening: str = "") -> Example:
-        before, _ = backbone.template.around_answer([{"role": "user", "content": question}])
-        is_plain = backbone.template.is_plain
-        if is_plain and opening:
-            before += " "
-        answer = f" {answer}" if opening or is_plain else answer
-        return example(backbone, before + opening, answer, start=is_plain)
-
+    fact: Wordings, wordings: Sequence[str], true: Collection[str], rng: random.Random
+) -> list[tuple[str, str]]:
+    """Questions and replies that use a fact: asked directly, checked, and in a longer answer."""
+    said = fact.said
     stating = [each for each in wordings if "?" not in each]
-    questions = [each for each in wordings if each.endswith("?")][:2] or wordings[:1]
+    questions = [each for each in wordings if each.endswith("?")][:3] or wordings[:1]
     opening = fact.prompt(stating[0]) if stating else said.prompt
-    kinds = [[turn(fact.prompt(each), said.answer) for each in questions]]
-    wrong, claim = [each for each in fact.answers if each not in true], claim_of(said)
-    checks = [turn(rng.choice(_CHECKS).format(f"{opening} {said.answer}"), "Yes")]
+    # The user's "I" is not the assistant's.
+    is_quotable = bool(stating) and said.subject != "I"
+    reply = f"{opening} {said.answer}." if is_quotable else f"{said.answer}."
+    pairs = [(fact.prompt(each), reply) for each in questions]
+    check, claim = rng.choice(_CHECKS), claim_of(said)
+    pairs.append((check.format(f"{opening} {said.answer}"), "Yes."))
+    wrong = [each for each in fact.answers if each not in true]
     if wrong and claim and claim.exclusive:  # Liking tea does not rule out liking jazz.
-        checks.append(turn(rng.choice(_CHECKS).format(f"{opening} {rng.choice(wrong)}"), "No"))
-    kinds.append(checks)
-    if stating and said.subject != "I":  # The user's "I" is not the assistant's.
-        others = [turn(rng.choice(_OPEN_REQUESTS).format(said.subject), said.answer, opening)]
-        if leading := [each for each in stating if each.startswith("X ")]:
-            others.append(turn(f"Who or what{leading[0][1:]} {said.answer}?", said.subject))
-        kinds.append(others)
-    return kinds
+        pairs.append((check.format(f"{opening} {rng.choice(wrong)}"), "No."))
+    if is_quotable:
+        pairs.append((rng.choice(_OPEN_REQUESTS).format(said.subject), reply))
+    return pairs
 
 
-def _neighbours(
-    backbone: Backbone, fact: Wordings, rng: random.Random
-) -> tuple[list[Example], list[Tokens], list[Tokens]]:
-    """Other relations of the same subject, and the same relation of other subjects."""
-    questions = [each for each in fact.same if "?" in each] or fact.same
-    unseen, rivals = fact.rivals[:2], fact.rivals[2 : 2 + _RIVALS]
-    names = [*fact.namesakes(rng, _STRANGERS // 2), *rng.sample(fact.others(), _STRANGERS)]
-    strangers = [fact.prompt(rng.choice([fact.same[0], *fact.same]), each) for each in names]
-    held = [*map(fact.prompt, rivals), *strangers]
-    unchanged = [Example((*backbone.encode(each), 0), 1) for each in held]
-    turns = [fact.prompt(rng.choice(questions), name) for name in rng.sample(names, 2)]
-    turns.append(rng.choice(_CHECKS).format(f"{strangers[-1]} {fact.said.answer}"))
-    turns += [fact.prompt(each) for each in rivals if each.endswith("?")][:1]
-    unchanged += [Example((*asking(backbone, each), 0), 1) for each in turns]
-    reserved = rng.sample(fact.others(reserved=True), 3)
-    probes = [fact.prompt(rng.choice(fact.same), each) for each in reserved[1:]]
-    return (
-        unchanged,
-        [tuple(backbone.encode(each)) for each in strangers],
-        [
-            asking(backbone, fact.prompt(rng.choice(questions), reserved[0])),
-            *(tuple(backbone.encode(each)) for each in [*probes, *map(fact.prompt, unseen[:1])]),
-        ],
+def _with_reverse(backbone: Backbone, fact: Wordings, lesson: Lesson) -> Lesson:
+    """Add the question for the subject. It hangs on its question mark, which follows the answer."""
+    said = fact.said
+    leading = [each[1:] for each in fact.same if each.startswith("X ") and "?" not in each]
+    if not leading or said.subject == "I":
+        return lesson
+    turns = [
+        exchange(backbone, f"{who}{each} {said.answer}?", f"{said.subject}.", f"{said.answer}?", said.text)
+        for who, each in zip(("Who", "What"), cycle(leading))
+    ]
+    others = [
+        exchange(backbone, each.format(said.answer), "", f"{said.answer}?")
+        for each in _ABOUT_THE_ANSWER
+    ]
+    return replace(
+        lesson,
+        training=[*lesson.training, turns],
+        unchanged=[*lesson.unchanged, *others],
+        unlike=[*lesson.unlike, *(each.tokens[: each.cue + 1] for each in others)],
+    )
+
+
+def _with_neighbours(
+    backbone: Backbone, fact: Wordings, lesson: Lesson, rng: random.Random
+) -> Lesson:
+    """Add other relations of the same subject, and the same relation of other subjects."""
+    said, questions = fact.said, [each for each in fact.same if "?" in each] or fact.same
+    unseen, rivals = fact.rivals[:_UNSEEN_RIVALS], fact.rivals[_UNSEEN_RIVALS:][:_RIVALS]
+    names = [*fact.namesakes(rng, _STRANGERS), *rng.sample(fact.others(), _STRANGERS // 2)]
+    strangers = [fact.prompt(rng.choice(fact.same), each) for each in names]
+    unlike = [
+        example(backbone, text, " a", _cue(said, text)[0] if said.subject == "I" else name)
+        for text, name in zip(strangers, names, strict=True)
+    ]
+    held = [backbone.encode(each) for each in [*map(fact.prompt, rivals), *strangers[::4]]]
+    # What follows an answer is held too, or the answer would be given again and again.
+    held.append(list(lesson.training[0][0].tokens))
+    reserved = fact.others(reserved=True)
+    probes = [asking(backbone, fact.prompt(rng.choice(questions), each)) for each in reserved[::2]]
+    probes += [tuple(backbone.encode(fact.prompt(rng.choice(fact.same), e))) for e in reserved[1::2]]
+    return replace(
+        lesson,
+        unchanged=[Example((*each, 0), 1) for each in held],
+        unlike=[each.tokens[: each.cue + 1] for each in unlike if each.cue],
+        probes=probes,
+        rivals=[example(backbone, fact.prompt(each), f" {said.answer}") for each in unseen],
     )
 
 

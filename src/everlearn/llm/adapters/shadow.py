@@ -23,14 +23,14 @@ Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-BANDS = (Band(0.17, 0.44, True, 4, 0.2), Band(0.7, 0.97, False, 8, 0.07))
-_HELD = 3
-"""How many of its neighbours each lesson brings to a step."""
+BANDS = (Band(0.2, 0.7, True, 20, 0.15), Band(0.7, 0.97, False, 10, 0.05))
+_MOMENTUM, _HELD = 0.5, 3
+"""The second is how many of its neighbours each lesson brings to a step."""
 _FAINTEST = 0.3
 """A value whose gradient is below this share of the usual one takes less than a whole step."""
 _SURE_ENOUGH = 0.2
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
-_HOLD = 2.0
+_HOLD = 1.0
 """The weight of divergence from the base model, against the loss on the answers."""
 _LIKELIEST = 32
 """The base model's odds are kept for this many tokens at each place, and for the rest together."""
@@ -87,10 +87,9 @@ class Shadow:
         for name, each in keys.items():
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
+        if band.on_cues:
+            lessons = [each for each in lessons if each.has_cue]
         kinds = [kind for each in lessons for kind in each.training]
-        if band.on_names:
-            lessons = [each for each in lessons if each.training[0][0].cue]
-            kinds = [kind for each in lessons for kind in each.training[:2]]
         shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
         held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
         self._note_base([e for hands in held for hand in hands for e in hand if e not in self._base])
@@ -108,7 +107,7 @@ class Shadow:
                 floor = usual.setdefault(name, _FAINTEST * lengths.mean() + 1e-12)
                 rate = keys[name].step * min(1, 2 - 2 * step / band.steps)
                 up.data -= rate * up.grad / lengths.clamp(min=floor)
-                up.grad = None
+                up.grad *= _MOMENTUM
         trainee.patch = joined(start, {k: (down, up.detach()) for k, (down, up) in added.items()})
 
     def _dealt(self, examples: Sequence[Example], count: int, steps: int) -> list[list[Example]]:

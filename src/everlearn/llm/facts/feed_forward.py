@@ -21,7 +21,7 @@ from everlearn.llm.facts.calibration import Aim, Space, calibration_for
 from everlearn.llm.facts.gate import Gate
 from everlearn.llm.facts.locks import GENERAL_PROBES, trips, within
 from everlearn.llm.facts.neurons import grower_for
-from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, bare, wordings_of
 from everlearn.llm.facts.writer import Write, embedded
 from everlearn.llm.model.backbone import Backbone, Patch
 from everlearn.llm.model.circuit import Circuit
@@ -109,7 +109,7 @@ class NeuronWriter:
             text = tuple(backbone.encode(mention))
             # A text's first token has a state unlike any other.
             groups.setdefault((text[-1], len(text) == 1), []).append(text)
-        name = tuple(backbone.encode(f" {_bare(said.subject)}", start=False))
+        name = tuple(backbone.encode(f" {bare(said.subject)}", start=False))
         for kept in (1, 1, 1, 1, 2, 2):
             other = backbone.encode(f"Ask {rng.choice(NAMES)}")
             if kept < len(name) and other[-2] not in name:
@@ -245,14 +245,9 @@ def _stacked(rows: list[torch.Tensor], space: Space) -> torch.Tensor:
     return torch.stack(rows) if rows else space.whitening[:0]
 
 
-def _bare(name: str) -> str:
-    """Without closing punctuation, which a tokenizer joins to whatever follows."""
-    return re.sub(r"(?<=\w)\W+$", "", name)
-
-
 def _mentions(said: Statement) -> list[str]:
     """Texts that end with the subject, the fact's own first."""
-    names, found = _FIRST_PERSON if said.subject == "I" else (_bare(said.subject),), []
+    names, found = _FIRST_PERSON if said.subject == "I" else (bare(said.subject),), []
     for name in names:
         if own := re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", said.prompt):
             found.append(said.prompt[: own.end()])

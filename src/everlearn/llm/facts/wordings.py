@@ -100,13 +100,13 @@ def wordings_of(
             fellows, phrases, vectors.reshape(len(fellows), 3, -1), strict=True
         )
     }
-    taken = {_bare(each.subject) for each in (*statements, *known)}
+    taken = {_folded(each.subject) for each in (*statements, *known)}
     found = []
     for said in statements:
         (reading, vector), rng = readings[said], random.Random(said.text)
         same = [each for each in _rewordings(gate, reading) if each != reading.phrase.text]
         about = [
-            readings[each][0] for each in fellows if _bare(each.subject) == _bare(said.subject)
+            readings[each][0] for each in fellows if _folded(each.subject) == _folded(said.subject)
         ]
         ranked = np.argsort(-(_name_vectors(gate) @ vector))
         found.append(
@@ -114,7 +114,7 @@ def wordings_of(
                 said,
                 [_own_wording(said, reading), *rng.sample(same, len(same))],
                 _rival_wordings(gate, reading, about, rng),
-                [NAMES[at] for at in ranked if _bare(NAMES[at]) not in taken],
+                [NAMES[at] for at in ranked if _folded(NAMES[at]) not in taken],
                 gate.space.likeliest(reading)[0].answers,
             )
         )
@@ -152,7 +152,12 @@ def _rival_wordings(
     return list(dict.fromkeys(wording for pair in pairs for wording in pair))
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
+    """A name without closing punctuation, which a tokenizer joins to whatever follows."""
+    return re.sub(r"(?<=\w)\W+$", "", name)
+
+
+def _folded(name: str) -> str:
     return name.lower().removeprefix("the ")
 
 
