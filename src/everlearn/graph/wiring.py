@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from everlearn.graph.net import LANES, ROW_STEP, SMALL
 from everlearn.graph.spec import Edges, Spec
 
-_DENSE_FROM = 0.1  # A vector adds 16 slots in the time that a sparse row takes for one or two.
+DENSE_FROM = 0.1  # A vector adds 16 slots in the time that a sparse row takes for one or two.
 _SPARE_SLOTS = 8
 _POWER_STEPS = 300
 
@@ -24,6 +24,7 @@ def chance_for(spec: Spec, *names: str) -> np.random.Generator:
 
 
 def padded(length: Any, step: int = LANES) -> Any:
+    """A length, rounded up to a multiple of `step`."""
     return length + -length % step
 
 
@@ -38,14 +39,17 @@ class Bundle:
 
     @property
     def edges(self) -> Edges:
+        """The table that it comes from."""
         return self.spec.edges[self.name]
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its sources and its targets, counted."""
         return self.spec.regions[self.source].capacity, self.spec.regions[self.target].capacity
 
     @property
     def density(self) -> float:
+        """The chance of each edge at birth."""
         if self.edges.mirror:
             return self._mirrored.density
         return 1 / self.shape[1] if self.edges.pattern == "one_to_one" else self.edges.density
@@ -54,7 +58,7 @@ class Bundle:
     def dense(self) -> bool:
         """Whether each row has a slot for every target."""
         grows = any(self.spec.regions[name].max_size for name in (self.source, self.target))
-        return self.density >= _DENSE_FROM or self.shape[1] <= SMALL or grows
+        return self.density >= DENSE_FROM or self.shape[1] <= SMALL or grows
 
     @property
     def slots(self) -> int:
@@ -64,6 +68,7 @@ class Bundle:
 
     @property
     def weight_range(self) -> tuple[float, float]:
+        """The model's own range at birth, or the default for these neurons."""
         if self.edges.mirror:
             return self._mirrored.weight_range
         if self.edges.weight:

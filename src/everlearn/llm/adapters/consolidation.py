@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,9 +117,9 @@ def run_round(
         start = as_patch(versions.files(parent), backbone.device) if parent else None
         considered = database.value("SELECT considered FROM users WHERE user = ?", user)
         known, newest = versions.learned(parent), database.get("last_id")
-    rng = np.random.default_rng(considered)
+    draw = partial(_drawn, np.random.default_rng(considered), settings)
     if episodes:
-        waiting = new = _drawn([e for e in told if known.isdisjoint(e.ids)], _NEW_EPISODES, rng)
+        waiting = new = draw([e for e in told if known.isdisjoint(e.ids)], _NEW_EPISODES)
         # They leave half of each tolerance for the facts that are still to come.
         halved = ("general_tolerance", "neighbour_tolerance")
         settings = replace(settings, **{name: getattr(settings, name) / 2 for name in halved})
@@ -139,7 +140,7 @@ def run_round(
     result = None
     if new:
         shadow = Shadow(Trainee(backbone, still_wanted), start)
-        old = _to_replay([item for item in (*stated, *told) if known & item.ids], new, rng)
+        old = _to_replay([item for item in (*stated, *told) if known & item.ids], new, draw)
         lessons = (_lessons(memory, backbone, each, stated) for each in (new, old))
         result = attempt(shadow, next(lessons), next(lessons), settings)
     with memory.changing(user):
@@ -159,18 +160,22 @@ def run_round(
     return result
 
 
-def _drawn(items: Sequence[_Item], count: int, rng: np.random.Generator) -> list[_Item]:
+def _drawn(
+    rng: np.random.Generator, settings: Settings, items: Sequence[_Item], count: int
+) -> list[_Item]:
     if not items:
         return []
     codes, times = np.stack([item.code for item in items]), [item.time for item in items]
-    return [items[at] for at in choose_replay(codes, times, count, rng)]
+    return [items[at] for at in choose_replay(codes, times, count, rng, settings.sdm)]
 
 
-def _to_replay(old: Sequence[_Item], new: Sequence[_Item], rng: np.random.Generator) -> list[_Item]:
+def _to_replay(
+    old: Sequence[_Item], new: Sequence[_Item], draw: Callable[[list[_Item], int], list[_Item]]
+) -> list[_Item]:
     """What shares a subject, and so a key, with the new; and a draw from the rest."""
     subjects = {item.subject for item in new} - {""}
-    fellows = _drawn([item for item in old if item.subject in subjects], _NEW_IN_A_ROUND, rng)
-    return fellows + _drawn([item for item in old if item.subject not in subjects], _REPLAYED, rng)
+    fellows = draw([item for item in old if item.subject in subjects], _NEW_IN_A_ROUND)
+    return fellows + draw([item for item in old if item.subject not in subjects], _REPLAYED)
 
 
 def _lessons(

@@ -46,7 +46,9 @@ class Harm:
         if not self.neighbours_changed <= settings.neighbour_tolerance:
             return f"it changes {self.neighbours_changed:.0%} of neighbouring answers"
         if self.spilt > _MOST_SPILT:
-            return f"it gives taught answers to {self.spilt:.0%} of other questions on their subjects"
+            return (
+                f"it gives taught answers to {self.spilt:.0%} of other questions on their subjects"
+            )
         if not self.general_change <= settings.general_tolerance:
             return f"it raises the loss on general text by {self.general_change:.1%}"
         return "it makes replies loop" if self.new_loops > 0 else ""

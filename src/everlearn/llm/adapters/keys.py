@@ -17,8 +17,8 @@ from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.wordings import catalogue_prompts
 from everlearn.llm.model import general
-from everlearn.llm.model.structure import matrix
 from everlearn.llm.model.reader import Tokens
+from everlearn.llm.model.structure import matrix
 
 _Places = Mapping[Hashable, set[tuple[Tokens, int]]]
 """For each key, the texts and positions at which it should answer."""
@@ -133,5 +133,8 @@ def _fit(
             whitened = torch.linalg.solve(scatter, mean.T).T
             overlaps = whitened @ mean.T
             overlaps.diagonal().mul_(1 + _SLACK)
-            found[layer] = Keys(torch.linalg.solve(overlaps, whitened)[:count], band.rate * scale * len(matrix(trainee.model.get_submodule(layer))) ** 0.5)
+            found[layer] = Keys(
+                torch.linalg.solve(overlaps, whitened)[:count],
+                band.rate * scale * len(matrix(trainee.model.get_submodule(layer))) ** 0.5,
+            )
     return found

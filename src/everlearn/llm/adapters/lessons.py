@@ -14,9 +14,11 @@ from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, bare, wordings
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.examples import Example, asking, example, exchange
 from everlearn.llm.model.reader import Tokens
+from everlearn.llm.settings import Settings
 from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.lexicon import GRAMMAR
 from everlearn.memory.english.statements import Statement
+from everlearn.memory.episodes import distributed
 from everlearn.sdm import HammingIndex
 
 _CHECKS = ("Is it true that {}?", "{}. Is that right?", "Is this correct? {}.")
@@ -74,7 +76,9 @@ def lessons_for(
             exchange(backbone, question, reply, *_cue(said, question))
             for question, reply in _restatements(fact, same, true, rng)
         ]
-        lesson = Lesson([[own], others, turns], [unseen], question=turns[0].tokens[: -turns[0].scored])
+        lesson = Lesson(
+            [[own], others, turns], [unseen], question=turns[0].tokens[: -turns[0].scored]
+        )
         lessons.append(_with_reverse(backbone, fact, _with_neighbours(backbone, fact, lesson, rng)))
     return lessons
 
@@ -135,7 +139,13 @@ def _with_reverse(backbone: Backbone, fact: Wordings, lesson: Lesson) -> Lesson:
     if not leading or said.subject == "I":
         return lesson
     turns = [
-        exchange(backbone, f"{who}{each} {said.answer}?", f"{said.subject}.", f"{said.answer}?", said.text)
+        exchange(
+            backbone,
+            f"{who}{each} {said.answer}?",
+            f"{said.subject}.",
+            f"{said.answer}?",
+            said.text,
+        )
         for who, each in zip(("Who", "What"), cycle(leading))
     ]
     others = [
@@ -167,7 +177,9 @@ def _with_neighbours(
     held.append(list(lesson.training[0][0].tokens))
     reserved = fact.others(reserved=True)
     probes = [asking(backbone, fact.prompt(rng.choice(questions), each)) for each in reserved[::2]]
-    probes += [tuple(backbone.encode(fact.prompt(rng.choice(fact.same), e))) for e in reserved[1::2]]
+    probes += [
+        tuple(backbone.encode(fact.prompt(rng.choice(fact.same), e))) for e in reserved[1::2]
+    ]
     return replace(
         lesson,
         unchanged=[Example((*each, 0), 1) for each in held],
@@ -178,14 +190,29 @@ def _with_neighbours(
 
 
 def choose_replay(
-    codes: NDArray[np.uint8], times: Sequence[float], count: int, chance: np.random.Generator
+    codes: NDArray[np.uint8],
+    times: Sequence[float],
+    count: int,
+    chance: np.random.Generator,
+    sdm: Collection[str] = Settings.sdm,
 ) -> list[int]:
-    """Draw memories by novelty, the distance to the nearest other code, and by recency."""
+    """Draw memories by novelty and recency. `sdm` is as in `Settings`."""
     if len(codes) <= count:
         return list(range(len(codes)))
-    index = HammingIndex(8 * codes.shape[1])
-    index.add(codes)
-    novelty = index.search(codes, 2)[0][:, 1] + 1.0
+    weights = replay_weights(codes, times, "novelty" in sdm)
+    drawn = chance.choice(len(codes), count, replace=False, p=weights / weights.sum()).tolist()
+    return list(dict.fromkeys(distributed.read_back(codes, drawn))) if "replay" in sdm else drawn
+
+
+def replay_weights(
+    codes: NDArray[np.uint8], times: Sequence[float], by_sdm: bool
+) -> NDArray[np.float64]:
+    """Novelty is an SDM's error before the write, or the distance to the nearest other code."""
+    if by_sdm:
+        novelty = distributed.novelty_in_turn(codes)
+    else:
+        index = HammingIndex(8 * codes.shape[1])
+        index.add(codes)
+        novelty = index.search(codes, 2)[0][:, 1].astype(np.int64)
     ages = max(times) - np.array(times)
-    weights = novelty * (1 + 0.5 ** (ages / _HALF_LIFE))
-    return chance.choice(len(codes), count, replace=False, p=weights / weights.sum()).tolist()
+    return (novelty + 1.0) * (1 + 0.5 ** (ages / _HALF_LIFE))

@@ -80,10 +80,19 @@ class Shadow:
         }
 
     def _train_values(
-        self, keys: Mapping[str, Keys], band: Band, lessons: Sequence[Lesson], penalty: Penalty | None
+        self,
+        keys: Mapping[str, Keys],
+        band: Band,
+        lessons: Sequence[Lesson],
+        penalty: Penalty | None,
     ) -> None:
         """Each step takes in every lesson, and moves each value by about the same length."""
-        trainee, start, added, usual = self.trainee, self.trainee.patch, {}, dict[str, torch.Tensor]()
+        trainee, start, added, usual = (
+            self.trainee,
+            self.trainee.patch,
+            {},
+            dict[str, torch.Tensor](),
+        )
         for name, each in keys.items():
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
@@ -92,7 +101,9 @@ class Shadow:
         kinds = [kind for each in lessons for kind in each.training]
         shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
         held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
-        self._note_base([e for hands in held for hand in hands for e in hand if e not in self._base])
+        self._note_base(
+            [e for hands in held for hand in hands for e in hand if e not in self._base]
+        )
         for step in range(band.steps):
             taught = {each for hands in shown for each in hands[step]}
             for batch in trainee.batches([*taught, *(e for hands in held for e in hands[step])]):

@@ -173,7 +173,9 @@ class NeuronWriter:
         for probe in probes:
             if (excess := probe @ key) <= 0:
                 continue
-            stream = torch.linalg.solve_triangular(unwhitening, probe[:, None], upper=True).T[:, :-1]
+            stream = torch.linalg.solve_triangular(unwhitening, probe[:, None], upper=True).T[
+                :, :-1
+            ]
             if trips(*backbone.read_out(torch.cat([stream, grower_for(backbone).values([token])]))):
                 away = probe - (probe @ own) / (own @ own) * own
                 key = key - within((excess + _MARGIN) / (away @ away) * away, limit)

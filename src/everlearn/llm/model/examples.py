@@ -43,7 +43,9 @@ def asking(backbone: Backbone, question: str) -> Tokens:
     return tuple(backbone.encode(before, start=backbone.template.is_plain))
 
 
-def exchange(backbone: Backbone, question: str, reply: str, cue: str = "", key: str = "") -> Example:
+def exchange(
+    backbone: Backbone, question: str, reply: str, cue: str = "", key: str = ""
+) -> Example:
     """A user's turn, and a whole reply with the token that ends it."""
     template = backbone.template
     before, after = template.around_answer([{"role": "user", "content": question}])
