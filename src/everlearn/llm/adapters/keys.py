@@ -15,8 +15,10 @@ import torch
 
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
-from everlearn.llm.facts.wordings import catalogue_prompts
+from everlearn.llm.facts.locks import within
+from everlearn.llm.facts.wordings import REQUESTS, catalogue_prompts
 from everlearn.llm.model import general
+from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix
 
@@ -25,7 +27,9 @@ _Places = Mapping[Hashable, set[tuple[Tokens, int]]]
 
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_MOST_LAYERS, _SHRINKAGE, _SLACK = 8, 0.02, 0.05
+_MOST_LAYERS, _SHRINKAGE, _SLACK = 8, 0.04, 0.05
+_HUGE = 5.0
+"""Times the median length."""
 _NEAR_WEIGHT = 3.0
 """The factor on the last row of a neighbour, which is where an answer would leak."""
 
@@ -57,8 +61,10 @@ def fit_keys(
     lessons, locate = [*new, *replayed], _cues if band.on_cues else _answers
     if not (count := len(locate(new))):
         return {}
-    ordinary = [tuple(trainee.backbone.encode(each)) for each in catalogue_prompts(2)]
-    ordinary += general.samples(trainee.backbone)
+    backbone, prompts = trainee.backbone, catalogue_prompts(2)
+    turns = [*REQUESTS, *[each for each in prompts if each.endswith("?")][::2]]
+    ordinary = [tuple(backbone.encode(each)) for each in prompts] + general.samples(backbone)
+    ordinary += [asking(backbone, each) for each in turns]
     near = {text for each in lessons for text in each.unlike}
     if not band.on_cues:
         near |= {other.given for each in lessons for other in each.unchanged}
@@ -110,7 +116,7 @@ def _fit(
     for rows_of, inputs in trainee.watch(layers, [*wanted, *ordinary, *near]):
         shares, weights = torch.zeros(len(places), len(inputs[0])), torch.zeros(len(inputs[0]), 1)
         for rows in rows_of.values():
-            weights[rows[1:]] = 1  # The first position's activations are huge, and say nothing.
+            weights[rows] = 1
         for text, rows in rows_of.items():
             if text in near:
                 weights[rows[-1]] = _NEAR_WEIGHT
@@ -122,14 +128,13 @@ def _fit(
                     scatters.append(given.new_zeros(2 * given.shape[1:], dtype=torch.float32))
                     means.append(scatters[at].new_zeros(len(places), given.shape[1]))
                     scales.append(float(trainee.model.get_submodule(layer)(given).abs().median()))
-                weighted = given * weights.to(given)
-                scatters[at] += weighted.T @ weighted
+                _add_scatter(scatters[at], given, weights.to(given))
                 if shares.any():
                     means[at] += shares.to(given.device) @ given.float()
     found = {}
     for layer, scatter, mean, scale in zip(layers, scatters, means, scales, strict=True):
         with trainee.step():
-            scatter.diagonal().add_(_SHRINKAGE * scatter.diagonal().mean())
+            scatter.diagonal().add_(_SHRINKAGE * scatter.diagonal().median())
             whitened = torch.linalg.solve(scatter, mean.T).T
             overlaps = whitened @ mean.T
             overlaps.diagonal().mul_(1 + _SLACK)
@@ -138,3 +143,16 @@ def _fit(
                 band.rate * scale * len(matrix(trainee.model.get_submodule(layer))) ** 0.5,
             )
     return found
+
+
+def _add_scatter(scatter: torch.Tensor, rows: torch.Tensor, weights: torch.Tensor) -> None:
+    """A text's first token can have huge activations, which attention depends on.
+
+    Keys must be blind to them above all, and bfloat16 would round the other rows away beside them.
+    """
+    lengths = rows.norm(dim=1)
+    is_huge = lengths > _HUGE * lengths.median()
+    usual = (rows * weights)[~is_huge]
+    huge = within((rows * weights)[is_huge].float(), _HUGE**2 * float(lengths.median()))
+    scatter += usual.T @ usual
+    scatter.addmm_(huge.T, huge)
