@@ -6,8 +6,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.llm import FeedForward
-from everlearn.llm.facts import feed_forward
-from everlearn.llm.facts.calibration import calibration_for
+from everlearn.llm.facts.calibration import Space, calibration_for
 
 JOB, TOWN = "Orla Finch works as a", "Tam Okoro lives in"
 FACTS = {JOB: "glassblower", TOWN: "Lima", "Orla Finch was born in": "1001"}
@@ -95,7 +94,7 @@ def test_a_repeat_lengthens_a_key_within_the_first_two_locks(opened):
 
 
 def test_a_write_that_would_change_a_probe_is_rolled_back(assistant, monkeypatch):
-    monkeypatch.setattr(feed_forward, "_firing_on", lambda _, key, space: key + 99 * space.constant)
+    monkeypatch.setattr(Space, "firing_on", lambda space, _, key: key + 99 * space.constant)
     with pytest.raises(EverlearnError, match="rolled back: other questions"):
         assistant.teach(JOB, "glassblower")
     assert assistant.facts() == []

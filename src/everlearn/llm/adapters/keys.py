@@ -1,13 +1,10 @@
-"""The half of a LoRA adapter that reads, in closed form: it answers to the lessons and little else.
+"""The half of a LoRA adapter that reads, in closed form, for lessons with no cue to detect.
 
-A fact is keyed on the end of its subject's name, in middle blocks, where one name is least like
-another. The model's own attention fetches it from there, however the question is worded (Meng et
-al., 2022). States at a prompt's end hardly tell subjects apart, so only a lesson with no cue at all
-is keyed there, on the place of each answer token.
+Each answer token is keyed on the place where it is due, and on as little else as may be.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,6 +15,7 @@ from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.locks import within
 from everlearn.llm.facts.wordings import REQUESTS, catalogue_prompts
 from everlearn.llm.model import general
+from everlearn.llm.model.backbone import Backbone, Patch
 from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix
@@ -52,38 +50,37 @@ class Keys:
     """Each gives about 1 at its own places, and 0 at those of the other lessons."""
     step: float
     """How far one step of training may move a value."""
+    fixed: Patch = field(default_factory=dict)
+    """What must be added to the adapter for the rows to have something to read."""
 
 
 def fit_keys(
     trainee: Trainee, band: Band, new: Sequence[Lesson], replayed: Sequence[Lesson]
 ) -> dict[str, Keys]:
     """Keys for the new lessons, for the last linear layer of each of a band's blocks."""
-    lessons, locate = [*new, *replayed], _cues if band.on_cues else _answers
-    if not (count := len(locate(new))):
+    lessons = [*new, *replayed]
+    if not (count := len(_answers(new))):
         return {}
-    backbone, prompts = trainee.backbone, catalogue_prompts(2)
-    turns = [*REQUESTS, *[each for each in prompts if each.endswith("?")][::2]]
-    ordinary = [tuple(backbone.encode(each)) for each in prompts] + general.samples(backbone)
-    ordinary += [asking(backbone, each) for each in turns]
     near = {text for each in lessons for text in each.unlike}
-    if not band.on_cues:
-        near |= {other.given for each in lessons for other in each.unchanged}
-    return _fit(trainee, band, locate(lessons), count, ordinary, near)
+    near |= {other.given for each in lessons for other in each.unchanged}
+    return _fit(trainee, band, _answers(lessons), count, ordinary_texts(trainee.backbone), near)
+
+
+def ordinary_texts(backbone: Backbone) -> list[Tokens]:
+    """Prompts, turns and prose that no lesson is about."""
+    prompts = catalogue_prompts(2)
+    turns = [*REQUESTS, *[each for each in prompts if each.endswith("?")][::2]]
+    return [
+        *(tuple(backbone.encode(each)) for each in prompts),
+        *(asking(backbone, each) for each in turns),
+        *general.samples(backbone),
+    ]
 
 
 def _layers(linears: Sequence[Sequence[str]], band: Band) -> list[str]:
     first, stop = (int(share * len(linears)) for share in (band.start, band.stop))
     blocks = linears[first : max(stop, first + 1)]
     return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
-
-
-def _cues(lessons: Sequence[Lesson]) -> _Places:
-    places = dict[Hashable, set[tuple[Tokens, int]]]()
-    for lesson in lessons:
-        for each in chain(*lesson.training):
-            if each.cue:
-                places.setdefault(each.key, set()).add((each.tokens[: each.cue + 1], each.cue))
-    return places
 
 
 def _answers(lessons: Sequence[Lesson]) -> _Places:

@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
+from everlearn.llm.adapters.detectors import fit_detectors
 from everlearn.llm.adapters.keys import Band, Keys, fit_keys
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
@@ -23,7 +24,11 @@ Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-BANDS = (Band(0.2, 0.7, True, 20, 0.15), Band(0.7, 0.97, False, 10, 0.05))
+BANDS = (
+    Band(0.27, 0.27, True, 10, 0.3),
+    Band(0.54, 0.54, True, 12, 0.3),
+    Band(0.7, 0.97, False, 10, 0.05),
+)
 _MOMENTUM, _HELD = 0.5, 3
 """The second is how many of its neighbours each lesson brings to a step."""
 _FAINTEST = 0.3
@@ -50,15 +55,17 @@ class Shadow:
     ) -> None:
         """Learn the answers, while the neighbours stay as the base model has them."""
         for band in BANDS:
-            if keys := fit_keys(self.trainee, band, new, replayed):
+            if band.on_cues:
+                keys = fit_detectors(self.trainee, band, new)
+            else:
+                keys = fit_keys(self.trainee, band, new, replayed)
+            if keys:
                 self._train_values(keys, band, [*new, *replayed], penalty)
 
     def files(self) -> dict[str, bytes]:
         """The adapter, as PEFT would save it."""
         trainee, weights, ranks = self.trainee, {}, {}
         for name, (down, up) in trainee.patch.items():
-            if len(down) > len(up):  # No change to a layer has a higher rank than its width.
-                down, up = up @ down, torch.eye(len(up))
             ranks[re.escape(name)] = len(down)
             for side, each in (("A", down), ("B", up)):
                 weights[f"{_PREFIX}{name}.lora_{side}.weight"] = each.cpu().contiguous()
@@ -94,6 +101,7 @@ class Shadow:
             dict[str, torch.Tensor](),
         )
         for name, each in keys.items():
+            start = joined(start, each.fixed)
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
         if band.on_cues:

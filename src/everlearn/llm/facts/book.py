@@ -29,6 +29,8 @@ _LONGEST_PATH, _MOST_NOTES, _PATH_DECAY = 3, 8, 0.9
 
 @dataclass(frozen=True)
 class Fact(Statement):
+    """A statement that has been written, and by which rule."""
+
     id: int
     user: str
     source: str
@@ -39,6 +41,8 @@ class Fact(Statement):
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a prompt asks for a fact, as keyed recall's gate sees it."""
+
     fact: Fact
     probability: float
     is_open: bool
@@ -77,12 +81,14 @@ class _Shelf:
     answers: Subjects = field(default_factory=Subjects)
 
     def add(self, held: _Held) -> None:
+        """Store a fact under a new id, with the arrays that its rule made."""
         key = subject_key(held.fact.subject)
         self.by_id[held.fact.id] = self.by_subject.setdefault(key, {})[held.fact.id] = held
         self.subjects.add(key)
         self.answers.add(subject_key(held.fact.answer))
 
     def remove(self, fact: Fact) -> None:
+        """Delete facts, and with them all that they did to the model."""
         key = subject_key(fact.subject)
         del self.by_id[fact.id], self.by_subject[key][fact.id]
         self.subjects.remove(key)
@@ -96,13 +102,16 @@ class FactBook:
         self._database, self._gate = database, gate
 
     def all(self, user: str) -> list[Fact]:
+        """The oldest first."""
         return [held.fact for held in self._shelf(user).by_id.values()]
 
     def get(self, user: str, wanted: int) -> Fact | None:
+        """The fact with an id, if it is this user's."""
         held = self._shelf(user).by_id.get(wanted)
         return held.fact if held else None
 
     def about(self, user: str, subject: Key) -> list[Fact]:
+        """The facts on one subject."""
         return [held.fact for held in self._shelf(user).by_subject.get(subject, {}).values()]
 
     def where(self, user: str, claim: Claim, test: Callable[[Claim], bool]) -> list[Fact]:
@@ -113,6 +122,7 @@ class FactBook:
     def add(
         self, user: str, said: Statement, source: str, rule: str, threshold: float, arrays: Any
     ) -> Fact:
+        """Store a fact under a new id, with the arrays that its rule made."""
         database, shelf = self._database, self._shelf(user)
         row = (
             said.subject,
@@ -146,6 +156,7 @@ class FactBook:
         return next((e for e in others if (e.prompt.lower(), e.answer, e.rule) == wanted), None)
 
     def remove(self, user: str, facts: Sequence[Fact]) -> None:
+        """Delete facts, and with them all that they did to the model."""
         shelf = self._shelf(user)
         self._database.run("DELETE FROM facts WHERE id IN {ids}", [fact.id for fact in facts])
         for fact in facts:
@@ -153,6 +164,7 @@ class FactBook:
         self._database.drop(user, WEIGHTS)
 
     def arrays(self, fact: Fact) -> dict[str, Any]:
+        """What the fact's rule stored for it."""
         stored = self._database.value("SELECT arrays FROM facts WHERE id = ?", fact.id)
         try:
             return safetensors.numpy.load(stored)
@@ -160,6 +172,7 @@ class FactBook:
             raise ModelFileError(f"fact {fact.id} is damaged; forget it: {error}") from error
 
     def reading(self, fact: Fact) -> Reading:
+        """Where a fact lies among the known relations."""
         held = self._shelf(fact.user).by_id[fact.id]
         if held.reading is None:
             relation, answer, _ = self.arrays(fact)["embeddings"]
@@ -232,6 +245,7 @@ _COLUMNS = "subject, prompt, answer, id, user, source, time, rule, threshold"
 
 
 def phrase_of(said: Statement) -> Phrase:
+    """A statement's prompt, with an X for its subject."""
     phrase = phrase_about(subject_key(said.subject), with_apostrophes(said.prompt))
     assert phrase, "a statement's prompt names its subject"
     return phrase

@@ -21,6 +21,7 @@ from everlearn.llm.model.reader import Reader, Tokens
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
 _SHRINKAGE, _MISS, _HARDEST = 0.07, 0.15, 12
+MARGIN = 0.05
 _PROMPTS_A_NAME, _TURNS, _BIAS_WEIGHT = 5, 200, 2.0
 
 
@@ -32,16 +33,16 @@ class Aim:
     """The first counts as much as four of the others."""
     unwanted: torch.Tensor
     exempt: int = -1
-    """A token whose ordinary states the neuron need not avoid."""
+    """The label, such as a token, of ordinary states that the neuron need not avoid."""
 
 
 class Space:
     """One layer's states on ordinary text, whitened."""
 
-    def __init__(self, states: torch.Tensor, tokens: torch.Tensor) -> None:
-        # The last place is on a scale of its own, and should not be shrunk away.
+    def __init__(self, states: torch.Tensor, tokens: torch.Tensor, has_bias: bool = False) -> None:
         scales = torch.ones_like(states[0])
-        scales[-1] = _BIAS_WEIGHT / states[:, -1].mean()
+        if has_bias:  # The last place is on a scale of its own, and should not be shrunk away.
+            scales[-1] = _BIAS_WEIGHT / states[:, -1].mean()
         moment = ((states * scales).T @ (states * scales) / len(states)).double()
         moment.diagonal().add_(_SHRINKAGE * moment.diagonal().mean())
         self.whitening = scales[:, None] * torch.linalg.cholesky(moment.inverse()).float()
@@ -74,6 +75,11 @@ class Space:
                 unwanted = torch.cat([unwanted, self._usual[scores.topk(_HARDEST).indices]])
         return step
 
+    def firing_on(self, states: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+        """The key with its threshold lowered a little, if some of these states would not pass."""
+        shortfalls = (MARGIN - states @ key) / (states @ self.constant).clamp(min=0.1)
+        return key + shortfalls.max().clamp(0, 0.2) * self.constant
+
 
 @functools.lru_cache(maxsize=1)
 def calibration_for(backbone: Backbone, layout: Layout) -> tuple[Space, Space]:
@@ -95,7 +101,7 @@ def calibration_for(backbone: Backbone, layout: Layout) -> tuple[Space, Space]:
     low, high, tokens = (
         torch.tensor(arrays[name], device=backbone.device) for name in ("low", "high", "tokens")
     )
-    return Space(low.float(), tokens), Space(high.float(), tokens)
+    return Space(low.float(), tokens, has_bias=True), Space(high.float(), tokens, has_bias=True)
 
 
 def _measure(backbone: Backbone, layout: Layout, texts: list[Tokens]) -> dict[str, torch.Tensor]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from everlearn.core.errors import EverlearnError, ModelFileError
 from everlearn.llm.facts.book import FEED_FORWARD
-from everlearn.llm.facts.calibration import Aim, Space, calibration_for
+from everlearn.llm.facts.calibration import MARGIN, Aim, Space, calibration_for
 from everlearn.llm.facts.gate import Gate
 from everlearn.llm.facts.locks import GENERAL_PROBES, trips, within
 from everlearn.llm.facts.neurons import grower_for
@@ -35,7 +35,7 @@ _Place = tuple[Tokens, int]
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
 _SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 30.0, 50.0
-_MARGIN, _STRANGERS = 0.05, 6
+_STRANGERS = 6
 _STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 3)
 """For each form of prompt: how many rewordings, and how many wordings of other relations."""
 _FIRST_PERSON = ("I", "my", "My", "me")
@@ -124,7 +124,7 @@ class NeuronWriter:
         for (token, _), group in groups.items():
             aim = Aim(last(group), last(unwanted), token)
             key = _fitted(space, aim, _SUBJECT_THRESHOLD, _SUBJECT_RIDGE, rule)
-            keys.append(_firing_on(aim.wanted, key, space))
+            keys.append(space.firing_on(aim.wanted, key))
         return torch.stack(keys) @ space.whitening.T
 
     def _answer_keys(
@@ -158,7 +158,7 @@ class NeuronWriter:
                 None if held is None else held[number],
             )
             key = _fitted(space, aim, rule.threshold, _ANSWER_RIDGE, rule, start)
-            key = _firing_on(wanted[: len(views)], key, space)
+            key = space.firing_on(wanted[: len(views)], key)
             if number == 0 and wanted[0] @ key <= 0:
                 raise _rolled_back("within the locks, its own prompt would not get its answer")
             near = [views[0][text][-1] for text in texts.probes if text not in writing]
@@ -178,7 +178,7 @@ class NeuronWriter:
             ]
             if trips(*backbone.read_out(torch.cat([stream, grower_for(backbone).values([token])]))):
                 away = probe - (probe @ own) / (own @ own) * own
-                key = key - within((excess + _MARGIN) / (away @ away) * away, limit)
+                key = key - within((excess + MARGIN) / (away @ away) * away, limit)
                 if not probe @ key <= 0:
                     raise _rolled_back("other questions would get its answer")
         return key
@@ -231,12 +231,6 @@ def _fitted(
     key = blank if held is None else held
     step = within(space.step(key, aim, threshold, ridge), rule.longest_step)
     return blank + within(key + step - blank, rule.furthest)
-
-
-def _firing_on(states: torch.Tensor, key: torch.Tensor, space: Space) -> torch.Tensor:
-    """The key with its threshold lowered, if some of these states would not pass it."""
-    shortfalls = (_MARGIN - states @ key) / (states @ space.constant).clamp(min=0.1)
-    return key + shortfalls.max().clamp(0, 0.2) * space.constant
 
 
 def _rolled_back(reason: str) -> EverlearnError:

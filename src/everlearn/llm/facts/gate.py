@@ -33,6 +33,8 @@ _OWNERS = ("X's sister", "X's van", "X's old school", "X's dog", "X's new laptop
 
 
 class Gate:
+    """Calibrated on first use, and then read from the cache."""
+
     def __init__(self, encoder: SentenceEncoder, relations: Sequence[Relation] = RELATIONS) -> None:
         self.encoder = encoder
         families = [relations, _about_belongings(relations), SIBLINGS]
@@ -67,6 +69,7 @@ class Gate:
 def gate_for(
     encoder_name: str, device: str | None, relations: tuple[Relation, ...] = RELATIONS
 ) -> Gate:
+    """Assistants in one process share a gate."""
     return Gate(SentenceEncoder(encoder_name, device), relations)
 
 

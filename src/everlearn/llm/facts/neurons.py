@@ -1,4 +1,4 @@
-"""Growing a neuron for each token of an answer, with no backward pass."""
+"""Values in closed form: what to add to the residual stream to make a token the likeliest."""
 
 import functools
 
@@ -60,6 +60,7 @@ class Grower:
         return Neurons(tokens, self.values(tokens))
 
     def values(self, tokens: list[int]) -> torch.Tensor:
+        """A row for each token, in units of the residual stream's length."""
         if new := sorted(set(tokens) - self._known.keys()):
             self._known.update(zip(new, self._solved(new), strict=True))
         return torch.stack([self._known[token] for token in tokens])

@@ -42,6 +42,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Comparison:
+    """What the gate decides by, for one fact and one question."""
+
     features: list[float]
     veto: str
     """Why the question cannot be asking for the fact, whatever the features say."""
@@ -76,11 +78,13 @@ class RelationSpace:
         self._known = frozenset[str]().union(*self._words)
 
     def read(self, phrase: Phrase, vector: Vector) -> Reading:
+        """Place a phrase among the known relations, given its embedding."""
         whitened = self._whitened(vector[None])[0]
         profile = np.maximum.reduceat(self._wordings @ whitened, self._wording_starts)
         return Reading(phrase, vector, whitened, profile)
 
     def read_fact(self, phrase: Phrase, vector: Vector, answer: str, meant: Vector) -> Reading:
+        """As `read`, and with how well its answer, embedded as `meant`, suits each relation."""
         reading = self.read(phrase, vector)
         fit = np.maximum.reduceat(self._answers @ meant, self._answer_starts)
         return Reading(phrase, vector, reading.whitened, reading.profile, fit, answer_kind(answer))

@@ -68,6 +68,7 @@ def _delta(
 
 
 def as_patch(backbone: Backbone, deltas: Iterable[Delta]) -> Patch:
+    """The sum of some deltas, as the backbone applies it."""
     ones = torch.ones(1, backbone.head.shape[1], device=backbone.device)
     return {
         backbone.structure.ffns[layer][0]: (ones, total[:, None].to(backbone.device))

@@ -33,6 +33,7 @@ class Level(enum.Enum):
 
 
 def level(new: Claim, old: Claim) -> Level | None:
+    """How a claim repeats an earlier one, if it does."""
     if new.subject != old.subject or new.negated != old.negated:
         return None
     ours, theirs = (
@@ -55,6 +56,8 @@ def score(frequency: float, association: float, inference: float | None) -> floa
 
 @dataclass
 class Record:
+    """A statement that is waiting in the cache."""
+
     id: int
     statement: Statement
     count: float
@@ -100,6 +103,7 @@ class Trigger:
         return due
 
     def records(self, user: str) -> list[Record]:
+        """All that is waiting for a user."""
         query = (
             "SELECT id, subject, prompt, answer, count, said, vector FROM pending WHERE user = ?"
         )
@@ -115,10 +119,12 @@ class Trigger:
         ]
 
     def clear(self, user: str, test: Callable[[Statement], bool]) -> None:
+        """Drop the waiting statements that pass a test."""
         gone = [record.id for record in self.records(user) if test(record.statement)]
         self._database.run("DELETE FROM pending WHERE id IN {ids}", gone)
 
     def end_conversation(self, user: str) -> None:
+        """Drop all but the statements that are nearly due."""
         self._database.run("DELETE FROM pending WHERE user = ? AND count < ?", user, _NEARLY)
 
     def _is_due(self, user: str, record: Record, association: float) -> bool:

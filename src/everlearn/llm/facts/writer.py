@@ -23,6 +23,8 @@ _TIGHTENING = 0.005
 
 @dataclass(frozen=True)
 class Write:
+    """What a rule would store for a fact."""
+
     rule: str
     threshold: float
     arrays: dict[str, Any]
@@ -68,6 +70,7 @@ def embedded(gate: Gate, said: Statement) -> tuple[Any, Reading]:
 
 
 def stored_neurons(arrays: dict[str, Any], backbone: Backbone) -> Neurons:
+    """A keyed fact's answer, once its arrays are found to suit the model."""
     tokens, values = (
         arrays["tokens"].tolist(),
         torch.tensor(arrays["values"], device=backbone.device),

@@ -21,10 +21,12 @@ class Floor:
 
     @property
     def idle_seconds(self) -> float:
+        """How long it is since a reply last ran the model."""
         return 0.0 if self._serving else time.monotonic() - self._served
 
     @contextmanager
     def serving(self) -> Iterator[None]:
+        """Run a pass for a reply, beside other replies but not beside background work."""
         if (thread := threading.get_ident()) == self._holder:
             yield
             return
