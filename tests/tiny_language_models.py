@@ -74,15 +74,14 @@ def save_tiny_models(tmp_path_factory):
 _PECULIAR = {
     "granite": {"logits_scaling": 8.0, "residual_multiplier": 0.5, "embedding_multiplier": 2.0},
     "gemma2": {"final_logit_softcapping": 2.0, "head_dim": 32},
-    "gemma3n_text": {
+    "gemma4_text": {
         "head_dim": 32,
         "num_hidden_layers": 4,
         "num_kv_shared_layers": 2,
         "layer_types": ["sliding_attention", "full_attention"] * 2,
-        "activation_sparsity_pattern": [0.0] * 4,
+        "global_head_dim": 32,
         "vocab_size_per_layer_input": 600,
         "hidden_size_per_layer_input": 8,
-        "laurel_rank": 4,
     },
     "qwen3": {"head_dim": 16},
 }

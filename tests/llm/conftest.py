@@ -4,6 +4,8 @@ import pytest
 from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
+from everlearn.llm.adapters import guard, keys
+from everlearn.llm.facts.wordings import catalogue_prompts
 
 
 @pytest.fixture
@@ -18,7 +20,15 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
-def opened(folder, tiny_models):
+def untrained(monkeypatch):
+    """An untrained model's replies loop or not by chance, and it needs little text to stay so."""
+    monkeypatch.setattr(guard.Guard, "_looping", lambda _: 0)
+    monkeypatch.setattr(guard, "_MOST_SPILT", 1)
+    monkeypatch.setattr(keys, "catalogue_prompts", lambda _: catalogue_prompts(1)[:40])
+
+
+@pytest.fixture
+def opened(folder, tiny_models, untrained):
     """Opens the test's folder. An untrained model has no knowledge to keep."""
     assistants = []
 

@@ -9,7 +9,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.llm import Sampling
-from everlearn.llm.adapters import shadow
 from everlearn.llm.adapters.guard import Guard, Harm, loops
 from everlearn.llm.adapters.lessons import choose_replay
 from everlearn.llm.adapters.shadow import Shadow
@@ -75,17 +74,17 @@ def test_a_shadow_that_is_no_better_or_does_harm_is_not_swapped_in(
 
 
 def test_an_adapter_from_before_the_guard_must_pass_it_to_serve(opened, folder, monkeypatch):
-    monkeypatch.setattr(shadow, "_HOLD", 0)
     assistant = opened()
     assistant.teach("I live in Lima.")
     assistant.consolidate()
-    assert assistant.complete("I live in the") != assistant.complete("I live in the", user="nobody")
+    assert assistant.complete("I live in") != assistant.complete("I live in", user="nobody")
     assistant.close()
     with sqlite3.connect(folder / "assistant.sqlite3") as database:
         database.execute("DELETE FROM meta WHERE name LIKE 'guard%'")
     database.close()
-    assistant = opened(neighbour_tolerance=0, general_tolerance=0)
-    assert assistant.complete(OTHER) == assistant.complete(OTHER, user="nobody")
+    monkeypatch.setattr(Guard, "harm", lambda _: Harm(0, 0.6, spilt=0, new_loops=0))
+    assistant = opened(neighbour_tolerance=0.05)
+    assert assistant.complete("I live in") == assistant.complete("I live in", user="nobody")
     assert [each.active for each in assistant.versions()] == [False]
     with pytest.raises(EverlearnError, match="was withdrawn"):
         assistant.rollback(1)

@@ -11,7 +11,7 @@ from everlearn.llm.model.template import Template
 
 
 @pytest.mark.parametrize(
-    "family", ["granite", "cohere", "gemma2", "gemma3n_text", "falcon", "bloom"]
+    "family", ["granite", "cohere", "gemma2", "gemma4_text", "falcon", "bloom"]
 )
 def test_a_family_is_trained_on_its_own_logits(opened, tiny_model, family):
     assistant = opened(tiny_model(family))

@@ -35,8 +35,8 @@ def test_facts_are_listed_corrected_pooled_and_forgotten(llm, tiny_models):
     assert llm("facts", "one").out == ""
 
 
-def test_chat_consolidate_roll_back_and_export(llm, monkeypatch):
-    monkeypatch.setattr("everlearn.llm.adapters.shadow.Shadow.general_change", lambda _: 0.0)
+def test_chat_consolidate_roll_back_and_export(llm, monkeypatch, untrained):
+    monkeypatch.setattr("everlearn.llm.adapters.guard.Harm.objection", lambda *_: "")
     talk = llm(
         "chat",
         "one",
@@ -53,6 +53,13 @@ def test_chat_consolidate_roll_back_and_export(llm, monkeypatch):
     assert "using version 2" in llm("forget", "one", "where I live").err
     assert "no adapter" in llm("rollback", "one").out
     assert llm("export", "one", "other").refused("consolidate first")
+
+
+def test_facts_are_written_into_a_checkpoint(llm):
+    assert llm("teach", "one", "Orla Finch lives in Lima.", "--rule", "feed-forward").status == 0
+    assert listed(llm("facts", "one", "--json"), "rule") == ["feed-forward"]
+    assert llm("export", "one", "model", "--merged").status == 0
+    assert Path("model/model.safetensors").exists()
 
 
 def test_mistakes_are_named(llm, command):
