@@ -1,4 +1,4 @@
-"""Suites for filtering, watching logs, and shards."""
+"""Suites for filtering and shards."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +37,18 @@ def filter_suite(threads: int, memory: bool, **settings: object) -> "Suite":
 
 @suite_command()
 @folder_argument
+@size_option
+def formats(**settings: object) -> "Suite":
+    """Time `filter` with a word model on each format, beside a script that uses pandas."""
+    from benchmarks.jobs.formats import speed
+    from everlearn.jobs.experiments.results import table_each
+    from everlearn.jobs.experiments.runner import Run, Suite
+
+    return Suite("formats", [Run("Speed", speed, settings)], table_each, timed=True)
+
+
+@suite_command()
+@folder_argument
 @kenlm_option
 @validation_option
 def select(kenlm: Path | None, **data: object) -> "Suite":
@@ -48,22 +60,6 @@ def select(kenlm: Path | None, **data: object) -> "Suite":
     runs = [Run(f"KenLM {n}-gram", kenlm_selection, peer | {"order": n}) for n in (5, 8)]
     runs += [Run(preset, selection, data | {"preset": preset}) for preset in ("default", "fast")]
     return Suite("select", runs, summarise_selection)
-
-
-@suite_command()
-@folder_argument
-@validation_option
-def logs(folder: Path, validation: bool) -> "Suite":
-    """Rank, watch and time the Loghub samples in FOLDER, beside Drain3."""
-    from benchmarks.jobs import logs
-    from everlearn.jobs.experiments.results import table_each
-    from everlearn.jobs.experiments.runner import Run, Suite
-
-    runs = [Run("AUROC", logs.ranking, {"folder": folder, "validation": validation})]
-    if not validation:
-        runs.append(Run("The loop, with no labels", logs.loop, {"folder": folder}))
-        runs.append(Run("Speed", logs.speed, {"folder": folder}))
-    return Suite("logs", runs, table_each, timed=True)
 
 
 @suite_command()
@@ -94,4 +90,4 @@ def workers(**settings: object) -> "Suite":
     return Suite("workers", runs, timed=True)
 
 
-COMMANDS = [filter_suite, select, logs, merge, workers]
+COMMANDS = [filter_suite, formats, select, merge, workers]

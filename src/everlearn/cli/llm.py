@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.inputs import options
+from everlearn.cli.inputs import dialect, dialect_options, options
 from everlearn.cli.terminal import json_option, print_json, print_table, printable
 from everlearn.core.errors import EverlearnError
 
@@ -133,6 +133,7 @@ def export_facts(folder: Path, user: str, output: Path | None) -> None:
     "--later", is_flag=True, help="Only queue them, for a server to write when it is idle."
 )
 @click.option("--rule", type=click.Choice(_RULES), default=_RULES[0], help="As for teach.")
+@dialect_options
 @model_options
 def import_facts(
     folder: Path, user: str, paths: Sequence[str], later: bool, rule: str, **model: Any
@@ -142,7 +143,7 @@ def import_facts(
 
     if later and rule != _RULES[0]:
         raise click.UsageError("queued facts are written by the server's rule; leave out --rule")
-    found = list(read_facts(paths))
+    found = list(read_facts(paths, dialect=dialect()))
     with open_assistant(folder, True, settings=_writing(rule), **model) as assistant:
         assistant.queue(found, user)
         _log.info("Queued %d facts", len(found))

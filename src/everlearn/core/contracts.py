@@ -160,13 +160,11 @@ class Absorbs(Protocol):
 
 
 @runtime_checkable
-class LearnsLines(TextModel, Protocol):
-    """Learns one line after another, whichever file they are from."""
+class LearnsText(TextModel, Protocol):
+    """Learns a text from memory."""
 
-    lines_learned: int
-
-    def learn(self, lines: Iterable[Text]) -> None:
-        """Learn lines, in order."""
+    def learn(self, data: Text, /) -> None:
+        """Learn one piece of text."""
 
 
 @runtime_checkable

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -16,6 +18,8 @@ from everlearn.io.records.values import value_of
 __all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")
+_MANY_LINES = 2000
+"""In a block with fewer, listing the records' names is quicker than searching them for one."""
 _LENIENT = json.JSONDecoder(strict=False)
 
 
@@ -39,14 +43,13 @@ class JsonWriter(Writer):
         objects, keys = records.as_json(batch.stored), list(map(to_json, self.fields))
         if not objects or not keys:
             return end.join([*objects, b""])
-        everything = b"".join(objects)
         for field, key in zip(self.fields, keys, strict=True):
-            if key in everything:
+            if key in b"".join(objects) if batch.names is None else field in batch.names:
                 objects = [self._without(records, field, key, line) for line in objects]
         # One row of pieces for each record, filled a column at a time.
         row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
         pieces = row * len(objects)
-        pieces[:: len(row)] = [line[:-1] for line in objects]
+        pieces[:: len(row)] = map(bytes.removesuffix, objects, repeat(b"}"))
         for at, values in enumerate(columns, 1):
             pieces[2 * at :: len(row)] = spelled(values, b"null")
         if b"{}" in objects:
@@ -116,7 +119,9 @@ class JsonRecords(Records):
             try:  # Nearly every batch is regular throughout.
                 objects = list(map(orjson.loads, lines))
                 columns = [_column(name, objects) for name in self.fields]
-                batch = Batch(range(first, first + len(lines)), columns, lines)
+                are_long = self.fields and len(lines) < _MANY_LINES
+                names = set[str]().union(*objects) if are_long else None
+                batch = Batch(range(first, first + len(lines)), columns, lines, names)
             except (ValueError, TypeError, RecursionError, EverlearnError):
                 batch = self._one_by_one(lines, first)
             yield batch
@@ -128,7 +133,7 @@ class JsonRecords(Records):
             if not line.strip():
                 continue
             try:
-                rows.append(self._values(parse_object(line), line))
+                rows.append(self._values(_parsed(line), line))
             except EverlearnError as error:
                 self.bad.add(self.source, number, error, line)
             else:
@@ -136,7 +141,9 @@ class JsonRecords(Records):
                 good.append(line)
         return Batch(numbers, [[row[at] for row in rows] for at in range(len(self.fields))], good)
 
-    def _values(self, record: dict[str, Any], stored: bytes) -> list[Any]:
+    def _values(self, record: Any, stored: bytes) -> list[Any]:
+        if self.fields and not isinstance(record, dict):
+            raise EverlearnError("expected a JSON object, not an array or a bare value")
         is_checked = not (self.source.dialect.any_bytes or stored.isascii())
         if is_checked and NOT_UTF8.search(stored.decode(errors="surrogateescape")):
             raise EverlearnError(f"not UTF-8; {ENCODING_ADVICE}")
@@ -148,18 +155,22 @@ class JsonRecords(Records):
 
 def _column(name: str, objects: list[Any]) -> list[Any]:
     try:
-        return [record[name] for record in objects]
+        return list(map(itemgetter(name), objects))
     except KeyError:
         return [value_of(name, dict.copy(record)) for record in objects]  # Only from objects.
 
 
 def parse_object(line: bytes) -> dict[str, Any]:
+    """The JSON object on a line, or an error that says what is there instead."""
+    if not isinstance(record := _parsed(line), dict):
+        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
+    return record
+
+
+def _parsed(line: bytes) -> Any:
     """Unlike orjson, this takes NaN, half a surrogate pair and bytes that are not UTF-8."""
     try:
-        record = _LENIENT.decode(line.decode(errors="surrogateescape"))
+        return _LENIENT.decode(line.decode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:
         reason = re.sub(r": line 1 (column \d+).*", r" at \1", str(error))
         raise EverlearnError(f"expected one JSON object to a line ({reason})") from None
-    if not isinstance(record, dict):
-        raise EverlearnError("expected one JSON object to a line, not an array or a bare value")
-    return record
