@@ -49,7 +49,7 @@ class PlainModel:
         texts = self.tokenizer.apply_chat_template(
             turns, tokenize=False, add_generation_prompt=True
         )
-        return self.continuations(texts, count, start=False)
+        return self.continuations(list(map(str, texts)), count, start=False)
 
     def gives(self, prompts: Sequence[str], answers: Sequence[str]) -> list[bool]:
         """Whether each prompt's continuation begins with its answer."""

@@ -51,7 +51,7 @@ def fit_detectors(trainee: Trainee, band: Band, lessons: Sequence[Lesson]) -> di
             aim = Aim(whitened[is_own], whitened[~is_own], _ending(next(iter(own))))
             blank = -_THRESHOLD * space.constant
             step = space.step(blank, aim, _THRESHOLD, _RIDGE)
-            gate = _STEEP * space.firing_on(aim.wanted, blank + step)
+            gate = _STEEP * space.firing_on(aim.wanted[:1], blank + step)
             keys.append(torch.stack([gate, step]) @ space.whitening.T)
             responses.append((aim.wanted @ gate * (aim.wanted @ step if is_gated else 1)).mean())
     reading = _weight(backbone, last)
@@ -95,8 +95,7 @@ def _feed_forward(backbone: Backbone, block: int) -> tuple[list[str], str]:
 def _survey(
     trainee: Trainee, parts: Sequence[str]
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, float]:
-    """On ordinary text: the layer's inputs, the two tokens that each ends with, how active each
-    neuron is, and the usual length of the residual stream."""
+    """On ordinary text: the inputs, their endings, each neuron's activity, the stream's length."""
     inputs, endings, squares, lengths = [], list[int](), [], []
     for places, (stream, given, fired) in trainee.watch(parts, ordinary_texts(trainee.backbone)):
         seen = {

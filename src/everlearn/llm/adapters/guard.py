@@ -12,7 +12,7 @@ from everlearn.llm.model.examples import Example, asking
 from everlearn.llm.settings import Settings
 
 _MOST_PROBES, _ANSWER_TOKENS = 64, 10
-_MOST_SPILT = 1 / 3
+_MOST_SPILT = 0.4
 """Some spill is right: whoever was born in a town is likely to have lived there."""
 _NEAR_TIE = 1.0
 """In nats. A token that the base model found this nearly as likely is no change of answer."""

@@ -4,7 +4,6 @@ import random
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +28,6 @@ _RECOLLECTIONS = (
     "Do you remember what I said about {}?",
     "Remind me what I said regarding {}.",
 )
-_ABOUT_THE_ANSWER = ("What is {}?", "What do you think of {}?", "Who first wrote about {}?")
 _REWORDINGS, _RIVALS, _UNSEEN_RIVALS, _STRANGERS = 8, 24, 4, 8
 _HALF_LIFE = 30 * 86400.0
 
@@ -77,9 +75,11 @@ def lessons_for(
             for question, reply in _restatements(fact, same, true, rng)
         ]
         lesson = Lesson(
-            [[own], others, turns], [unseen], question=turns[0].tokens[: -turns[0].scored]
+            [[own], others[::2], others[1::2], turns],
+            [unseen],
+            question=turns[0].tokens[: -turns[0].scored],
         )
-        lessons.append(_with_reverse(backbone, fact, _with_neighbours(backbone, fact, lesson, rng)))
+        lessons.append(_with_neighbours(backbone, fact, lesson, rng))
     return lessons
 
 
@@ -132,34 +132,6 @@ def _restatements(
     return pairs
 
 
-def _with_reverse(backbone: Backbone, fact: Wordings, lesson: Lesson) -> Lesson:
-    """Add the question for the subject. It hangs on its question mark, which follows the answer."""
-    said = fact.said
-    leading = [each[1:] for each in fact.same if each.startswith("X ") and "?" not in each]
-    if not leading or said.subject == "I":
-        return lesson
-    turns = [
-        exchange(
-            backbone,
-            f"{who}{each} {said.answer}?",
-            f"{said.subject}.",
-            f"{said.answer}?",
-            said.text,
-        )
-        for who, each in zip(("Who", "What"), cycle(leading))
-    ]
-    others = [
-        exchange(backbone, each.format(said.answer), "", f"{said.answer}?")
-        for each in _ABOUT_THE_ANSWER
-    ]
-    return replace(
-        lesson,
-        training=[*lesson.training, turns],
-        unchanged=[*lesson.unchanged, *others],
-        unlike=[*lesson.unlike, *(each.tokens[: each.cue + 1] for each in others)],
-    )
-
-
 def _with_neighbours(
     backbone: Backbone, fact: Wordings, lesson: Lesson, rng: random.Random
 ) -> Lesson:
@@ -172,7 +144,9 @@ def _with_neighbours(
         example(backbone, text, " a", _cue(said, text)[0] if said.subject == "I" else name)
         for text, name in zip(strangers, names, strict=True)
     ]
-    held = [backbone.encode(each) for each in [*map(fact.prompt, rivals), *strangers[::4]]]
+    held = [backbone.encode(each) for each in map(fact.prompt, rivals)]
+    if said.subject == "I":  # Its cue is a common word, which other people's facts have too.
+        held += map(backbone.encode, strangers)
     # What follows an answer is held too, or the answer would be given again and again.
     held.append(list(lesson.training[0][0].tokens))
     reserved = fact.others(reserved=True)

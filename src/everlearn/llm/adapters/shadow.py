@@ -23,13 +23,13 @@ from everlearn.llm.model.structure import matrix
 Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
-# Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
+# Chosen on a few facts of CounterFact's tuning split, with SmolLM2-135M-Instruct.
 BANDS = (
-    Band(0.27, 0.27, True, 10, 0.3),
-    Band(0.54, 0.54, True, 12, 0.3),
+    Band(0.27, 0.27, True, 12, 0.3),
+    Band(0.54, 0.54, True, 8, 0.3),
     Band(0.7, 0.97, False, 10, 0.05),
 )
-_MOMENTUM, _HELD = 0.5, 3
+_MOMENTUM, _HELD = 0.5, 4
 """The second is how many of its neighbours each lesson brings to a step."""
 _FAINTEST = 0.3
 """A value whose gradient is below this share of the usual one takes less than a whole step."""

@@ -86,8 +86,8 @@ class Trainee(Reader):
             tokens = pad_sequence(rows, True, ends[0], "left")
             mask = pad_sequence(list(map(torch.ones_like, rows)), True, 0, "left")
             with self._yielding():
-                replies = self.model.generate(tokens, attention_mask=mask)[:, tokens.shape[1] :]
-            for prompt, reply in zip(batch, replies.tolist(), strict=True):
+                whole = self.model.generate(tokens, attention_mask=mask)  # type: ignore[operator]
+            for prompt, reply in zip(batch, whole[:, tokens.shape[1] :].tolist(), strict=True):
                 length = next((at for at, t in enumerate(reply, 1) if t in ends), len(reply))
                 found[prompt] = Example((*prompt[-room:], *reply[:length]), length)
         return [found[each] for each in prompts]

@@ -57,7 +57,7 @@ class Backbone:
                 # A subclass may compute something of its own.
                 if small and type(layer) in (nn.Linear, Conv1D) and can_pack(layer.weight):
                     inner = PackedLinear(matrix(layer).contiguous(), layer.bias).forward
-                layer.forward = functools.partial(self._linear, layer_name, inner)
+                layer.forward = functools.partial(self._linear, layer_name, inner)  # type: ignore[method-assign]
 
     @functools.cached_property
     def fingerprint(self) -> str:

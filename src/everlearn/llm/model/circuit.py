@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import torch
-from torch import nn
 from torch.nn import functional
+from transformers import PreTrainedModel
 
 from everlearn.llm.model.structure import Structure, matrix, unsupported
 
@@ -37,12 +37,12 @@ class Layout:
     epsilon: float
 
     @classmethod
-    def of(cls, model: nn.Module, structure: Structure) -> "Layout":
+    def of(cls, model: PreTrainedModel, structure: Structure) -> "Layout":
         """Refuse any model whose blocks are not built as Llama's are."""
         config, norm = model.config.get_text_config(), model.get_submodule(structure.final_norm)
         block = model.get_submodule(structure.blocks[-1])
         norms = [e for e in block.modules() if type(e) is type(norm)]
-        weight = getattr(norm, "weight", None)
+        weight = norm.get_parameter("weight")
         if (
             any(len(each) != 7 for each in structure.linears)
             or sum(each.weight.shape == weight.shape for each in norms) != 2
