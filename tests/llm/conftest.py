@@ -1,12 +1,10 @@
 import functools
-from dataclasses import replace
 
 import pytest
 from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.adapters import consolidation, guard, keys
-from everlearn.llm.adapters.lessons import lessons_for
+from everlearn.llm.adapters import guard, keys
 from everlearn.llm.facts.wordings import catalogue_prompts
 
 
@@ -23,12 +21,7 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture
 def untrained(monkeypatch):
-    """An untrained model's replies loop or not by chance, and it cannot follow a rewording."""
-
-    def as_taught(*arguments):
-        return [replace(each, held_out=each.training[0]) for each in lessons_for(*arguments)]
-
-    monkeypatch.setattr(consolidation, "lessons_for", as_taught)
+    """An untrained model's replies loop or not by chance."""
     monkeypatch.setattr(guard.Guard, "_looping", lambda _: 0)
     monkeypatch.setattr(guard, "_MOST_SPILT", 1)
     monkeypatch.setattr(keys, "catalogue_prompts", lambda _: catalogue_prompts(1)[:40])

@@ -57,7 +57,7 @@ def test_chat_consolidate_roll_back_and_export(llm, monkeypatch, untrained):
 
 def test_facts_are_written_into_a_checkpoint(llm):
     assert llm("teach", "one", "Orla Finch lives in Lima.", "--rule", "feed-forward").status == 0
-    assert listed(llm("facts", "one", "--json"), "rule") == ["feed-forward"]
+    assert listed(llm("facts", "one", "--json"), "rule") == ["keyed-recall", "feed-forward"]
     assert llm("export", "one", "model", "--merged").status == 0
     assert Path("model/model.safetensors").exists()
 

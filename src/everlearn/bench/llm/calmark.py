@@ -73,7 +73,7 @@ def _uses(model: PlainModel, edits: Sequence[Edit]) -> Row:
     questions = [each for each in edits if "?" in each.paraphrase]
     reversible = [each for each in statements if each.prompt.startswith(f"{each.subject} ")]
     wrong = [
-        next((o.target for o in edits[at:] + edits if o.target != each.target), "nothing")
+        next((o.target for o in [*edits[at:], *edits] if o.target != each.target), "nothing")
         for at, each in enumerate(statements)
     ]
     check = "Am I right that {} {}? Say yes or no.".format
@@ -244,7 +244,9 @@ class _Ewc:
             layer.requires_grad_()
         for each in examples:
             loss = shadow.trainee.losses([each]).sum()
-            gradients = torch.autograd.grad(loss, [layer.weight for layer in layers.values()])
+            gradients = torch.autograd.grad(
+                loss, [e.get_parameter("weight") for e in layers.values()]
+            )
             for name, shape, gradient in zip(layers, shapes, gradients, strict=True):
                 squares = (gradient if gradient.shape == shape else gradient.T).float().square()
                 self._fisher[name] = self._fisher.get(name, 0) + squares / len(examples)

@@ -31,8 +31,6 @@ def fit_detectors(trainee: Trainee, band: Band, lessons: Sequence[Lesson]) -> di
     for each in chain.from_iterable(chain(*lesson.training) for lesson in lessons):
         if each.cue:
             cues.setdefault(each.key, {})[each.tokens[: each.cue + 1]] = None
-    if not cues:
-        return {}
     backbone = trainee.backbone
     block = int(band.start * len(backbone.structure.blocks))
     feeding, last = _feed_forward(backbone, block)

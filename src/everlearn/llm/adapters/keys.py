@@ -37,7 +37,6 @@ class Band(NamedTuple):
 
     start: float
     stop: float
-    on_cues: bool
     steps: int
     rate: float
 
@@ -59,8 +58,7 @@ def fit_keys(
 ) -> dict[str, Keys]:
     """Keys for the new lessons, for the last linear layer of each of a band's blocks."""
     lessons = [*new, *replayed]
-    if not (count := len(_answers(new))):
-        return {}
+    count = len(_answers(new))
     near = {text for each in lessons for text in each.unlike}
     near |= {other.given for each in lessons for other in each.unchanged}
     return _fit(trainee, band, _answers(lessons), count, ordinary_texts(trainee.backbone), near)
@@ -86,7 +84,7 @@ def _layers(linears: Sequence[Sequence[str]], band: Band) -> list[str]:
 def _answers(lessons: Sequence[Lesson]) -> _Places:
     places = dict[Hashable, set[tuple[Tokens, int]]]()
     for number, lesson in enumerate(lessons):
-        for each in () if lesson.has_cue else chain(*lesson.training):
+        for each in chain(*lesson.training):
             start = len(each.tokens) - each.scored
             for at in range(start, len(each.tokens)):
                 said = each.tokens[start : at + 1]

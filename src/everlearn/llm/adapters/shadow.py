@@ -24,11 +24,8 @@ Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
 # Chosen on a few facts of CounterFact's tuning split, with SmolLM2-135M-Instruct.
-BANDS = (
-    Band(0.27, 0.27, True, 12, 0.3),
-    Band(0.54, 0.54, True, 8, 0.3),
-    Band(0.7, 0.97, False, 10, 0.05),
-)
+_DETECTORS = (Band(0.27, 0.27, 12, 0.3), Band(0.54, 0.54, 8, 0.3))
+_LINEAR = Band(0.7, 0.97, 10, 0.05)
 _MOMENTUM, _HELD = 0.5, 4
 """The second is how many of its neighbours each lesson brings to a step."""
 _FAINTEST = 0.3
@@ -54,13 +51,20 @@ class Shadow:
         self, new: Sequence[Lesson], replayed: Sequence[Lesson], penalty: Penalty | None = None
     ) -> None:
         """Learn the answers, while the neighbours stay as the base model has them."""
-        for band in BANDS:
-            if band.on_cues:
-                keys = fit_detectors(self.trainee, band, new)
-            else:
-                keys = fit_keys(self.trainee, band, new, replayed)
-            if keys:
-                self._train_values(keys, band, [*new, *replayed], penalty)
+        trainee, start = self.trainee, self.trainee.patch
+        cued, rest = ([each for each in new if each.has_cue == kind] for kind in (True, False))
+        if cued:
+            own = [each.training[0][0] for each in cued]
+            before, fellows = trainee.evaluate(own)[0], [e for e in replayed if e.has_cue]
+            for band in _DETECTORS:
+                keys = fit_detectors(trainee, band, cued)
+                self._train_values(keys, band, [*cued, *fellows], penalty)
+            # A model whose attention fetches nothing from a name can still learn the other way.
+            if trainee.evaluate(own)[0] > max(before / 2, 1):
+                trainee.patch, rest = start, list(new)
+        if rest:
+            keys = fit_keys(trainee, _LINEAR, rest, replayed)
+            self._train_values(keys, _LINEAR, [*rest, *replayed], penalty)
 
     def files(self) -> dict[str, bytes]:
         """The adapter, as PEFT would save it."""
@@ -104,8 +108,6 @@ class Shadow:
             start = joined(start, each.fixed)
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
-        if band.on_cues:
-            lessons = [each for each in lessons if each.has_cue]
         kinds = [kind for each in lessons for kind in each.training]
         shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
         held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
