@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.llm import folder_argument, model_options, open_assistant, user_option
+from everlearn.cli.llm import model_options, open_assistant
+from everlearn.cli.memory import folder_argument, user_option
 from everlearn.cli.terminal import parse_size
 from everlearn.core.errors import EverlearnError, needing_extra
 
@@ -118,7 +119,8 @@ def serve(
         opening, summary_model = _local(folder, options, model), None
     with listening(host, port) as listener, opening as writer:
         app = create_app(writer, access, limits, user=user, summary_model=summary_model)
-        writer.memory.load(user)
+        # A large memory compiles its kernels on first use, which would hold up every user.
+        writer.memory.load(max(writer.memory.users(), key=writer.memory.count, default=None))
         if user is None and not keys:
             logging.getLogger(__name__).info(
                 "Only a request that names a user has a memory. For one person, pass --user NAME"

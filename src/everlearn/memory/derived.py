@@ -40,6 +40,11 @@ class Adapters:
         """The version that serves, if any does."""
         return self._database.value("SELECT active FROM users WHERE user = ?", user)
 
+    def is_owed(self) -> bool:
+        """Whether erasing has deleted an adapter that is still to be rebuilt."""
+        with self._database.transaction():
+            return bool(self._database.value("SELECT 1 FROM users WHERE rebuild"))
+
     def refusal(self, version: int) -> str | None:
         """The guard's objection to a version: empty if it has none, None if it has not looked."""
         return self._database.get(f"{JUDGED}{version}")

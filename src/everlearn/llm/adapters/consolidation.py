@@ -23,6 +23,8 @@ from everlearn.memory.english.turns import unparsed_sentences
 from everlearn.memory.episodes.store import code_of
 
 _NEW_IN_A_ROUND, _REPLAYED = 128, 32
+_RETREAT, _RETREATS = 0.1, 3
+"""A shadow that the guard objects to may give up this share of what it learned, this often."""
 _NEW_EPISODES, _LATEST_EPISODES, _EPISODE_WORDS = 8, 2_000, range(5, 31)
 """An episode takes a key for each token, so an adapter has room for few."""
 
@@ -75,8 +77,13 @@ def attempt(
     held_out = [each for lesson in lessons for each in lesson.held_out]
     guard, before = Guard(trainee, lessons), trainee.evaluate(held_out)[0]
     shadow.train(new, replayed, penalty)
-    after, harm = trainee.evaluate(held_out)[0], guard.harm()
-    refusal = harm.objection(settings)
+    harm = guard.harm()
+    for _ in range(_RETREATS):
+        if not harm.objection(settings):
+            break
+        shadow.retreat(_RETREAT)
+        harm = guard.harm()
+    after, refusal = trainee.evaluate(held_out)[0], harm.objection(settings)
     if not before - after > settings.epsilon:
         refusal = "it is no better on held-out rewordings"
     return Round(len(new), len(replayed), before, after, **asdict(harm), refusal=refusal)

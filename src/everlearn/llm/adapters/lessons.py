@@ -74,8 +74,9 @@ def lessons_for(
             exchange(backbone, question, reply, *_cue(said, question))
             for question, reply in _restatements(fact, same, true, rng)
         ]
+        direct = [each for each in turns if each.scored == turns[0].scored]
         lesson = Lesson(
-            [[own], others[::2], others[1::2], turns],
+            [[own], others[::2], others[1::2], direct, turns],
             [unseen],
             question=turns[0].tokens[: -turns[0].scored],
         )

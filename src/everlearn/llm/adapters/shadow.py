@@ -1,5 +1,6 @@
 """The shadow: a LoRA adapter that trains on a copy of the model while the other one serves."""
 
+import functools
 import json
 import random
 import re
@@ -46,12 +47,14 @@ class Shadow:
         self.trainee, self._rng = trainee, random.Random(seed)
         self._base: dict[Example, tuple[torch.Tensor, torch.Tensor]] = {}
         trainee.patch = start or {}
+        self._settled, self._values = trainee.patch, list[Patch]()
 
     def train(
         self, new: Sequence[Lesson], replayed: Sequence[Lesson], penalty: Penalty | None = None
     ) -> None:
         """Learn the answers, while the neighbours stay as the base model has them."""
         trainee, start = self.trainee, self.trainee.patch
+        self._settled, self._values = start, []
         cued, rest = ([each for each in new if each.has_cue == kind] for kind in (True, False))
         if cued:
             own = [each.training[0][0] for each in cued]
@@ -61,10 +64,17 @@ class Shadow:
                 self._train_values(keys, band, [*cued, *fellows], penalty)
             # A model whose attention fetches nothing from a name can still learn the other way.
             if trainee.evaluate(own)[0] > max(before / 2, 1):
-                trainee.patch, rest = start, list(new)
+                trainee.patch, self._settled, self._values, rest = start, start, [], list(new)
         if rest:
             keys = fit_keys(trainee, _LINEAR, rest, replayed)
             self._train_values(keys, _LINEAR, [*rest, *replayed], penalty)
+
+    def retreat(self, share: float) -> None:
+        """Give up a share of what the last training learned."""
+        for values in self._values:
+            for _, up in values.values():
+                up.mul_(1 - share)
+        self.trainee.patch = functools.reduce(joined, self._values, self._settled)
 
     def files(self) -> dict[str, bytes]:
         """The adapter, as PEFT would save it."""
@@ -105,7 +115,7 @@ class Shadow:
             dict[str, torch.Tensor](),
         )
         for name, each in keys.items():
-            start = joined(start, each.fixed)
+            start, self._settled = joined(start, each.fixed), joined(self._settled, each.fixed)
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
         kinds = [kind for each in lessons for kind in each.training]
@@ -129,7 +139,8 @@ class Shadow:
                 rate = keys[name].step * min(1, 2 - 2 * step / band.steps)
                 up.data -= rate * up.grad / lengths.clamp(min=floor)
                 up.grad *= _MOMENTUM
-        trainee.patch = joined(start, {k: (down, up.detach()) for k, (down, up) in added.items()})
+        self._values.append({name: (down, up.detach()) for name, (down, up) in added.items()})
+        trainee.patch = joined(start, self._values[-1])
 
     def _dealt(self, examples: Sequence[Example], count: int, steps: int) -> list[list[Example]]:
         """Some examples for each step, so that all come up about equally often."""
