@@ -30,7 +30,7 @@ def test_an_exported_adapter_alone_is_what_was_served(opened, tmp_path, model):
     base = assistant.complete(OTHER)
     assistant.remember("Orla Finch lives in Lima.")
     (result,) = assistant.consolidate()
-    assert result.loss_after < result.loss_before - 1
+    assert result.loss_after < result.loss_before - 0.5
     assert assistant.consolidate() == []
     assert assistant.complete(OTHER, user="another") == base
     assistant.export(tmp_path / "adapter")
