@@ -75,7 +75,7 @@ def test_a_shadow_that_is_no_better_or_does_harm_is_not_swapped_in(
 
 def test_an_adapter_from_before_the_guard_must_pass_it_to_serve(opened, folder, monkeypatch):
     assistant = opened()
-    assistant.teach("I live in Lima.")
+    assistant.remember("I live in Lima.")
     assistant.consolidate()
     assert assistant.complete("I live in") != assistant.complete("I live in", user="nobody")
     assistant.close()
