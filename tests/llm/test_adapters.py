@@ -149,7 +149,8 @@ def test_versions_that_learned_something_go_with_it_and_are_rebuilt(opened, fold
     assistant.close()
     restarted = opened(lazy=False)
     wait_for(lambda: len(restarted.versions()) == 2)
-    assert restarted.versions()[-1].learned == len(restarted.facts()) + len(restarted.episodes())
+    standing = [each for each in restarted.episodes() if not each.outdated]
+    assert restarted.versions()[-1].learned == len(restarted.facts()) + len(standing)
 
 
 def test_training_in_progress_starts_again_without_what_is_forgotten(opened, monkeypatch):
