@@ -33,8 +33,13 @@ def cosines(rows: Vectors, vector: Vectors) -> NDArray[np.float32]:
         raise EverlearnError(f"vectors must be rows of {rows.shape[1]} numbers, not {len(vector)}")
     # Squares of single-precision numbers can overflow or vanish in single precision.
     wide, direction = rows.astype(np.float64), vector.astype(np.float64)
-    lengths = np.sqrt(np.einsum("ij,ij->i", wide, wide) * (direction @ direction))
-    return (wide @ direction / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+    return (wide @ direction / (_lengths(wide) * _lengths(direction))).astype(np.float32)
+
+
+def directions(rows: NDArray[np.int8]) -> NDArray[np.float32]:
+    """Rows from `as_int8` at unit length, so that their products are cosines."""
+    single = rows.astype(np.float32)
+    return single / _lengths(single)[:, None]
 
 
 def as_int8(vectors: Vectors) -> NDArray[np.int8]:
@@ -52,6 +57,12 @@ def stored_as(vectors: Vectors, dtype: np.dtype[np.generic]) -> Vectors:
     if dtype in (vectors.dtype, np.float32):
         return vectors
     return as_int8(vectors) if dtype == np.int8 else _scaled_to_one(vectors)
+
+
+def _lengths(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+    """For dividing by, so that of a vector of zeros is 1."""
+    lengths = np.sqrt(np.einsum("...j,...j->...", vectors, vectors))
+    return np.where(lengths > 0, lengths, 1)
 
 
 def _scaled_to_one(vectors: Vectors) -> NDArray[np.floating]:

@@ -57,7 +57,9 @@ def is_table(rows: ArrayLike) -> bool:
 
 def ones(rows: Packed) -> NDArray[np.int64]:
     """The number of ones in each row."""
-    return np.bitwise_count(rows).sum(axis=-1, dtype=np.int64)
+    if rows.flags.c_contiguous and not rows.shape[-1] % 8:
+        rows = rows.view(np.uint64)
+    return np.einsum("...j->...", np.bitwise_count(rows), dtype=np.int64)
 
 
 def _converted(name: str, rows: ArrayLike) -> Packed:
