@@ -17,12 +17,12 @@ from everlearn.jobs.experiments.results import Finished, Table, averaged
 from everlearn.llm.adapters.lessons import replay_weights
 from everlearn.memory import Memory
 from everlearn.memory.episodes.distributed import SdmCodes, read_back
-from everlearn.memory.episodes.index import HammingCodes
 from everlearn.memory.episodes.store import code_of
+from everlearn.sdm.lazy import LazyIndex
 from everlearn.sdm.packed import ones
 
-_PATHS: dict[str, Callable[[int], HammingCodes | SdmCodes]] = {
-    "Hamming index": HammingCodes,
+_PATHS: dict[str, Callable[[int], LazyIndex | SdmCodes]] = {
+    "Hamming index": LazyIndex,
     "SDM": SdmCodes,
     "SDM, the paper's rule": partial(SdmCodes, activation="radius", rule="kanerva"),
 }

@@ -184,7 +184,7 @@ def test_the_compiled_index_finds_what_the_plain_scan_does(memory, folder, monke
     memory.remember_many([f"Note {number}" for number in range(20)], scope="notes")
     monkeypatch.setattr("everlearn.memory.episodes.ranking._BY_MEANING", 4)
     expected = texts(memory.recall("memo seven", 1, scope="notes"))
-    monkeypatch.setattr("everlearn.memory.episodes.index._FEW", 5)
+    monkeypatch.setattr("everlearn.sdm.lazy._FEW", 5)
     with Memory(folder) as again:
         assert texts(again.recall("memo seven", 1, scope="notes")) == expected == ["Note 7"]
 

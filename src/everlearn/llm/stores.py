@@ -13,8 +13,8 @@ from everlearn.llm.settings import ENCODER, Settings
 from everlearn.memory import Memory
 from everlearn.memory.encoder import Vectors
 from everlearn.memory.episodes.distributed import SdmCodes
-from everlearn.memory.episodes.index import HammingCodes
 from everlearn.memory.episodes.store import Entry
+from everlearn.sdm.lazy import LazyIndex
 from everlearn.sdm.sentences import SentenceEncoder
 
 
@@ -31,7 +31,7 @@ class Stores:
             recalled=settings.recalled,
             loaded_users=settings.loaded_users,
             create=create,
-            index=SdmCodes if "recall" in settings.sdm else HammingCodes,
+            index=SdmCodes if "recall" in settings.sdm else LazyIndex,
         )
         self.keeper = keeper = self.memory.keeper
         self.database, self.episodes, self.marks = keeper.database, keeper.episodes, keeper.marks

@@ -16,7 +16,7 @@ from everlearn.memory.checks import Time, as_id, as_metadata, as_scope, as_text,
 from everlearn.memory.database import Database
 from everlearn.memory.describing import Describer
 from everlearn.memory.encoder import TextEncoder, as_encoder
-from everlearn.memory.episodes.index import CodeIndex, HammingCodes
+from everlearn.memory.episodes.index import CodeIndex
 from everlearn.memory.episodes.recall import HEURISTICS, Recalled, first
 from everlearn.memory.episodes.store import Entry, Episode
 from everlearn.memory.erasing import Eraser, Forgotten, Plan
@@ -28,6 +28,7 @@ from everlearn.memory.listening import Heard, Listener
 from everlearn.memory.messages import Message, as_messages
 from everlearn.memory.migration import upgrade
 from everlearn.memory.summaries import Summariser, Write
+from everlearn.sdm.lazy import LazyIndex
 
 if TYPE_CHECKING:
     from everlearn.io.finding import Paths
@@ -77,7 +78,7 @@ class Memory:
         recalled: int = 12,
         loaded_users: int = 16,
         create: bool = True,
-        index: Callable[[int], CodeIndex] = HammingCodes,
+        index: Callable[[int], CodeIndex] = LazyIndex,
     ) -> None:
         names = [heuristics] if isinstance(heuristics, str) else heuristics
         options = Options(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everlearn.core.errors import ModelFileError
 from everlearn.memory.database import Database
@@ -16,6 +17,7 @@ from everlearn.memory.episodes.index import UserIndex
 from everlearn.memory.episodes.store import CONVERSATION_GAP, code_of
 from everlearn.memory.episodes.terms import Ids, as_ids, holders
 from everlearn.memory.filters import Filter
+from everlearn.sdm.cosines import cosines, directions
 
 _MOST_HOLDERS = 1_500
 """A word that more episodes hold says little, so only its latest are read."""
@@ -113,7 +115,7 @@ class Search:
     def cosines(self, ids: Ids, vector: Vectors) -> tuple[list[tuple[int, int, str]], Vectors]:
         """The id, place and role of each that is seen, and its cosine with a vector."""
         rows = self._select("id, place, role, vector", "id", ids.tolist())
-        return [row[:3] for row in rows], self._directions(rows, len(vector)) @ vector
+        return [row[:3] for row in rows], cosines(self._vectors(rows, len(vector)), vector)
 
     def with_ids(self, ids: Iterable[int], width: int) -> list[Row]:
         """The rows with these ids."""
@@ -128,7 +130,7 @@ class Search:
             columns = "id, place, time, role, speaker, count, text, terms, vector"
             rows = self._select(columns, "place", unread)
             self._by_place |= dict.fromkeys(unread)
-            for row, direction in zip(rows, self._directions(rows, width), strict=True):
+            for row, direction in zip(rows, directions(self._vectors(rows, width)), strict=True):
                 id, place, time, role, speaker, count, text, terms, _ = row
                 speaker = speaker or (named[1] if (named := _NAMED.match(text)) else "")
                 self._by_place[place] = Row(
@@ -150,11 +152,10 @@ class Search:
         )
         return [row for row in rows if row[0] not in self._without]
 
-    def _directions(self, rows: list[tuple], width: int) -> Vectors:  # type: ignore[type-arg]
+    def _vectors(self, rows: list[tuple], width: int) -> NDArray[np.int8]:  # type: ignore[type-arg]
         joined = b"".join(row[-1] for row in rows)
         if len(joined) != width * len(rows):
             raise ModelFileError(
                 f"{self._database.path} has a damaged episode; re-encode the folder"
             )
-        vectors = np.frombuffer(joined, np.int8).reshape(-1, width).astype(np.float32)
-        return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        return np.frombuffer(joined, np.int8).reshape(-1, width)
