@@ -31,16 +31,18 @@ def data(tmp_path, monkeypatch):
 def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
     monkeypatch.setattr(edits, "_calibration", lambda _: edits.Settings().relations)
     given = (data / "facts", "zsre", "test", tiny_models["llama"], 4)
-    assert {(row["efficacy"], row["locality"]) for row in edits.sequential(*given, 2)} == {
-        (100, 100)
-    }
-    (peer,) = editors.peer(*given, "the fact in the prompt")
+    rows = {row["setting"]: row for row in edits.sequential(*given, 2)}
+    # In a chat, an earlier turn on the same person leaves the answer to the untrained model.
+    assert rows.pop("through chat")["efficacy"] >= 50
+    assert {(row["efficacy"], row["locality"]) for row in rows.values()} == {(100, 100)}
+    (peer,) = editors.peer(*given, 4, "the fact in the prompt")
     assert peer["efficacy"] == 0  # An untrained model cannot copy.
+    (ours,) = edits.feed_forward(*given, 4)
+    assert (ours["efficacy"], ours["locality"]) == (100, 100)
 
 
-def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models, monkeypatch):
-    monkeypatch.setattr("everlearn.llm.adapters.shadow._FEWEST_STEPS", 1)
-    result = calmark.sequence(data, "test", tiny_models["llama"], 2, "SDM replay", 0)
+def test_a_sequence_of_tasks_fills_a_triangle(data, tiny_models):
+    result = calmark.sequence(data, "test", tiny_models["llama"], 2, "EWC", 0)
     assert [row.count(None) for row in result["matrix"]] == [0, 1, 2, 3, 4]
     assert [each["task"] for each in result["swaps"]] == result["tasks"]
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.conversation import Heard
-from everlearn.llm.facts.book import LONGEST_PROMPT, NEURONS, Fact
+from everlearn.llm.facts.book import FEED_FORWARD, LONGEST_PROMPT, TOP_K, Fact
+from everlearn.llm.settings import FeedForward
 from everlearn.llm.stores import Stores
 from everlearn.memory.checks import as_text
 from everlearn.memory.english.claims import claim_of
@@ -52,18 +53,25 @@ def as_statement(text: object, answer: object = None, subject: object = None) ->
 
 @dataclass
 class Teacher:
+    """Has the engine prepare each write outside any transaction, and then commits it."""
+
     memory: Stores
     engine: Callable[[], "Engine"]
 
     def teach(self, user: str, said: Statement, source: str, replacing: Fact | None = None) -> Fact:
-        write = self.engine().prepare(user, said)
+        """Write a fact now. One that replaces feed-forward neurons is such neurons too."""
+        rule = self.memory.settings.rule
+        if rule is None and replacing and replacing.rule == FEED_FORWARD:
+            rule = FeedForward()
+        write = self.engine().prepare(user, said, rule)
         with self.memory.changing(user):
             if replacing and self.memory.book.get(user, replacing.id):
                 self.memory.corrector.retire(user, [replacing])
             return self._commit(user, said, source, write)
 
     def weaken(self, user: str, said: Statement) -> Fact:
-        write = self.engine().prepare(user, said, negative=True)
+        """Make the paper's negative write."""
+        write = self.engine().prepare_negative(user, said)
         with self.memory.changing(user):
             return self.memory.book.add(
                 user, said, "taught", write.rule, write.threshold, write.arrays
@@ -74,7 +82,7 @@ class Teacher:
         written = []
         for said, source in dict(heard.to_write).items():
             try:
-                write = self.engine().prepare(heard.user, said)
+                write = self.engine().prepare(heard.user, said, self.memory.settings.rule)
             except EverlearnError as error:
                 _log.warning("A fact was not written: %s", error)
                 continue
@@ -86,6 +94,7 @@ class Teacher:
         return written
 
     def queue(self, user: str, statements: Iterable[Statement]) -> None:
+        """Keep statements to be written later."""
         rows = [(user, each.subject, each.prompt, each.answer) for each in statements]
         with self.memory.changing(user):
             self.memory.database.run_many("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", rows)
@@ -99,7 +108,7 @@ class Teacher:
             return False
         (id, user, *parts), write, engine = row, None, self.engine()
         try:
-            write = engine.prepare(user, said := Statement(*parts))
+            write = engine.prepare(user, said := Statement(*parts), self.memory.settings.rule)
         except EverlearnError as error:
             _log.warning("A queued fact was not written: %s", error)
         with self.memory.changing(user):
@@ -117,14 +126,11 @@ class Teacher:
         memory.trigger.clear(
             user, lambda each: bool((other := claim_of(each)) and claim.repeats(other))
         )
-        # The paper's rule adds a little with each write, while a neuron needs growing only once.
-        for fact in memory.book.where(user, claim, claim.repeats) if write.rule == NEURONS else ():
-            if (fact.prompt.lower(), fact.answer, fact.rule) == (
-                said.prompt.lower(),
-                said.answer,
-                NEURONS,
-            ):
-                return fact
+        # The paper's rule keeps each write apart, and keyed recall has nothing to strengthen.
+        if write.rule != TOP_K and (twin := memory.book.twin(user, said, write.rule)):
+            if write.rule == FEED_FORWARD:
+                memory.book.rewrite(twin, write.arrays)
+            return twin
         fact = memory.book.add(user, said, source, write.rule, write.threshold, write.arrays)
         if not has_turn:
             memory.keep_words(fact)

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -11,28 +11,29 @@ from typing import Any
 
 import numpy as np
 import torch
-from peft import PeftModel
-from transformers import AutoModelForCausalLM
 
 from everlearn.bench import domains
-from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits, spaced
+from everlearn.bench.llm.plain import PlainModel, scores
 from everlearn.io.finding import find_inputs
 from everlearn.io.records import open_records
 from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.adapters.consolidation import attempt, lessons_for
-from everlearn.llm.adapters.lessons import Example, Lesson, choose_replay, example
-from everlearn.llm.adapters.shadow import Shadow
-from everlearn.llm.adapters.top_blocks import TopBlocks
+from everlearn.llm.adapters.consolidation import attempt
+from everlearn.llm.adapters.lessons import Lesson, choose_replay, lessons_for
+from everlearn.llm.adapters.shadow import Penalty, Shadow
+from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.gate import gate_for
-from everlearn.llm.model.backbone import Backbone, load_backbone
+from everlearn.llm.model.backbone import Backbone, Patch, load_backbone
+from everlearn.llm.model.examples import Example, example
+from everlearn.llm.model.structure import matrix
 from everlearn.llm.settings import ENCODER
 from everlearn.llm.teaching import as_statement
 from everlearn.memory.episodes.store import code_of
 
 METHODS = ("SDM replay", "uniform replay", "EWC", "no replay")
 
-_EWC_STRENGTH, _PASSAGE_TOKENS = 100.0, 128
+_EWC_STRENGTH = 100.0
 
 
 def _edits(folder: Path, split: str, count: int) -> list[Edit]:
@@ -42,39 +43,58 @@ def _edits(folder: Path, split: str, count: int) -> list[Edit]:
 
 
 def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
-    """Teach, consolidate and export, then question the adapter in plain transformers and PEFT."""
-    edits, backbone = _edits(folder, split, count), load_backbone(model, None)
-    ends = [domain.training[-5000:] for domain in domains.load(folder / "domains")]
-    pieces = [
-        half.decode(errors="ignore") for end in ends for half in (end[:2500], end[2500:]) if half
-    ]
-    passages = [torch.tensor([backbone.encode(each)[:_PASSAGE_TOKENS]]) for each in pieces]
-    with tempfile.TemporaryDirectory() as scratch, Assistant(scratch, model) as assistant:
+    """Teach, consolidate and export, then question the checkpoint in plain transformers."""
+    edits = _edits(folder, split, count)
+    ends = [each.training[-2500:] for each in domains.load(folder / "domains")]
+    passages = [each.decode(errors="ignore") for each in ends]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Assistant(scratch, model, lazy=True) as assistant,
+    ):
         for each in edits:
             assistant.teach(each.prompt, each.target, each.subject)
-        start, rounds = time.perf_counter(), assistant.consolidate()
-        row = {"facts": len(edits), "seconds": time.perf_counter() - start} | asdict(rounds[-1])
+        start, rounds = time.process_time(), assistant.consolidate()
+        row = {"facts": len(edits), "CPU seconds": time.process_time() - start} | asdict(rounds[-1])
         if not assistant.versions():
             return [row]
-        assistant.export(Path(scratch) / "adapter")
-        base = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-        adapted = PeftModel.from_pretrained(base, Path(scratch) / "adapter")
+        assistant.export(Path(scratch) / "merged", merged=True)
+        base, taught = PlainModel(model), PlainModel(Path(scratch) / "merged")
+        row |= scores(taught, base, edits) | _uses(taught, spaced(edits, 30))
+        row |= {
+            f"{name}, untaught": score for name, score in _uses(base, spaced(edits, 30)).items()
+        }
+        change = taught.loss(passages) / base.loss(passages) - 1
+    return [row | {"loss on the domains, % up": 100 * change}]
 
-    def gives(prompt: str, target: str) -> bool:
-        """One pass tells whether each token of the answer is the greedy choice."""
-        sentence = example(backbone, prompt, f" {target}")
-        logits = adapted(
-            torch.tensor([sentence.tokens[:-1]]), logits_to_keep=sentence.scored
-        ).logits
-        return tuple(logits[0].argmax(1).tolist()) == sentence.tokens[-sentence.scored :]
 
-    with torch.inference_mode():
-        row["efficacy"] = percent(gives(each.prompt, each.target) for each in edits)
-        row["paraphrase"] = percent(gives(each.paraphrase, each.target) for each in edits)
-        after = fmean(float(adapted(each, labels=each).loss) for each in passages)
-        with adapted.disable_adapter():
-            before = fmean(float(adapted(each, labels=each).loss) for each in passages)
-    return [row | {"loss on the domains, % up": 100 * (after / before - 1)}]
+def _uses(model: PlainModel, edits: Sequence[Edit]) -> Row:
+    """Whether facts can be used in chat, in wordings that no lesson has."""
+    statements = [each for each in edits if "?" not in each.prompt]
+    questions = [each for each in edits if "?" in each.paraphrase]
+    reversible = [each for each in statements if each.prompt.startswith(f"{each.subject} ")]
+    wrong = [
+        next((o.target for o in [*edits[at:], *edits] if o.target != each.target), "nothing")
+        for at, each in enumerate(statements)
+    ]
+    check = "Am I right that {} {}? Say yes or no.".format
+    asked = {
+        "in chat": [(each.paraphrase, each.target) for each in questions],
+        "yes to the fact": [(check(each.prompt, each.target), "Yes") for each in statements],
+        "no to another": [
+            (check(e.prompt, w), "No") for e, w in zip(statements, wrong, strict=True)
+        ],
+        "reversed": [
+            (f"Name the one that{e.prompt.removeprefix(e.subject)} {e.target}.", e.subject)
+            for e in reversible
+        ],
+    }
+    row: Row = {}
+    for name, pairs in asked.items():
+        if pairs:
+            is_check = pairs[0][1] in ("Yes", "No")
+            replies = model.replies([question for question, _ in pairs], 2 if is_check else 24)
+            row[name] = percent(w in r for (_, w), r in zip(pairs, replies, strict=True))
+    return row
 
 
 @dataclass(frozen=True)
@@ -126,7 +146,7 @@ def _lessons(backbone: Backbone, folder: Path, task: _Task, part: str, count: in
         training, held_out = (
             example(backbone, each.format(*texts), f" {answer}") for each in task.wordings
         )
-        lessons.append(Lesson([training], [held_out]))
+        lessons.append(Lesson([[training]], [held_out]))
     return lessons
 
 
@@ -134,7 +154,7 @@ def sequence(
     folder: Path, split: str, model: str, count: int, method: str, seed: int
 ) -> dict[str, Any]:
     """`matrix[i][j]` is the share of task i's rewordings that are answered after task j."""
-    backbone, gate, chance = (
+    backbone, gate, rng = (
         load_backbone(model, None),
         gate_for(ENCODER, None),
         np.random.default_rng(seed),
@@ -145,27 +165,25 @@ def sequence(
     ]
     tasks = {"facts": lessons_for(backbone, gate, statements)}
     tasks |= {task.name: _lessons(backbone, folder, task, "train", count) for task in _TASKS}
-    shadow, ewc = Shadow(TopBlocks(backbone), seed=seed), _Ewc()
+    shadow, ewc = Shadow(Trainee(backbone), seed=seed), _Ewc()
     memory, days, swaps, columns = list[Lesson](), list[float](), [], []
     for day, (name, lessons) in enumerate(tasks.items()):
         chosen: Sequence[int] = []
         if memory and method == "SDM replay":
-            texts = [backbone.decode(each.training[0].tokens) for each in memory]
-            chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, chance)
+            texts = [backbone.decode(each.training[0][0].tokens) for each in memory]
+            chosen = choose_replay(code_of(gate.encoder.encode(texts)), days, count, rng)
         elif method == "uniform replay":
-            chosen = chance.permutation(len(memory))[:count].tolist()
-        active = shadow.files()
-        result = attempt(
-            shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty(shadow)
-        )
-        if not (swapped := result.passes(Settings())):
-            shadow.restore(active)
+            chosen = rng.permutation(len(memory))[:count].tolist()
+        active = shadow.trainee.patch
+        result = attempt(shadow, lessons, [memory[at] for at in chosen], Settings(), ewc.penalty())
+        if not (swapped := not result.refusal):
+            shadow.trainee.patch = active
         change = {"loss before": result.loss_before, "loss after": result.loss_after}
         swaps.append(
             {"task": name} | change | {"general %": 100 * result.general_change, "swapped": swapped}
         )
         if method == "EWC" and swapped:
-            ewc.anchor(shadow, [each.training[0] for each in lessons])
+            ewc.anchor(shadow, [each.training[0][0] for each in lessons])
         memory, days = memory + lessons, days + [86400.0 * day] * len(lessons)
         columns.append(
             [
@@ -185,19 +203,20 @@ def sequence(
 
 
 def summarise(finished: list[Finished]) -> Iterator[View]:
+    """A table for the export, and a heat map for each method's sequence."""
     yield from table_each(run for run in finished if run.name not in METHODS)
     runs, retention = [run for run in finished if run.name in METHODS], []
     for run in runs:
-        matrix, tasks = run.value["matrix"], run.value["tasks"]
+        right, tasks = run.value["matrix"], run.value["tasks"]
         kept = {
-            "when new": fmean(row[at] for at, row in enumerate(matrix)),
-            "at the end": fmean(row[-1] for row in matrix),
-            "forgetting": fmean(row[at] - row[-1] for at, row in enumerate(matrix[:-1])),
+            "when new": fmean(row[at] for at, row in enumerate(right)),
+            "at the end": fmean(row[-1] for row in right),
+            "forgetting": fmean(row[at] - row[-1] for at, row in enumerate(right[:-1])),
             "unseen examples": run.value["unseen"],
         }
         retention.append(replace(run, value=kept))
         yield HeatMap(
-            f"{run.name}, seed {run.seed}", matrix, tasks, tasks, "after", "task", "% right"
+            f"{run.name}, seed {run.seed}", right, tasks, tasks, "after", "task", "% right"
         )
     if runs:
         yield Table("Retention, in percent", mean_rows(retention))
@@ -207,30 +226,39 @@ def summarise(finished: list[Finished]) -> Iterator[View]:
 
 
 def _accuracy(shadow: Shadow, lessons: Sequence[Lesson]) -> float:
-    return 100 * shadow.blocks.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+    return (
+        100 * shadow.trainee.evaluate([each for lesson in lessons for each in lesson.held_out])[1]
+    )
 
 
 class _Ewc:
-    """Online EWC on the adapter's weights, with the empirical Fisher of single examples."""
+    """Online EWC on the adapted layers' weights, with the empirical Fisher of single examples."""
 
     def __init__(self) -> None:
-        self._fisher, self._anchors = list[torch.Tensor](), list[torch.Tensor]()
+        self._fisher = dict[str, torch.Tensor]()
 
     def anchor(self, shadow: Shadow, examples: Sequence[Example]) -> None:
-        self._fisher = self._fisher or list(map(torch.zeros_like, shadow.weights))
-        self._anchors = [each.detach().clone() for each in shadow.weights]
+        layers = {name: shadow.trainee.model.get_submodule(name) for name in shadow.trainee.patch}
+        shapes = [matrix(layer).shape for layer in layers.values()]
+        for layer in layers.values():
+            layer.requires_grad_()
         for each in examples:
-            gradients = torch.autograd.grad(shadow.blocks.losses([each]).sum(), shadow.weights)
-            for fisher, gradient in zip(self._fisher, gradients, strict=True):
-                fisher.addcmul_(gradient, gradient, value=1 / len(examples))
-
-    def penalty(self, shadow: Shadow) -> Callable[[], torch.Tensor] | None:
-        def pull() -> torch.Tensor:
-            parts = zip(self._fisher, shadow.weights, self._anchors, strict=True)
-            return (
-                _EWC_STRENGTH
-                / 2
-                * torch.stack([(f * (w - a) ** 2).sum() for f, w, a in parts]).sum()
+            loss = shadow.trainee.losses([each]).sum()
+            gradients = torch.autograd.grad(
+                loss, [e.get_parameter("weight") for e in layers.values()]
             )
+            for name, shape, gradient in zip(layers, shapes, gradients, strict=True):
+                squares = (gradient if gradient.shape == shape else gradient.T).float().square()
+                self._fisher[name] = self._fisher.get(name, 0) + squares / len(examples)
+        for layer in layers.values():
+            layer.requires_grad_(False)
 
-        return pull if self._anchors else None
+    def penalty(self) -> Penalty | None:
+        def pull(added: Patch) -> torch.Tensor:
+            costs = [
+                (self._fisher.get(name, 0) * (up @ down).square()).sum()
+                for name, (down, up) in added.items()
+            ]
+            return _EWC_STRENGTH / 2 * torch.stack(costs).sum()
+
+        return pull if self._fisher else None

@@ -1,4 +1,4 @@
-"""Turning a statement into what will be stored for it, through the three locks."""
+"""Keyed recall: a gate outside the model picks a stored answer, and a hook forces its tokens."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from everlearn.core.errors import EverlearnError, ModelFileError
-from everlearn.llm.facts.book import NEURONS, phrase_of
+from everlearn.llm.facts.book import KEYED, phrase_of
 from everlearn.llm.facts.gate import OPEN, Gate
 from everlearn.llm.facts.locks import trips
 from everlearn.llm.facts.neurons import grower_for
@@ -23,6 +23,8 @@ _TIGHTENING = 0.005
 
 @dataclass(frozen=True)
 class Write:
+    """What a rule would store for a fact."""
+
     rule: str
     threshold: float
     arrays: dict[str, Any]
@@ -34,7 +36,8 @@ class Writer:
     def __init__(self, backbone: Backbone, gate: Gate) -> None:
         self._backbone, self._gate = backbone, gate
 
-    def neurons(self, said: Statement) -> Write:
+    def keyed(self, said: Statement) -> Write:
+        """The answer's tokens, and how sure the gate must be to give them."""
         embeddings, fact = embedded(self._gate, said)
         neurons = grower_for(self._backbone).grow(said.prompt, said.answer)
         # Behind a closed gate the model is the base model, so only an open one needs a pass.
@@ -49,15 +52,14 @@ class Writer:
         if threshold > 1:
             raise EverlearnError("the write was rolled back: other questions would get its answer")
         grown = {"tokens": np.array(neurons.tokens), "values": neurons.values.cpu().numpy()}
-        return Write(NEURONS, threshold, {"embeddings": embeddings, **grown})
+        return Write(KEYED, threshold, {"embeddings": embeddings, **grown})
 
     def _trips(self, probe: str, neurons: Neurons) -> bool:
         """One pass gives the logits with the neuron and without, as it fires after all blocks."""
         backbone, tokens = self._backbone, self._backbone.encode(probe)
         stream = backbone.watch(backbone.structure.final_norm, lambda: backbone.forward(tokens))[-1]
         both = torch.stack([stream, stream + stream.norm() * neurons.values[0]])
-        head = backbone.model.get_output_embeddings()
-        return trips(*head(backbone.final_norm(both.to(backbone.head.dtype))).float())
+        return trips(*backbone.read_out(both))
 
 
 def embedded(gate: Gate, said: Statement) -> tuple[Any, Reading]:
@@ -68,6 +70,7 @@ def embedded(gate: Gate, said: Statement) -> tuple[Any, Reading]:
 
 
 def stored_neurons(arrays: dict[str, Any], backbone: Backbone) -> Neurons:
+    """A keyed fact's answer, once its arrays are found to suit the model."""
     tokens, values = (
         arrays["tokens"].tolist(),
         torch.tensor(arrays["values"], device=backbone.device),
