@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import everlearn.memory as memory
 from everlearn.llm.answering import asks_just_that, sets_no_format, turns_bearing_on
-from everlearn.llm.facts.book import Fact, Verdict
+from everlearn.llm.facts.book import FEED_FORWARD, Fact, Verdict
 from everlearn.llm.facts.relations import SIBLING
 from everlearn.llm.stores import Stores
 from everlearn.memory.briefing import briefing
@@ -98,12 +98,18 @@ class Listener:
             counted = [
                 (each, vector)
                 for each, vector in zip(turn.asserted, vectors, strict=True)
-                if not ((claim := claim_of(each)) and stores.book.where(user, claim, claim.repeats))
+                if not self._is_settled(user, each)
             ]
             due = stores.trigger.hear(user, counted) if counted else []
             heard.to_write += [(each, "repeated") for each in due]
             heard.to_write += [(each, "requested") for each in turn.demanded]
             heard.era = stores.database.era(user)
+
+    def _is_settled(self, user: str, said: Statement) -> bool:
+        """Whether a statement is a fact already, and not one that repeats would strengthen."""
+        claim = claim_of(said)
+        facts = self.stores.book.where(user, claim, claim.repeats) if claim else []
+        return any(fact.rule != FEED_FORWARD for fact in facts)
 
     def _leave_out_strangers(self, heard: Heard, cue: str) -> None:
         """Shown the dog's name, a small model gives it as the cat's, or as another's dog's."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from everlearn.llm.facts.book import FactBook
 from everlearn.llm.facts.relations import Vector
+from everlearn.llm.settings import Settings
 from everlearn.memory.database import Database
 from everlearn.memory.english.claims import Claim, claim_of
 from everlearn.memory.english.lexicon import GRAMMAR
@@ -16,22 +17,23 @@ from everlearn.memory.english.statements import Statement
 from everlearn.memory.english.words import meaning
 
 CAPACITY, LIFETIME = 256, 3600.0
-THRESHOLD, LEAST_COUNT, LEAST_ASSOCIATION = 0.75, 3.0, 0.8
+LEAST_ASSOCIATION = 0.8
 _WEIGHTS = (0.4, 0.35, 0.25)
 _NEARLY = 2.0
 """A count that outlives its conversation."""
 
 
 class Level(enum.Enum):
-    """How a statement repeats an earlier one on its subject, and what that adds to the count."""
+    """How a statement repeats an earlier one on its subject. It indexes `level_weights`."""
 
-    EXACT = 1.0
-    MODIFIED = 0.8  # "red apples" after "apples"
-    EVENT = 0.6  # "I bought apples" after "I like apples"
-    DERIVATIVE = 0.0  # "apple juice" after "apples": it gets a counter of its own
+    EXACT = 0
+    MODIFIED = 1  # "red apples" after "apples"
+    EVENT = 2  # "I bought apples" after "I like apples"
+    DERIVATIVE = 3  # "apple juice" after "apples": it gets a counter of its own
 
 
 def level(new: Claim, old: Claim) -> Level | None:
+    """How a claim repeats an earlier one, if it does."""
     if new.subject != old.subject or new.negated != old.negated:
         return None
     ours, theirs = (
@@ -54,6 +56,8 @@ def score(frequency: float, association: float, inference: float | None) -> floa
 
 @dataclass
 class Record:
+    """A statement that is waiting in the cache."""
+
     id: int
     statement: Statement
     count: float
@@ -65,8 +69,8 @@ class Record:
 class Trigger:
     """Every method needs a writing transaction on the user."""
 
-    def __init__(self, database: Database, book: FactBook, stem_heat: bool) -> None:
-        self._database, self._book, self._stem_heat = database, book, stem_heat
+    def __init__(self, database: Database, book: FactBook, settings: Settings) -> None:
+        self._database, self._book, self._settings = database, book, settings
 
     def hear(self, user: str, heard: list[tuple[Statement, Vector]]) -> list[Statement]:
         """Count one turn's statements, and return those that are now due to be written."""
@@ -85,7 +89,8 @@ class Trigger:
                 if found is Level.DERIVATIVE or record.id in counted:
                     continue
                 counted.add(record.id)
-                self._add(record, found.value, said=found is not Level.EVENT)
+                weight = self._settings.level_weights[found.value]
+                self._add(record, weight, said=found is not Level.EVENT)
                 association = 1.0 if found is Level.EXACT else float(record.vector @ vector)
                 if self._is_due(user, record, association):
                     due += [record.statement, *self._warmed(user, record)]
@@ -98,6 +103,7 @@ class Trigger:
         return due
 
     def records(self, user: str) -> list[Record]:
+        """All that is waiting for a user."""
         query = (
             "SELECT id, subject, prompt, answer, count, said, vector FROM pending WHERE user = ?"
         )
@@ -113,14 +119,16 @@ class Trigger:
         ]
 
     def clear(self, user: str, test: Callable[[Statement], bool]) -> None:
+        """Drop the waiting statements that pass a test."""
         gone = [record.id for record in self.records(user) if test(record.statement)]
         self._database.run("DELETE FROM pending WHERE id IN {ids}", gone)
 
     def end_conversation(self, user: str) -> None:
+        """Drop all but the statements that are nearly due."""
         self._database.run("DELETE FROM pending WHERE user = ? AND count < ?", user, _NEARLY)
 
     def _is_due(self, user: str, record: Record, association: float) -> bool:
-        if record.count < LEAST_COUNT or record.said < 2:
+        if record.count < self._settings.write_count or record.said < 2:
             return False
         claim = claim_of(record.statement)
         written = self._book.about(user, claim.subject)[-CAPACITY:] if claim else []
@@ -128,20 +136,21 @@ class Trigger:
             sentences = (self._book.arrays(fact)["embeddings"][2] for fact in written)
             association = max([association, *(float(each @ record.vector) for each in sentences)])
         inference = self._book.path_confidence(user, record.statement)
-        frequency = min(record.count / LEAST_COUNT, 1.0)
+        frequency = min(record.count / self._settings.write_count, 1.0)
         return (
             association >= LEAST_ASSOCIATION
-            and score(frequency, association, inference) > THRESHOLD
+            and score(frequency, association, inference) > self._settings.write_threshold
         )
 
     def _warmed(self, user: str, written: Record) -> list[Statement]:
         """Pass heat from a derivative to its stems, and return those that are then due."""
         claim, due = claim_of(written.statement), []
-        for stem in self.records(user) if self._stem_heat and claim else ():
+        for stem in self.records(user) if self._settings.stem_heat and claim else ():
             other = claim_of(stem.statement)
             if claim and other and level(claim, other) is Level.DERIVATIVE:
                 self._add(stem, float(stem.vector @ written.vector) * written.count, said=False)
-                due += [stem.statement] * (stem.count >= LEAST_COUNT)
+                if stem.count >= self._settings.write_count:
+                    due.append(stem.statement)
         return due
 
     def _add(self, record: Record, weight: float, said: bool) -> None:
