@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from everlearn import EverlearnError, ModelFileError
 from everlearn.llm import Sampling
+from everlearn.llm.adapters import consolidation
 from everlearn.llm.adapters.guard import Guard, Harm, loops
 from everlearn.llm.adapters.lessons import choose_replay
 from everlearn.llm.adapters.shadow import Shadow
@@ -186,3 +187,17 @@ def test_replay_favours_the_novel_and_the_recent():
         [at for _ in range(200) for at in choose_replay(codes, times, 5, chance, ())], minlength=40
     )
     assert 10 * drawn[:10].mean() < drawn[25:].mean() < drawn[10:25].mean() / 1.5
+
+
+def test_facts_are_replayed_beside_episodes_of_another_width(opened):
+    class Narrow:
+        name = "narrow"
+
+        def encode(self, texts):
+            return np.full((len(texts), 16), 0.25, np.float32)
+
+    assistant = opened(encoder=Narrow())
+    assistant.remember("Orla Finch lives in Lima.")
+    assistant.teach("Ben Voss works as a", "baker")
+    items = consolidation._statements(assistant._memory, "default")
+    assert [item.code.shape for item in items] == [(2,), (2,)]

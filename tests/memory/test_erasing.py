@@ -92,3 +92,11 @@ def test_an_old_sqlite_is_named(folder, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
     with pytest.raises(EverlearnError, match=r"SQLite 3\.35"):
         Memory(folder)
+
+
+def test_a_correction_that_the_words_do_not_name_is_listed_and_stays(memory):
+    old, new = memory.remember_many(["The gate code is 1290.", "Sorry, I meant 1920."])
+    memory.remember("Lunch was a disappointment.")
+    gone = memory.forget("the gate code")
+    assert (gone.episodes, [each.id for each in gone.related]) == ([old.id], [new.id])
+    assert new.text in held(memory)

@@ -80,6 +80,8 @@ def recall(
             _show(memory.recall(query, k, user, scope, since=since, until=until), as_json)
         else:
             _show(memory.episodes(user, k, scope, since=since, until=until), as_json)
+        if user not in memory.users():
+            _log.warning("User %r has no memories in %s; --user names another", user, folder)
 
 
 @click.command("import")
@@ -140,6 +142,8 @@ def forget(
         else:
             gone = memory.forget_user(user, dry_run=dry_run)
         owed = memory.keeper.adapters.is_owed()
+    for kept in () if as_json and gone else gone.related:
+        _log.warning("Kept %d, which may be related: %s", kept.id, printable(kept.text))
     if not gone:
         raise EverlearnError(f"user {user!r} has no such memory")
     if as_json:

@@ -1,16 +1,16 @@
 """`Memory`: what was said, kept on disk and found again."""
 
 import functools
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from everlearn.core.errors import EverlearnError, one_of, real_number, whole_number
 from everlearn.core.paths import PathLike, as_path
 from everlearn.memory import editing, importing
-from everlearn.memory.background import Background
+from everlearn.memory.background import Background, in_thread
 from everlearn.memory.briefing import briefing, for_prompt
 from everlearn.memory.checks import Time, as_id, as_metadata, as_scope, as_text, as_time, as_user
 from everlearn.memory.database import Database
@@ -34,21 +34,8 @@ from everlearn.sdm.lazy import LazyIndex
 if TYPE_CHECKING:
     from everlearn.io.finding import Paths
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 _PAGE = 1_000
 _EXPORTED = ("id", "text", "time", "role", "speaker", "scope", "metadata")
-
-
-def _in_thread(call: Callable[P, T]) -> Callable[P, Awaitable[T]]:
-    @functools.wraps(call)
-    async def awaited(*arguments: P.args, **options: P.kwargs) -> T:
-        import asyncio
-
-        return await asyncio.to_thread(call, *arguments, **options)
-
-    return awaited
 
 
 class Memory:
@@ -305,10 +292,8 @@ class Memory:
         """Erase an episode or a fact by its id, or the statements that words describe."""
         scope = as_scope(scope)
         if isinstance(id, str):
-            describer = Describer(self._eraser, user, scope)
-            return self._erase(
-                user, lambda: describer.plan(as_text("the text", id, _PAGE)), dry_run
-            )
+            text, describer = as_text("the text", id, _PAGE), Describer(self._eraser, user, scope)
+            return self._erase(user, lambda: describer.plan_and_related(text), dry_run)
 
         def plan() -> Plan:
             found = self._eraser.plan_for_id(user, as_id(id))
@@ -381,10 +366,10 @@ class Memory:
         """Embed every episode with another encoder, which the folder uses from then on."""
         self.keeper.reencode(as_encoder(encoder))
 
-    aremember, aremember_many = _in_thread(remember), _in_thread(remember_many)
-    arecall, abriefing = _in_thread(recall), _in_thread(briefing)
-    aupdate, aforget = _in_thread(update), _in_thread(forget)
-    ahear, akeep_reply = _in_thread(hear), _in_thread(keep_reply)
+    aremember, aremember_many = in_thread(remember), in_thread(remember_many)
+    arecall, abriefing = in_thread(recall), in_thread(briefing)
+    aupdate, aforget = in_thread(update), in_thread(forget)
+    ahear, akeep_reply = in_thread(hear), in_thread(keep_reply)
 
     def _store(self, user: str, entries: Sequence[Entry]) -> list[Episode]:
         user, drafts = as_user(user), self.keeper.draft(entries)

@@ -1,11 +1,16 @@
 """The one thread that works while a memory or an assistant waits."""
 
 import atexit
+import functools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import ParamSpec, TypeVar
 
 from everlearn.core.errors import EverlearnError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _PAUSE, _PAUSE_AFTER_FAILURE = 1.0, 60.0
 
@@ -55,3 +60,15 @@ class Background:
                     "Background work failed: %s", error, exc_info=is_bug
                 )
                 pause = _PAUSE_AFTER_FAILURE
+
+
+def in_thread(call: Callable[P, T]) -> Callable[P, Awaitable[T]]:
+    """A call that can be awaited, and runs on another thread meanwhile."""
+
+    @functools.wraps(call)
+    async def awaited(*arguments: P.args, **options: P.kwargs) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(call, *arguments, **options)
+
+    return awaited

@@ -12,6 +12,7 @@ from everlearn.memory.english.phrases import ME
 from everlearn.memory.english.statements import Statement, parse_statement
 from everlearn.memory.english.subjects import guess_subject, phrase_about, subject_key
 from everlearn.memory.english.words import forms, holds, mentions, terms
+from everlearn.memory.episodes.recall import Recalled
 from everlearn.memory.episodes.store import Episode
 from everlearn.memory.erasing import Eraser, Plan, claims_in
 from everlearn.memory.filters import as_filter
@@ -52,21 +53,29 @@ class Describer:
             plan = self._by_words(description)
         return self.eraser.with_repeats(self.user, plan, self.scope)
 
+    def plan_and_related(self, description: str) -> Plan:
+        """As `plan`, with a list of the turns linked to what goes, or like the description.
+
+        Links and likeness are guesses, so the caller chooses whether those go too.
+        """
+        plan, ids = self.plan(description), set[int]()
+        going = {*plan.whole, *plan.cuts}
+        for matter in () if plan.everything else self._matters(description):
+            if any(x.id in going or x.similarity >= _SUREST_GUESS for x in matter):
+                ids.update(each.id for each in matter)
+        plan.related = self.eraser.keeper.episodes.get(self.user, sorted(ids))
+        return plan
+
     def likely_plan(self, description: str) -> Plan:
         """As `plan`, with a guess by meaning where that finds nothing, and with amendments.
 
         It is for offers, which the user sees before anything goes.
         """
-        plan, keeper = self.plan(description), self.eraser.keeper
+        plan = self.plan(description)
         is_personal = not FIRST_PERSON.isdisjoint(forms(description)) or not description.isascii()
         if plan.everything or not terms(description) or not (self._finds_any(plan) or is_personal):
             return plan if self._finds_any(plan) else Plan()
-        matters = keeper.recall(
-            *(self.user, description, 5, as_filter(self.scope)),
-            without=self.without,
-            skipped_roles=("assistant", "summary"),
-        )
-        found = [each for matter in matters for each in matter if tells_something(each.text)]
+        found = [each for matter in self._matters(description) for each in matter]
         if not self._finds_any(plan):
             best = max(found, key=lambda each: each.similarity, default=None)
             if best is None or best.similarity < _SUREST_GUESS:
@@ -78,6 +87,15 @@ class Describer:
                     x.id for x in found if (x.id, x.follows) == (each.updated_by, each.id)
                 )
         return plan
+
+    def _matters(self, description: str) -> list[list[Recalled]]:
+        matters = self.eraser.keeper.recall(
+            *(self.user, description, 5, as_filter(self.scope)),
+            without=self.without,
+            skipped_roles=("assistant", "summary"),
+            rerank=False,
+        )
+        return [[each for each in matter if tells_something(each.text)] for matter in matters]
 
     def _finds_any(self, plan: Plan) -> bool:
         ids = {*plan.whole, *plan.cuts} - {*self.without}

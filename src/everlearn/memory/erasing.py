@@ -37,6 +37,8 @@ class Forgotten:
     shortened: list[int] = field(default_factory=list)
     """The episodes that lost a statement, and keep the rest."""
     erased: list[Erased] = field(default_factory=list)
+    related: list[Episode] = field(default_factory=list)
+    """For words, the turns that stay but may be on the same matter, such as a correction."""
 
     def __bool__(self) -> bool:
         return bool(self.erased)
@@ -53,6 +55,8 @@ class Plan:
     claims: set[Claim] = field(default_factory=set)
     everything: bool = False
     """Whether the user goes too."""
+    related: list[Episode] = field(default_factory=list)
+    """To be listed, and not erased."""
 
     def __bool__(self) -> bool:
         return bool(self.whole or self.cuts or self.everything)
@@ -146,12 +150,13 @@ class Eraser:
             else:
                 text = " ".join(bare(each.text[start:stop]) for start, stop in spans)
                 erased.append(Erased(each.id, each.role, text, kept))
-        others = erased[len(facts) :]
+        others, going = erased[len(facts) :], {each.id for each in erased}
         return Forgotten(
             sorted(facts),
             [each.id for each in others if not each.kept],
             [each.id for each in others if each.kept],
             erased,
+            [each for each in plan.related if each.id not in going],
         )
 
     def erase(self, user: str, plan: Plan) -> Forgotten:

@@ -233,10 +233,10 @@ def _statements(memory: Stores, user: str) -> list[_Item]:
         (id, Statement(*said), np.frombuffer(code, np.uint8), time)
         for id, *said, code, time in rows
     ]
-    for fact in memory.book.all(user):
-        if fact.rule in (KEYED, FEED_FORWARD):
-            code = code_of(memory.book.arrays(fact)["embeddings"][2])
-            sources.append((fact.id, fact, code, fact.time))
+    facts = [fact for fact in memory.book.all(user) if fact.rule in (KEYED, FEED_FORWARD)]
+    # A fact's own embeddings are by the gate's encoder, which need not be that of the episodes.
+    vectors = memory.keeper.embed([fact.text for fact in facts])
+    sources += [(x.id, x, code_of(row), x.time) for x, row in zip(facts, vectors, strict=True)]
     for id, statement, code, time in sources:
         if (claim := claim_of(statement)) and not claim.negated:
             found.setdefault(claim.key, _Item(statement, code, time)).ids.add(id)
