@@ -68,3 +68,10 @@ def test_erasing_works_after_a_change_of_directory(tmp_path, monkeypatch, on_dis
         monkeypatch.chdir(tmp_path.parent)
         memory.forget(id)
         assert not on_disk("quince")
+
+
+def test_erasing_works_while_the_program_exits(memory, monkeypatch, on_disk):
+    id = memory.remember("The word is quince.").id
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    memory.forget(id)
+    assert not on_disk("quince")

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -62,6 +63,8 @@ class Database:
         self._file = self.path.absolute()  # The program may change directory before a rewrite.
         self._lock, self._closed = threading.RLock(), False
         self._writing, self._scrubbing = threading.Lock(), threading.Lock()
+        # malloc keeps part of a rewrite's memory for each thread that has run one.
+        self._rewriter = ThreadPoolExecutor(1)
         self._holder: int | None = None  # The thread whose transaction is open.
         self._rewrites, self._rest_until, self._has_held_up = 0, 0.0, False
         self._caches: OrderedDict[str, _Cache] = OrderedDict()
@@ -120,6 +123,7 @@ class Database:
             self._closed = True
             self._caches.clear()
             self._connection.close()
+            self._rewriter.shutdown(wait=False)
 
     @contextmanager
     def transaction(self, user: str | None = None, *, write: bool = False) -> Iterator[None]:
@@ -301,6 +305,15 @@ class Database:
         with self._connected():
             if not (owed := self.get("unscrubbed")):
                 return False
+        try:
+            rewriting = self._rewriter.submit(self._vacuum, owed)
+        except RuntimeError:  # A pool takes no work once the main thread has ended.
+            self._vacuum(owed)
+        else:
+            rewriting.result()
+        return True
+
+    def _vacuum(self, owed: int) -> None:
         with self._explained(), closing(self._connect()) as apart:
             for setting in _SETTINGS:
                 apart.execute(f"PRAGMA {setting}")
@@ -308,7 +321,6 @@ class Database:
             apart.execute("VACUUM")
             apart.execute("INSERT OR REPLACE INTO meta VALUES ('unflushed', ?)", [owed])
             apart.execute("DELETE FROM meta WHERE name = 'unscrubbed' AND value = ?", [owed])
-        return True
 
     def _empty_log(self, is_rewritten: bool) -> None:
         with self._connected():
