@@ -4,24 +4,21 @@ import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from everlearn.cli.inputs import options
+from everlearn.cli.inputs import dialect, dialect_options, options
+from everlearn.cli.memory import day, folder_argument, forget, recall, user_option
 from everlearn.cli.terminal import json_option, print_json, print_table, printable
-from everlearn.core.errors import EverlearnError
 
 if TYPE_CHECKING:
-    from everlearn.llm import Assistant, Episode, Fact
+    from everlearn.llm import Assistant, Fact
     from everlearn.llm.adapters.consolidation import Round
 
 _log = logging.getLogger(__name__)
 
-folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-user_option = click.option("--user", default="default", help="Whose memory.")
 model_options = options(
     click.option(
         "--model",
@@ -37,14 +34,23 @@ _memory_options = options(folder_argument, user_option)
 def open_assistant(
     folder: Path, create: bool = False, lazy: bool = True, **given: Any
 ) -> "Assistant":
+    """An assistant for one command, which loads its model only if it has to."""
     from everlearn.llm import Assistant
 
     return Assistant(folder, create=create, lazy=lazy, **given)
 
 
-@click.group()
+@click.group(commands=[recall, forget])
 def llm() -> None:
     """A language model that remembers. All that it learns is in FOLDER."""
+
+
+@llm.result_callback()
+def _rebuild(folder: Path | None) -> None:
+    """`forget` returns its folder if it has deleted an adapter."""
+    if folder is not None:
+        with open_assistant(folder) as assistant:
+            _show_rounds(assistant.catch_up())
 
 
 @llm.command()
@@ -127,12 +133,13 @@ def export_facts(folder: Path, user: str, output: Path | None) -> None:
 @click.option(
     "--later", is_flag=True, help="Only queue them, for a server to write when it is idle."
 )
+@dialect_options
 @model_options
 def import_facts(folder: Path, user: str, paths: Sequence[str], later: bool, **model: Any) -> None:
     """Write facts from records with the fields prompt, answer and subject. A later one stands."""
     from everlearn.llm.exchange import read_facts
 
-    found = list(read_facts(paths))
+    found = list(read_facts(paths, dialect=dialect()))
     with open_assistant(folder, True, **model) as assistant:
         assistant.queue(found, user)
         _log.info("Queued %d facts", len(found))
@@ -155,53 +162,6 @@ def correct(folder: Path, user: str, id: int, answer: str, as_json: bool) -> Non
 
 @llm.command()
 @_memory_options
-@click.argument("query", required=False)
-@click.option("-k", type=click.IntRange(min=1), default=10, help="How many.")
-@json_option
-def recall(folder: Path, user: str, query: str | None, k: int, as_json: bool) -> None:
-    """List the episodes that QUERY calls to mind, or the latest."""
-    with open_assistant(folder) as assistant:
-        found: Sequence[Episode] = (
-            assistant.recall(query, k, user) if query else assistant.episodes(user, k)
-        )
-    for each in found:
-        if as_json:
-            print_json(asdict(each))
-        else:
-            click.echo(
-                printable(f"{each.id}  {_day(each.time)}  {each.speaker or each.role}: {each.text}")
-            )
-
-
-@llm.command()
-@folder_argument
-@click.argument("memory", metavar="[ID|TEXT]", required=False)
-@click.option("--user", help="Whose memory.  [default: default]")
-@click.option("--all", "everything", is_flag=True, help="All of the user that --user names.")
-@json_option
-def forget(
-    folder: Path, memory: str | None, user: str | None, everything: bool, as_json: bool
-) -> None:
-    """Erase a fact or an episode by its ID, or by TEXT such as "my dog's name"."""
-    if everything == (memory is not None) or (everything and user is None):
-        raise click.UsageError("give an ID, a TEXT, or --all with --user")
-    user = "default" if user is None else user
-    with open_assistant(folder) as assistant:
-        if memory is None:
-            gone = assistant.forget_user(user)
-        else:
-            gone = assistant.forget(int(memory) if memory.isdecimal() else memory, user)
-        if not gone:
-            raise EverlearnError(f"user {user!r} has no such memory")
-        if as_json:
-            print_json(asdict(gone))
-        else:
-            click.echo(f"Forgot {len(gone.facts)} facts and {len(gone.episodes)} episodes")
-        _show_rounds(assistant.catch_up())
-
-
-@llm.command()
-@_memory_options
 @click.option("--max-tokens", type=click.IntRange(min=1), default=256, help="For each reply.")
 @click.option("--temperature", type=click.FloatRange(0, 2), default=0.0, help="0 is greedy.")
 @model_options
@@ -214,7 +174,7 @@ def chat(folder: Path, user: str, max_tokens: int, temperature: float, **model: 
     messages, sampling = list[dict[str, str]](), Sampling(max_tokens, temperature)
     with open_assistant(folder, True, lazy=False, **model) as assistant:
         while True:
-            click.echo("> " * sys.stdin.isatty(), nl=False, err=True)
+            click.echo("> " if sys.stdin.isatty() else "", nl=False, err=True)
             if not (line := sys.stdin.buffer.readline().decode(errors="replace")):
                 break
             if not line.strip():
@@ -262,11 +222,11 @@ def versions(folder: Path, user: str, as_json: bool) -> None:
         rows = [
             (
                 v.id,
-                _day(v.time),
+                day(v.time),
                 v.learned,
                 f"{v.loss_before:.2f} to {v.loss_after:.2f}",
                 f"{v.general_change:+.1%}",
-                "in use" * v.active,
+                "in use" if v.active else "",
             )
             for v in found
         ]
@@ -301,7 +261,7 @@ def _show_facts(found: Sequence["Fact"], as_json: bool) -> None:
         else:
             click.echo(
                 printable(
-                    f"{each.id}  {_day(each.time)}  {each.source:9}  {each.prompt} [{each.answer}]"
+                    f"{each.id}  {day(each.time)}  {each.source:9}  {each.prompt} [{each.answer}]"
                 )
             )
 
@@ -320,7 +280,3 @@ def _show_rounds(rounds: Sequence["Round"]) -> None:
             ),
             f"now using version {each.version}" if each.version else "not swapped in",
         )
-
-
-def _day(time: float) -> str:
-    return str(datetime.fromtimestamp(time).date())

@@ -64,6 +64,19 @@ class Moments:
 
     def add(self, codes: Matrix, labels: NDArray[np.int64], weights: Vector) -> None:
         """Learn rows, or unlearn them if the weights are negative. This overwrites `codes`."""
+        owners, means, gaps, gap_weights = self.move_means(codes, labels, weights)
+        codes -= means[owners] if len(means) > 1 else means
+        self._spread(codes, weights)
+        self._spread(gaps, gap_weights)
+
+    def move_means(
+        self, codes: Matrix, labels: NDArray[np.int64], weights: Vector
+    ) -> tuple[NDArray[np.int64], Matrix, Matrix, Vector]:
+        """Learn rows but not their scatter, and return what `add` needs for that.
+
+        That is each row's place among the batch's labels, their means in the batch, how far those
+        are from the old means, and the weights of these gaps.
+        """
         present, owners = np.unique(labels, return_inverse=True)
         added, means = _pooled(codes, owners, weights)
         new = max(0, present[-1] + 1 - len(self.totals))
@@ -73,9 +86,8 @@ class Moments:
         share = np.divide(added, totals[present], np.zeros(len(added)), where=totals[present] > 0)
         moved = centres[present] + share[:, None] * gaps
         centres[present] = moved * (np.abs(moved) > _ROUNDING * np.abs(centres[present]))
-        codes -= means[owners]
-        self._spread(np.vstack([codes, gaps]), np.concatenate([weights, before * share]))
         self.totals, self.means = totals, centres
+        return owners, means, gaps, before * share
 
     def could_remain_of(self, earlier: "Moments") -> bool:
         """After unlearning, clear what rounding left, and say whether any data has this scatter."""
@@ -101,7 +113,8 @@ class Moments:
         return Moments(totals, means, self.scatter + other.scatter)
 
     def _spread(self, gaps: Matrix, weights: Vector) -> None:
-        gaps *= np.sqrt(np.abs(weights))[:, None]
+        if (weights != 1).any():
+            gaps *= np.sqrt(np.abs(weights))[:, None]
         blas.dsyrk(np.sign(weights.sum()), gaps.T, 1.0, self.scatter, overwrite_c=True)
 
 
@@ -112,7 +125,9 @@ def _pooled(rows: Matrix, owners: NDArray[np.int64], weights: Vector) -> tuple[V
     return totals, shares @ rows
 
 
-def solve_penalised(scatter: Matrix, penalty: Vector | float, targets: Matrix) -> Matrix:
+def solve_penalised(
+    scatter: NDArray[np.floating], penalty: Vector | float, targets: NDArray[np.floating]
+) -> Matrix:
     """Solve (scatter + diag(penalty)) x = targets, given the scatter's upper triangle."""
     system = scatter.copy(order="F")
     np.fill_diagonal(system, scatter.diagonal() + penalty)

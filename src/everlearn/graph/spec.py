@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 MOST_NEURONS = 10_000_000
 MOST_TICKS = 1_000_000
 _MOST_PARTS = 1000
+# Sources and outputs of a ridge readout, whose sums then take 128 MiB and 2 GiB.
+_RIDGE_BY_DEFAULT, _RIDGE_AT_MOST = 4096, 16_384
 LARGEST = 1e6
 """No setting, weight or activity goes beyond this size, so that sums stay finite."""
 
@@ -37,11 +39,15 @@ class Table(BaseModel):
 
 
 class Adaptation(Table):
+    """Activity raises a neuron's own threshold, which then decays."""
+
     strength: Number = 0.1
     decay: Share = 0.9
 
 
 class Homeostasis(Table):
+    """Thresholds move to keep firing rates within a band."""
+
     rate: Amount = 0.01
     low: Share = 0.05
     high: Share = 0.30
@@ -49,12 +55,16 @@ class Homeostasis(Table):
 
 
 class Polarization(Table):
+    """A slow average of a region's activity that biases its neurons."""
+
     dimensions: Annotated[int, Field(ge=1, le=16)] = 2
     decay: Share = 0.95
     gain: Number = 1.0
 
 
 class Region(Table):
+    """A named group of neurons of one kind."""
+
     size: Annotated[int, Field(ge=0, le=MOST_NEURONS)]
     max_size: Size | None = None
     role: Literal["input", "hidden", "output"] = "hidden"
@@ -68,13 +78,17 @@ class Region(Table):
     adaptation: Adaptation | None = None
     homeostasis: Homeostasis | None = None
     polarization: Polarization | None = None
+    normalize: bool = False
 
     @property
     def capacity(self) -> int:
+        """The neurons that it has room for."""
         return self.max_size or self.size
 
 
 class Edges(Table):
+    """The connections from some regions to others, and their learning rule."""
+
     sources: Names = Field(alias="from")
     targets: Names = Field(alias="to")
     pattern: Literal["random", "one_to_one"] = "random"
@@ -85,8 +99,9 @@ class Edges(Table):
     mirror: str | None = None
     delay: Annotated[int, Field(ge=1, le=10_000)] = 1
     broadcast: bool = False
-    rule: Literal["hebbian", "temporal", "oja", "reward", "chl"] | None = None
+    rule: Literal["hebbian", "temporal", "oja", "reward", "chl", "actor", "critic"] | None = None
     rate: Number = 0.01
+    decay: Share = 0.0
     baseline: Share = 0.0
     chemical: str | None = None
     max_weight: Positive = 2.0
@@ -96,6 +111,8 @@ class Edges(Table):
 
 
 class Chemical(Table):
+    """A global level that scales learning rates."""
+
     baseline: Number = 0.0
     decay: Share = 0.99
     reward: Number = 0.0
@@ -103,6 +120,8 @@ class Chemical(Table):
 
 
 class Workspace(Table):
+    """Regions that compete to be latched and broadcast."""
+
     regions: Names
     ignition: Amount = 0.3
     fatigue: Share = 0.02
@@ -112,12 +131,16 @@ class Workspace(Table):
 
 
 class Regime(Table):
+    """Values that replace the model's own while it is in force."""
+
     gain: dict[str, Number] = Field(default_factory=dict)
     leak: dict[str, Share] = Field(default_factory=dict)
     chemistry: dict[str, Number] = Field(default_factory=dict)
 
 
 class Switch(Table):
+    """Enters a regime when a region's mean activity is in a range."""
+
     region: str
     above: Number = -LARGEST
     below: Number = LARGEST
@@ -125,12 +148,19 @@ class Switch(Table):
 
 
 class Controller(Table):
+    """Regimes, and the rules that switch between them."""
+
     regimes: dict[str, Regime]
     rules: list[Switch]
 
 
 class Readout(Table):
+    """How the output is trained on labelled data."""
+
     kind: Literal["softmax", "regression", "chl"] = "softmax"
+    rule: Literal["ridge", "delta"] | None = None
+    penalty: Positive | None = None
+    warmup: Annotated[int, Field(ge=0, le=MOST_TICKS)] | None = None
     rate: Positive | None = None
     epochs: Annotated[int, Field(ge=1, le=1_000_000)] = 20
     ticks: Ticks | None = None
@@ -138,28 +168,38 @@ class Readout(Table):
 
 
 class Trial(Table):
+    """How a question is shown, and when its answer is taken."""
+
     on: Ticks = 20
-    off: Ticks = 80
+    off: Annotated[int, Field(ge=0, le=MOST_TICKS)] = 80
     listen: Ticks | None = None
     clock: bool = True
     sequence: Annotated[int, Field(ge=1, le=64)] = 1
 
 
 class Reward(Table):
+    """What answers earn, and how credit reaches back in time."""
+
     when: Literal["error", "always"] = "error"
     right: Amount = 2.0
     wrong: Amount = 1.0
     correction: Amount = 0.1
     balanced: bool = True
     window: Ticks | None = None
+    discount: Share = 0.98
+    trace: Share = 0.85
 
 
 class Plasticity(Table):
+    """What the local rules share."""
+
     upkeep: Annotated[int, Field(ge=0, le=MOST_TICKS)] = 100
     trace_decay: Share = 0.9
 
 
 class Probe(Table):
+    """The sequences and the ablation of a test of memory."""
+
     without: str | None = None
     classes: Annotated[int, Field(ge=2, le=1000)] | None = None
     prefix: Annotated[int, Field(ge=1, le=1000)] = 3
@@ -183,9 +223,11 @@ class Spec(Table):
     probe: Probe = Probe()
 
     def with_role(self, role: str) -> list[str]:
+        """The names of such regions, in the file's order."""
         return [name for name, region in self.regions.items() if region.role == role]
 
     def size_of(self, role: str) -> int:
+        """The neurons that such regions have room for."""
         return sum(self.regions[name].capacity for name in self.with_role(role))
 
     @property
@@ -197,6 +239,31 @@ class Spec(Table):
         """Whether a region is a linear readout, which sees the activity of its own tick."""
         linear = self.readout is not None and self.readout.kind != "chl"
         return linear and self.regions[name].role == "output"
+
+    @property
+    def readout_sources(self) -> int:
+        """How many numbers a linear readout is given on each tick."""
+        tables = [edges for edges in self.edges.values() if any(map(self.reads_out, edges.targets))]
+        return sum(self.regions[name].capacity for edges in tables for name in edges.sources)
+
+    @property
+    def readout_rule(self) -> str | None:
+        """Which of "ridge", "delta" and "chl" trains the readout."""
+        if self.readout is None or self.readout.kind == "chl":
+            return "chl" if self.readout else None
+        fits = 0 < self.readout_sources <= _RIDGE_BY_DEFAULT - self.size_of("output")
+        return self.readout.rule or ("ridge" if fits and not self.readout.rate else "delta")
+
+    @property
+    def acts(self) -> bool:
+        """Whether the graph learns from delayed reward."""
+        return any(edges.rule == "actor" for edges in self.edges.values())
+
+    @property
+    def hears_rewards(self) -> bool:
+        """Whether a reward can change anything."""
+        rewarded = any(edges.rule == "reward" for edges in self.edges.values())
+        return self.acts or rewarded or bool(self.chemistry)
 
     def as_table(self) -> dict[str, Any]:
         """The file's contents as they were given, which JSON can hold."""
@@ -229,6 +296,7 @@ class Spec(Table):
         for name, edges in self.edges.items():
             for key, problem in self._edge_problems(edges):
                 yield f"edges.{name}.{key}", problem
+        yield from self._learning_problems()
         hidden = self.with_role("hidden")
         if self.workspace:
             yield from _unknown("workspace.regions", self.workspace.regions, hidden)
@@ -244,10 +312,29 @@ class Spec(Table):
                 yield from _unknown(f"{place}.region", [rule.region], self.regions)
                 yield from _unknown(f"{place}.regime", [rule.regime], ["default", *regimes])
 
+    def _learning_problems(self) -> Iterator[tuple[str, str]]:
+        if self.readout and self.readout.kind == "chl" and self.readout.rule:
+            yield "readout.rule", "CHL is a rule of its own"
+        if self.readout and self.readout_rule == "ridge":
+            if self.readout.rate:
+                yield "readout.rate", 'needs rule = "delta"'
+            if not 0 < self.readout_sources <= _RIDGE_AT_MOST - self.size_of("output"):
+                yield "readout.rule", f"ridge takes 1 to {_RIDGE_AT_MOST:,} sources and outputs"
+        elif self.readout and self.readout.penalty:
+            yield "readout.penalty", 'needs rule = "ridge"'
+        if not self.trial.off and self.trial.sequence > 1:
+            yield "trial.sequence", "needs silent ticks: trial.off cannot be 0"
+        if self.acts and self.trial.off:
+            yield "trial.off", "must be 0, since an actor answers at once"
+        if len({n for e in self.edges.values() if e.rule == "critic" for n in e.targets}) > 1:
+            yield "regions", "only one of them may be a critic"
+
     def _region_problems(self, name: str, region: Region) -> Iterator[tuple[str, str]]:
         given, spiking = region.model_fields_set, region.kind == "spiking"
+        if region.normalize and region.role != "input":
+            yield "normalize", 'needs role = "input"'
         if region.role == "input" or self.reads_out(name):
-            for key in sorted(given - {"size", "role", "kind", "inhibitory"}):
+            for key in sorted(given - {"size", "role", "kind", "inhibitory", "normalize"}):
                 yield key, "has no effect on an input region or a readout"
         if not region.capacity:
             yield "size", "must be at least 1, unless max_size lets the region grow"
@@ -279,7 +366,7 @@ class Spec(Table):
             yield "from", "a readout feeds nothing"
         if any(map(self.reads_out, edges.targets)):
             for key in sorted(edges.model_fields_set - {"sources", "targets", "weight", "delay"}):
-                yield key, "has no effect on edges into a readout, which the delta rule trains"
+                yield key, "has no effect on edges into a readout, which has its own rule"
         if edges.weight and edges.weight[0] > edges.weight[1]:
             yield "weight", "must be [lowest, highest]"
         if edges.pattern == "one_to_one" and len({end.capacity for end in ends}) > 1:
@@ -288,6 +375,13 @@ class Spec(Table):
             yield "radius", "needs edges from one region to itself"
         if edges.rule == "reward" and any(e.kind == "rate" and e.role != "input" for e in ends):
             yield "rule", "credit goes by last firing, so reward needs spiking neurons"
+        for end in ends[len(edges.sources) :]:
+            if edges.rule == "actor" and (end.role, end.kind) != ("output", "rate"):
+                yield "rule", "an actor's edges must lead to an output of rate neurons"
+            if edges.rule == "critic" and (end.role, end.kind, end.size) != ("hidden", "rate", 1):
+                yield "rule", "a critic's edges must lead to a hidden region of one rate neuron"
+        if edges.decay and edges.rule not in ("actor", "critic"):
+            yield "decay", 'needs rule = "actor" or "critic"'
         if edges.mirror:
             other = self.edges[edges.mirror]
             if other.mirror or (other.sources, other.targets) != (edges.targets, edges.sources):
