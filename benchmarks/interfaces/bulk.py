@@ -16,10 +16,10 @@ Timing = tuple[float, float]
 _PYTHON = "Python"
 
 
-def measure(name: str, scale: float, rounds: int, kenlm: Path | None) -> list[dict[str, Any]]:
+def measure(name: str, scale: float, rounds: int) -> list[dict[str, Any]]:
     """A row for each interface, from the quickest of `rounds` in which they take turns."""
     require_linux()
-    feature = features(kenlm)[name]
+    feature = features()[name]
     usual, timings = max(2, round(scale * feature.usual)), defaultdict[str, list[Timing]](list)
     with one_processor():
         for count in (1, usual, 10 * usual):
@@ -30,14 +30,10 @@ def measure(name: str, scale: float, rounds: int, kenlm: Path | None) -> list[di
                 turns = [_turn(job, Path(folder)) for _ in range(rounds)]
                 for interface in turns[0]:
                     timings[interface].append(min(turn[interface] for turn in turns))
-                if count == usual:
-                    peer = job.peer()
-    (start, _), (middle, _), (end, _) = timings[_PYTHON]
+    (start, _), _, (end, _) = timings[_PYTHON]
     rows = {interface: _row(*each) for interface, each in timings.items()}
     for row in list(rows.values())[1:]:
-        row["adds"] = f"{(row['large s'] - row['tiny s']) / (end - start) - 1:+.0%}"
-    if peer:
-        rows[_PYTHON] |= {"peer": feature.peer, "peer s": peer, "times peer": peer / middle}
+        row["times Python"] = (row["large s"] - row["tiny s"]) / (end - start)
     about = {"feature": name, "usual": f"{usual:,} {feature.unit}"}
     return [about | {"interface": interface} | row for interface, row in rows.items()]
 

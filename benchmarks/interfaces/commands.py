@@ -1,6 +1,5 @@
 """The suite that times everything."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -20,17 +19,12 @@ _ASSISTANT = "assistant"
 @click.option("--scale", type=click.FloatRange(0, 100), default=1.0, help="Of the bulk inputs.")
 @click.option("--rounds", type=click.IntRange(min=1), default=2, help="The quickest one counts.")
 @click.option("--model", metavar="NAME", help="The assistant's.  [default: SmolLM2-135M-Instruct]")
-@click.option(
-    "--kenlm",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of KenLM's programs, to time it too.",
-)
 def interfaces(only: tuple[str, ...], model: str | None, **settings: object) -> "Suite":
     """Time each feature through each interface, on a tiny, a usual and a large input."""
     from benchmarks.interfaces import bulk, features
     from everlearn.jobs.experiments.runner import Run, Suite
 
-    known = (*features.features(None), _ASSISTANT)
+    known = (*features.features(), _ASSISTANT)
     names = dict.fromkeys(one_of("feature", name, known) for name in only or known)
     runs = [Run(n, bulk.measure, settings | {"name": n}) for n in names if n != _ASSISTANT]
     if _ASSISTANT in names:
@@ -50,14 +44,13 @@ def _summarise(finished: list["Finished"]) -> list["Table"]:
 
     bulk = [row for run in finished if _ASSISTANT not in run.name for row in run.value]
     calls = [row for run in finished if _ASSISTANT in run.name for row in run.value]
-    about = "feature", "interface", "usual", "tiny s", "usual s", "large s", "adds"
+    about = "feature", "interface", "usual", "tiny s", "usual s", "large s", "times Python"
     memory = "feature", "interface", "usual MiB", "large MiB"
-    peers = "feature", "usual", "peer", "peer s", "times peer"
     tables = [
         Table(
             "Time",
             [{name: row.get(name) for name in about} for row in bulk],
-            "A command's tiny time is its start-up. What it adds to the Python call on the large "
+            "A command's tiny time is its start-up. Its ratio to the Python call on the large "
             "input leaves that out.",
         ),
         Table(
@@ -65,7 +58,6 @@ def _summarise(finished: list["Finished"]) -> list["Table"]:
             [{name: row[name] for name in memory} for row in bulk],
             "For Python, what the call adds to a process that holds the input and any model.",
         ),
-        Table("Peers", [{name: row[name] for name in peers} for row in bulk if "peer" in row]),
         Table("The assistant", sorted(calls, key=lambda row: row["feature"])),
     ]
     return [table for table in tables if table.rows]

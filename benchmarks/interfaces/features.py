@@ -1,23 +1,16 @@
-"""The features that work in bulk, each as one job given to Python, to a command and to a peer."""
+"""The features that work in bulk, each as one job given to Python and to its commands."""
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from benchmarks import samples
-from benchmarks.classes.peers import FastText
-from benchmarks.logs.methods import drain
-from benchmarks.sdm.speed import K, as_signs, optional_peer, torchhd_memories
-from benchmarks.stream import peers
-from everlearn import SDM, Classifier, LogModel, StreamModel
-from everlearn.bench.domains import timed
+from everlearn import SDM, Classifier, LogModel, StreamModel, WordModel
 from everlearn.graph import Graph, training
 from everlearn.graph.data import from_arrays
 from everlearn.sdm import HammingIndex
@@ -30,6 +23,8 @@ _LANGUAGES, _LINE_BYTES, _LEARNED_LINES = 4, 80, 80_000
 _LABELS, _LEARNED_PHRASES = 100, 10_000
 _BITS, _CODES, _PATTERNS = 1024, 100_000, 480
 
+TextModel = WordModel | StreamModel
+
 
 @dataclass(frozen=True)
 class Job:
@@ -37,8 +32,6 @@ class Job:
     """The library's bulk call, on input that is already in memory. A model it returns is saved."""
     commands: dict[str, list[object]] = field(default_factory=dict)
     """The arguments of each command that does the same with files."""
-    peer: Callable[[], float | None] = lambda: None
-    """Returns its seconds, or None if it is not installed."""
 
 
 @dataclass(frozen=True)
@@ -47,81 +40,57 @@ class Feature:
     """Given an empty folder and how many units of input to make."""
     usual: int
     unit: str
-    peer: str = ""
 
 
-def features(kenlm: Path | None) -> dict[str, Feature]:
+def features() -> dict[str, Feature]:
     return {
-        "learn": Feature(partial(_learn, kenlm), 20_000, "lines", "KenLM"),
-        "score": Feature(_score_file, 25_000, "lines"),
-        "score lines": Feature(partial(_score_lines, kenlm), 25_000, "lines", "KenLM"),
-        "watch": Feature(_watch, 20_000, "lines", "Drain3"),
-        "classify learn": Feature(_learn_labels, 20_000, "texts", "fastText"),
-        "classify predict": Feature(_predict_labels, 20_000, "texts", "fastText"),
-        "search": Feature(_search, 200, "queries", "faiss"),
-        "SDM write": Feature(partial(_use_memory, "write"), 1000, "patterns", "torchhd"),
-        "SDM read": Feature(partial(_use_memory, "read"), 1000, "cues", "torchhd"),
-        "graph train": Feature(_train_graph, 1500, "steps"),
+        "learn words": Feature(partial(_learn, WordModel), 100_000, "lines"),
+        "score word pages": Feature(partial(_score, WordModel, 40), 2500, "pages"),
+        "score word lines": Feature(partial(_score, WordModel, 1), 100_000, "lines"),
+        "learn bytes": Feature(partial(_learn, StreamModel), 20_000, "lines"),
+        "score byte lines": Feature(partial(_score, StreamModel, 1), 20_000, "lines"),
+        "watch": Feature(_watch, 20_000, "lines"),
+        "classify learn": Feature(_learn_labels, 10_000, "texts"),
+        "classify predict": Feature(_predict_labels, 20_000, "texts"),
+        "search": Feature(_search, 200, "queries"),
+        "SDM write": Feature(partial(_use_memory, "write"), 1000, "patterns"),
+        "SDM read": Feature(partial(_use_memory, "read"), 1000, "cues"),
+        "graph train": Feature(_train_graph, 15_000, "steps"),
         "graph predict": Feature(_run_graph, 30_000, "steps"),
     }
 
 
-def _learn(kenlm: Path | None, folder: Path, count: int) -> Job:
-    path = _write_lines(folder / "in.txt", lines := _lines(count))
+def _learn(kind: type[TextModel], folder: Path, count: int) -> Job:
+    path = _write_lines(folder / "in.txt", _lines(count))
     text = path.read_bytes()
 
-    def peer() -> float:
-        with peers.kenlm(kenlm) as model:
-            return model.learn_lines(lines)
-
-    def learn() -> StreamModel:
-        (model := StreamModel()).learn(text)
+    def learn() -> TextModel:
+        (model := kind()).learn(text)
         return model
 
-    return Job(learn, {"": ["learn", folder / OUTPUT, path]}, lambda: peer() if kenlm else None)
+    return Job(learn, {"": ["learn", folder / OUTPUT, path, "--preset", kind().preset]})
 
 
-def _score_file(folder: Path, count: int) -> Job:
-    model, path = _stream_model(), _write_lines(folder / "in.txt", _lines(count, unseen=True))
-    model.save(folder / "model")
-    return Job(partial(model.score, path.read_bytes()), {"": ["score", folder / "model", path]})
-
-
-def _score_lines(kenlm: Path | None, folder: Path, count: int) -> Job:
-    model, lines = _stream_model(), _lines(count, unseen=True)
+def _score(kind: type[TextModel], lines_each: int, folder: Path, count: int) -> Job:
+    model, lines = _text_model(kind), _lines(count * lines_each, unseen=True)
+    texts = [b" ".join(lines[at : at + lines_each]) for at in range(0, len(lines), lines_each)]
     model.save(saved := folder / "model")
-    text, rows = _write_lines(folder / "in.txt", lines), list(enumerate(map(bytes.decode, lines)))
-    records = _write_lines(
-        folder / "in.jsonl", (orjson.dumps({"id": id, "text": line}) for id, line in rows)
-    )
-    table = _write_table(folder / "in.csv", ["id", "text"], rows)
-    with_commas = ((id, line[:-1] + ",") for id, line in rows)
-    quoted = _write_table(folder / "quoted.csv", ["id", "text"], with_commas)
-    median = np.median(model.score_many(lines[:: 1 + count // 1000]))
+    plain, rows = _write_lines(folder / "in.txt", texts), list(enumerate(map(bytes.decode, texts)))
+    records = (orjson.dumps({"id": id, "text": text}) for id, text in rows)
+    median = np.median(model.score_many(texts[:: 1 + count // 1000]))
     cut = f"--max={median}", "-o", folder / OUTPUT
     commands: dict[str, list[object]] = {
-        "": ["score", saved, text, "--by=line"],
-        "--json": ["score", saved, text, "--by=line", "--json"],
-        "filter, JSON Lines": ["filter", saved, records, *cut],
-        "filter, CSV": ["filter", saved, table, *cut],
-        "filter, quoted CSV": ["filter", saved, quoted, *cut],
+        "score": ["score", saved, plain, "--by=line"],
+        "score --json": ["score", saved, plain, "--by=line", "--json"],
+        "filter, JSON Lines": ["filter", saved, _write_lines(folder / "in.jsonl", records), *cut],
+        "filter, CSV": ["filter", saved, _write_table(folder / "in.csv", "id text", rows), *cut],
     }
-
-    def peer() -> float:
-        with peers.kenlm(kenlm) as other:
-            other.learn_lines(_lines(_LEARNED_LINES))
-            return other.score(lines)[1]
-
-    return Job(partial(model.score_many, lines), commands, lambda: peer() if kenlm else None)
+    return Job(partial(model.score_many, texts), commands)
 
 
 def _watch(folder: Path, count: int) -> Job:
     path = _write_lines(folder / "log", lines := samples.service_log(2, count).splitlines())
-    return Job(
-        lambda: LogModel().watch(lines),
-        {"": ["watch", folder / OUTPUT, path, "--once"]},
-        lambda: timed(partial(drain, lines)),
-    )
+    return Job(lambda: LogModel().watch(lines), {"": ["watch", folder / OUTPUT, path, "--once"]})
 
 
 def _learn_labels(folder: Path, count: int) -> Job:
@@ -130,75 +99,36 @@ def _learn_labels(folder: Path, count: int) -> Job:
     records = (orjson.dumps({"text": text, "label": label}) for text, label in pairs)
     paths = {
         "JSON Lines": _write_lines(folder / "in.jsonl", records),
-        "CSV": _write_table(folder / "in.csv", ["text", "label"], pairs),
+        "CSV": _write_table(folder / "in.csv", "text label", pairs),
     }
     return Job(
         lambda: Classifier().partial_fit(texts, labels),
         {name: ["classify", "learn", folder / OUTPUT, path] for name, path in paths.items()},
-        partial(_fasttext, texts, labels),
     )
 
 
 def _predict_labels(folder: Path, count: int) -> Job:
     texts, labels = samples.labelled_phrases(2, _LEARNED_PHRASES + count, _LABELS)
-    learned, texts = (texts[:_LEARNED_PHRASES], labels[:_LEARNED_PHRASES]), texts[-count:]
-    (model := Classifier().partial_fit(*learned)).save(folder / "model")
-    path = _write_lines(folder / "in.txt", map(str.encode, texts))
-    return Job(
-        partial(model.rank, texts, 1),
-        {"": ["classify", "predict", folder / "model", path]},
-        partial(_fasttext, *learned, texts),
-    )
-
-
-def _fasttext(*given: list[str]) -> float | None:
-    """In a new process, since on one thread fastText counts on its memory being zeros."""
-    if not optional_peer("fasttext"):
-        return None
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_fasttext_seconds, *given).result()
-
-
-def _fasttext_seconds(texts: list[str], labels: list[str], asked: Sequence[str] = ()) -> float:
-    model = FastText(lr=1, wordNgrams=2, dim=50, bucket=200_000).fit(
-        np.array(texts), np.array(labels)
-    )
-    if asked:
-        model.predict(np.array(asked))
-    return model.seconds
+    model = Classifier().partial_fit(texts[:_LEARNED_PHRASES], labels[:_LEARNED_PHRASES])
+    model.save(folder / "model")
+    path = _write_lines(folder / "in.txt", map(str.encode, asked := texts[-count:]))
+    return Job(partial(model.rank, asked, 1), {"": ["classify", "predict", folder / "model", path]})
 
 
 def _search(_: Path, count: int) -> Job:
-    chance, index = np.random.default_rng(2), HammingIndex(_BITS)
-    codes, queries = random_rows(_CODES, _BITS, chance), random_rows(count, _BITS, chance)
-    index.add(codes)
-
-    def peer() -> float | None:
-        if not (faiss := optional_peer("faiss")):
-            return None
-        faiss.omp_set_num_threads(1)
-        (other := faiss.IndexBinaryFlat(_BITS)).add(codes)
-        return timed(partial(other.search, queries, K))
-
-    return Job(partial(index.search, queries, K), peer=peer)
+    rng, index = np.random.default_rng(2), HammingIndex(_BITS)
+    index.add(random_rows(_CODES, _BITS, rng))
+    return Job(partial(index.search, random_rows(count, _BITS, rng), 32))
 
 
 def _use_memory(verb: str, _: Path, count: int) -> Job:
-    stored = random_rows(_PATTERNS, _BITS, chance := np.random.default_rng(2))
+    stored = random_rows(_PATTERNS, _BITS, rng := np.random.default_rng(2))
     (memory := SDM(_BITS, locations=8000)).write(stored)
-    rows = stored[chance.integers(_PATTERNS, size=count)]
-
-    def peer() -> float | None:
-        share = (memory.design.active or 1) / memory.locations
-        if not (other := torchhd_memories(stored, memory.locations, share).get("torchhd")):
-            return None
-        return timed(partial(getattr(other, verb), *[as_signs(rows)] * (1 + (verb == "write"))))
-
-    return Job(partial(getattr(memory, verb), rows), peer=peer)
+    return Job(partial(getattr(memory, verb), stored[rng.integers(_PATTERNS, size=count)]))
 
 
 def _train_graph(folder: Path, count: int) -> Job:
-    rows, labels, path = _steps(folder, max(count, 10))
+    rows, labels, path = _steps(folder, max(count, 200))  # More than the readout's warm-up.
 
     def train() -> None:
         graph = Graph("reservoir")
@@ -222,20 +152,21 @@ def _steps(folder: Path, count: int) -> tuple[np.ndarray, np.ndarray, Path]:
     rows = np.random.default_rng(2).uniform(-1, 1, (count, 2)).round(3)
     labels = np.roll(rows[:, 0] > 0, 1).astype(int)
     table = zip(*rows.T.tolist(), labels.tolist(), strict=True)
-    return rows, labels, _write_table(folder / "in.csv", ["a", "b", "label"], table)
+    return rows, labels, _write_table(folder / "in.csv", "a b label", table)
 
 
+@cache
 def _lines(count: int, unseen: bool = False) -> list[bytes]:
     """Sentences of several languages, one language after another."""
-    first, each = unseen * _LEARNED_LINES // _LANGUAGES, -(-count // _LANGUAGES)
+    first, each = _LEARNED_LINES // _LANGUAGES if unseen else 0, -(-count // _LANGUAGES)
     size = _LINE_BYTES * (first + each) + 1000
     texts = (samples.invented_language(seed, size) for seed in range(_LANGUAGES))
     return [line for text in texts for line in text.splitlines()[first : first + each]][:count]
 
 
 @cache
-def _stream_model() -> StreamModel:
-    (model := StreamModel(threads=1)).learn(b"\n".join(_lines(_LEARNED_LINES)))
+def _text_model(kind: type[TextModel]) -> TextModel:
+    (model := kind(threads=1)).learn(b"\n".join(_lines(_LEARNED_LINES)))
     return model
 
 
@@ -244,7 +175,7 @@ def _write_lines(path: Path, lines: Iterable[bytes]) -> Path:
     return path
 
 
-def _write_table(path: Path, names: list[str], rows: Iterable[Sequence[object]]) -> Path:
+def _write_table(path: Path, names: str, rows: Iterable[Sequence[object]]) -> Path:
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([names, *rows])
+        csv.writer(file).writerows([names.split(), *rows])
     return path

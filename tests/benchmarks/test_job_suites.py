@@ -60,20 +60,19 @@ def test_workers_are_compared(monkeypatch):
 def test_a_feature_is_timed_through_each_interface(tables, benchmarks):
     found = tables("interfaces", "--only", "watch", "--scale", 0.001, "--rounds", 1)
     python, watch = found["Time"]
-    assert (python["interface"], python["usual"], python["adds"]) == ("Python", "20 lines", None)
+    assert (python["interface"], python["usual"]) == ("Python", "20 lines")
     assert watch["tiny s"] > python["tiny s"]
     assert found["Peak memory"][1]["large MiB"] > 10
-    assert found["Peers"][0]["peer"] == "Drain3"
-    assert benchmarks("interfaces", "--only", "wach").refused("choose from learn, score")
+    assert benchmarks("interfaces", "--only", "wach").refused("choose from learn words")
 
 
-@pytest.mark.parametrize("name", features.features(None))
+@pytest.mark.parametrize("name", features.features())
 def test_each_job_runs_in_python_and_as_its_commands(command, tmp_path, monkeypatch, name):
     monkeypatch.setattr(features, "_LEARNED_LINES", 400)
-    job, output = features.features(None)[name].prepare(tmp_path, 40), tmp_path / features.OUTPUT
+    job, output = features.features()[name].prepare(tmp_path, 40), tmp_path / features.OUTPUT
     job.kernel()
     for arguments in job.commands.values():
         output.unlink(missing_ok=True)
         result = command(*arguments)
         assert result.status == 0, result.err
-        assert output.exists() or len(result.out.splitlines()) == (1 if name == "score" else 40)
+        assert output.exists() or len(result.out.splitlines()) == 40
