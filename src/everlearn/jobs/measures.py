@@ -88,7 +88,8 @@ class Measures:
             scores = cast(Compares, model).difference(texts, cast(Compares, self.minus.loaded))
         else:
             scores = model.score_many(texts)
-        scores[np.fromiter(map(is_blank, texts), bool, len(texts))] = math.nan
+        if not all(texts) or any(map(bytes.isspace, texts)):  # Much quicker than `is_blank`.
+            scores[np.fromiter(map(is_blank, texts), bool, len(texts))] = math.nan
         return scores
 
     def columns(

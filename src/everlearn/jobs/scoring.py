@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from everlearn.core import model_file
 from everlearn.core.contracts import Adapts, ScoresBytes, TextModel, UsesThreads
-from everlearn.core.display import printable
+from everlearn.core.display import printable, printable_lines
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Input, Progress
@@ -166,5 +166,5 @@ class Scoring:
                 rows = zip(batch.lines, map(len, texts), spelled(bits, b"null"), strict=True)
                 yield b"".join(map(template.__mod__, rows))
             else:
-                shown = zip(bits, batch.lines, map(printable, texts), strict=True)
-                yield "".join(map(f"%6.3f  {name}:%d: %s\n".__mod__, shown)).encode()
+                shown = zip(bits, batch.lines, printable_lines(texts), strict=True)
+                yield b"".join(map(f"%6.3f  {name}:%d: %b\n".encode().__mod__, shown))
