@@ -18,23 +18,6 @@ size_option = click.option(
 )
 
 
-@suite_command("filter")
-@folder_argument
-@preset_option
-@size_option
-@click.option("--threads", type=click.IntRange(min=1), default=1)
-@click.option("--memory", is_flag=True, help="Measure memory at SIZE and ten times it instead.")
-def filter_suite(threads: int, memory: bool, **settings: object) -> "Suite":
-    """Time `filter` on JSON Lines beside `score_many`, with text from FOLDER."""
-    from benchmarks.jobs import filtering
-    from everlearn.jobs.experiments.results import table_each
-    from everlearn.jobs.experiments.runner import Run, Suite
-
-    speed = Run("Speed", filtering.speed, settings | {"threads": threads})
-    run = Run("Memory", filtering.memory, settings) if memory else speed
-    return Suite("filter", [run], table_each, timed=True)
-
-
 @suite_command()
 @folder_argument
 @size_option
@@ -90,4 +73,4 @@ def workers(**settings: object) -> "Suite":
     return Suite("workers", runs, timed=True)
 
 
-COMMANDS = [filter_suite, formats, select, merge, workers]
+COMMANDS = [formats, select, merge, workers]

@@ -1,10 +1,6 @@
-"""How fast `filter` runs, in how much memory, and how well two models pick out one domain."""
+"""Records to filter, and how well two models pick out one domain."""
 
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -13,10 +9,9 @@ import numpy as np
 import orjson
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.process import require_linux, run_command
 from benchmarks.stream import peers
 from everlearn.bench import domains
-from everlearn.bench.domains import Domain, learn_all, timed, warm_up
+from everlearn.bench.domains import Domain, learn_all
 from everlearn.jobs.experiments.results import Finished, Table
 from everlearn.stream import StreamModel
 
@@ -43,52 +38,6 @@ def _repeated(texts: list[bytes], size: int) -> Iterator[bytes]:
         yield text
         if (size := size - len(text)) <= 0:
             return
-
-
-def speed(folder: Path, preset: str, size: int, threads: int) -> list[dict[str, Any]]:
-    """The whole command, start-up included, beside `score_many` on the same texts in memory."""
-    rows = []
-    with _prepared(folder, preset) as (model, scratch, corpus):
-        model.threads = threads
-        for records, lines_each, cut in (
-            ("lines", 1, "--max=2"),
-            ("documents", 40, "--max=2"),
-            ("documents", 40, "--max-percentile=60"),
-        ):
-            texts = list(_repeated(write_records(scratch / "in", corpus, size, lines_each), size))
-            alone = timed(partial(model.score_many, texts))
-            seconds, _ = _filter(scratch, cut, f"--threads={threads}")
-            speeds = {"filter MB/s": size / seconds / 1e6, "score_many MB/s": size / alone / 1e6}
-            rows.append({"records": records, "cut": cut} | speeds | {"ratio": alone / seconds})
-    return rows
-
-
-def memory(folder: Path, preset: str, size: int) -> list[dict[str, Any]]:
-    """Peak memory on an input, and on one ten times as large."""
-    rows = []
-    with _prepared(folder, preset) as (_, scratch, corpus):
-        for total in (size, 10 * size):
-            write_records(scratch / "in", corpus, total, 4)
-            peak = _filter(scratch, "--max-percentile=60")[1]
-            rows.append({"text MB": total // 10**6, "peak MiB": peak})
-    return rows
-
-
-@contextmanager
-def _prepared(folder: Path, preset: str) -> Iterator[tuple[StreamModel, Path, list[Domain]]]:
-    require_linux()
-    warm_up()
-    corpus, model = domains.load(folder), StreamModel(preset)
-    learn_all(model, [domain.training for domain in corpus])
-    with tempfile.TemporaryDirectory() as scratch:
-        model.save(Path(scratch, "model"))
-        yield model, Path(scratch), corpus
-
-
-def _filter(scratch: Path, *options: str) -> tuple[float, float]:
-    files = scratch / "model", scratch / "in", "--format=jsonl", "-o", scratch / "kept.jsonl"
-    os.sync()  # Or the command would wait for its input to reach the disk.
-    return run_command("filter", *files, *options)
 
 
 def selection(folder: Path, validation: bool, preset: str) -> dict[str, dict[str, float]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.interfaces import features
-from benchmarks.jobs import filtering, shards
+from benchmarks.jobs import shards
 from benchmarks.jobs.filtering import selection
 from benchmarks.process import run_command
 
@@ -15,16 +15,6 @@ pytestmark = pytest.mark.usefixtures("domain_folder")
 def taking(seconds):
     """Runs a command for real, and reports the time that `seconds` gives for its arguments."""
     return lambda *arguments: (seconds(arguments), run_command(*arguments)[1])
-
-
-def test_filter_is_timed_beside_score_many(tables, monkeypatch):
-    monkeypatch.setattr(filtering, "timed", lambda score_many: 0.01)
-    monkeypatch.setattr(filtering, "run_command", taking(lambda arguments: 0.05))
-    rows = tables("filter", "domains", "--size", "50KB", "--preset", "fast")["Speed"]
-    assert [row["records"] for row in rows] == ["lines", "documents", "documents"]
-    for row in rows:
-        figures = row["filter MB/s"], row["score_many MB/s"], row["ratio"]
-        assert figures == pytest.approx((1, 5, 0.2))
 
 
 def test_each_format_is_timed_beside_pandas(tables):
