@@ -81,7 +81,7 @@ def edits(
 
 @suite_command()
 @model_option
-@parts_option("speed", "load", "crashes")
+@parts_option("speed", "threads", "load", "crashes")
 @count_option("--seconds", 300, "Of load from eight clients.")
 @count_option("--kills", 20, "How often the server is killed.")
 def serving(model: str, parts: tuple[str, ...], seconds: int, kills: int) -> "Suite":
@@ -90,9 +90,11 @@ def serving(model: str, parts: tuple[str, ...], seconds: int, kills: int) -> "Su
 
     with needing_extra("llm", "this benchmark"):
         from benchmarks.llm.serving import crashes, load, token_speed
+    from benchmarks.llm import threads
 
     runs = {
         "speed": [Run("Speed", token_speed, {"model": model})],
+        "threads": [Run(way, threads.measure, {"way": way}) for way in threads.WAYS],
         "load": [Run("Load", load, {"model": model, "seconds": seconds})],
         "crashes": [Run("Crashes", crashes, {"model": model, "kills": kills}, 0)],
     }

@@ -1,6 +1,12 @@
 """A language model that remembers: episodes, facts written as neurons, and consolidation."""
 
+import os
+
 from everlearn.core.errors import needing_extra
+
+# PyTorch's threads spin while they wait, so on a busy machine each holds up the one that it waits
+# for. OpenMP reads this when PyTorch is first imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 with needing_extra("llm", "the assistant"):
     from everlearn.llm.assistant import Assistant
