@@ -1,6 +1,11 @@
+import functools
+
 import pytest
+from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
+from everlearn.llm.adapters import guard, keys
+from everlearn.llm.facts.wordings import catalogue_prompts
 
 
 @pytest.fixture
@@ -8,13 +13,27 @@ def folder(tmp_path):
     return tmp_path / "assistant"
 
 
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Gives the folder of an untrained model of a family."""
+    return functools.cache(lambda family: save_family(family, tmp_path_factory.mktemp(family)))
+
+
 @pytest.fixture
-def opened(folder, tiny_models):
-    """Opens the test's folder. An untrained model has no general text to keep."""
+def untrained(monkeypatch):
+    """An untrained model's replies loop or not by chance."""
+    monkeypatch.setattr(guard.Guard, "_looping", lambda _: 0)
+    monkeypatch.setattr(guard, "_MOST_SPILT", 1)
+    monkeypatch.setattr(keys, "catalogue_prompts", lambda _: catalogue_prompts(1)[:40])
+
+
+@pytest.fixture
+def opened(folder, tiny_models, untrained):
+    """Opens the test's folder. An untrained model has no knowledge to keep."""
     assistants = []
 
     def open_one(model="llama", lazy=True, **settings):
-        chosen = Settings(**{"general_tolerance": 10} | settings)
+        chosen = Settings(**{"general_tolerance": 10, "neighbour_tolerance": 1} | settings)
         assistants.append(
             Assistant(folder, tiny_models.get(model, model), settings=chosen, lazy=lazy)
         )

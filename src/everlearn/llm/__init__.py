@@ -1,4 +1,4 @@
-"""A language model that remembers: episodes, facts written as neurons, and consolidation."""
+"""A language model that remembers: episodes, taught facts, and consolidation."""
 
 import os
 
@@ -12,7 +12,16 @@ with needing_extra("llm", "the assistant"):
     from everlearn.llm.assistant import Assistant
 from everlearn.llm.facts.book import Fact
 from everlearn.llm.sampling import Sampling
-from everlearn.llm.settings import Settings, TopK
+from everlearn.llm.settings import FeedForward, Settings, TopK
 from everlearn.memory import Episode, Recalled
 
-__all__ = ["Assistant", "Episode", "Fact", "Recalled", "Sampling", "Settings", "TopK"]
+__all__ = [
+    "Assistant",
+    "Episode",
+    "Fact",
+    "FeedForward",
+    "Recalled",
+    "Sampling",
+    "Settings",
+    "TopK",
+]

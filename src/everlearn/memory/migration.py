@@ -34,6 +34,7 @@ def upgrade(database: Database) -> None:
     database.run("ALTER TABLE users ADD COLUMN summarised INTEGER NOT NULL DEFAULT 0")
     if database.get("last_id"):
         database.set("encoder", "onnx:Xenova/all-MiniLM-L6-v2")  # Format 1's weights, as ONNX.
+    database.run("UPDATE facts SET rule = 'keyed-recall' WHERE rule = 'neurons'")
     store = EpisodeStore(database)
     # A fact from any other source has the turn that it was written from.
     for id, user, text, time, arrays in database.run(

@@ -8,13 +8,15 @@ import xxhash
 
 from everlearn.core.atomic import replacing
 from everlearn.core.errors import EverlearnError, ModelFileError, explaining
-from everlearn.memory.derived import Adapters
+from everlearn.memory.derived import JUDGED, Adapters
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 
 @dataclass(frozen=True)
 class Version:
+    """One adapter that was swapped in."""
+
     id: int
     time: float
     loss_before: float
@@ -31,6 +33,7 @@ class Versions(Adapters):
     """Every method needs a transaction, so that no process sweeps a folder that another writes."""
 
     def all(self, user: str) -> list[Version]:
+        """The oldest first."""
         active = self.active(user)
         rows = self._database.run(
             "SELECT id, time, loss_before, loss_after, general_change,"
@@ -41,9 +44,18 @@ class Versions(Adapters):
         return [Version(*row, active=row[0] == active) for row in rows]  # type: ignore[misc]
 
     def activate(self, user: str, version: int | None) -> None:
+        """Have a version serve, or none."""
         if version is not None and version not in (each.id for each in self.all(user)):
             raise EverlearnError(f"user {user!r} has no adapter version {version}")
+        if version is not None and (refusal := self.refusal(version)):
+            raise EverlearnError(f"adapter version {version} was withdrawn: {refusal}")
         self._database.run("UPDATE users SET active = ? WHERE user = ?", version, user)
+
+    def judge(self, user: str, version: int, refusal: str) -> None:
+        """Note the guard's verdict. A version that it refuses stops serving, and is owed anew."""
+        self._database.set(f"{JUDGED}{version}", refusal)
+        if refusal and self.active(user) == version:
+            self._replace_active(user, version)
 
     def due(self, new_statements: int | None) -> list[str]:
         """The users who are owed a rebuilt adapter, or who have said that much since the last."""
@@ -58,9 +70,11 @@ class Versions(Adapters):
         )
 
     def learned(self, version: int | None) -> set[int]:
+        """The ids of the facts and episodes that a version was trained on."""
         return set(self._database.column("SELECT item FROM learned WHERE version = ?", version))
 
     def files(self, version: int) -> dict[str, bytes]:
+        """A version's PEFT files by name, once their checksum is found right."""
         with explaining(f"read adapter version {version}", ModelFileError):
             found = {
                 name: (self._folder(version) / name).read_bytes() for name in (CONFIG, WEIGHTS)
@@ -93,6 +107,7 @@ class Versions(Adapters):
             for name, content in files.items():
                 with replacing(self._folder(version) / name) as temporary:
                     temporary.write_bytes(content)
+        self.judge(user, version, "")
         self.activate(user, version)
         database.run(
             "DELETE FROM versions WHERE id IN {ids}", [each.id for each in self.all(user)[:-most]]
