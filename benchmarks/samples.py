@@ -19,27 +19,27 @@ _SUCCESSORS = 8
 
 def access_log(seed: int, lines: int) -> bytes:
     """A web server's log."""
-    chance, moment, log = Random(seed), datetime(2031, 3, 1), []
+    rng, moment, log = Random(seed), datetime(2031, 3, 1), []
     for _ in range(lines):
-        moment += timedelta(seconds=chance.randrange(30))
-        address = f"10.0.{chance.randrange(4)}.{chance.randrange(1, 40)}"
-        status = chance.choices([200, 304, 404], [90, 8, 2])[0]
-        request = f'"GET {chance.choice(_PAGES)} HTTP/1.1" {status} {chance.randrange(200, 5000)}'
+        moment += timedelta(seconds=rng.randrange(30))
+        address = f"10.0.{rng.randrange(4)}.{rng.randrange(1, 40)}"
+        status = rng.choices([200, 304, 404], [90, 8, 2])[0]
+        request = f'"GET {rng.choice(_PAGES)} HTTP/1.1" {status} {rng.randrange(200, 5000)}'
         log.append(f"{address} - - [{moment:%d/%b/%Y:%H:%M:%S} +0000] {request}\n")
     return "".join(log).encode()
 
 
 def service_log(seed: int, lines: int) -> bytes:
     """A service's log over some weeks, full of times, ids, addresses and names that never recur."""
-    chance, moment, log = Random(seed), datetime(2031, 3, 28), []
+    rng, moment, log = Random(seed), datetime(2031, 3, 28), []
 
     def word(alphabet: str = string.ascii_lowercase) -> str:
-        return "".join(chance.choices(alphabet, k=chance.randint(5, 12)))
+        return "".join(rng.choices(alphabet, k=rng.randint(5, 12)))
 
     for _ in range(lines):
-        moment += timedelta(seconds=chance.randrange(120))
-        job, token = UUID(int=chance.getrandbits(128)), word(string.ascii_letters + string.digits)
-        status, took = chance.choice([200, 200, 201, 404]), chance.randrange(900)
+        moment += timedelta(seconds=rng.randrange(120))
+        job, token = UUID(int=rng.getrandbits(128)), word(string.ascii_letters + string.digits)
+        status, took = rng.choice([200, 200, 201, 404]), rng.randrange(900)
         messages = (
             f"INFO request id={token} user={word()} status={status} took {took} ms",
             f"INFO job {job} finished on worker-{word()}",
@@ -47,21 +47,19 @@ def service_log(seed: int, lines: int) -> bytes:
             f"INFO sent /files/{word()}/{token}.png to 10.0.{took % 4}.{took % 251}",
             f"WARN slow query on shard {took % 4}",
         )
-        log.append(
-            f"{moment:%a %b %d %H:%M:%S} {chance.choices(messages, [50, 20, 15, 14, 1])[0]}\n"
-        )
+        log.append(f"{moment:%a %b %d %H:%M:%S} {rng.choices(messages, [50, 20, 15, 14, 1])[0]}\n")
     return "".join(log).encode()
 
 
 def order_records(seed: int, lines: int) -> bytes:
     """A shop's orders, as JSON Lines."""
-    chance = Random(seed)
+    rng = Random(seed)
     orders = (
         {
-            "order": chance.randrange(10**5),
-            "items": chance.sample(_GOODS, chance.randint(1, 3)),
-            "total": chance.randrange(10_000) / 100,
-            "paid": chance.random() < 0.9,
+            "order": rng.randrange(10**5),
+            "items": rng.sample(_GOODS, rng.randint(1, 3)),
+            "total": rng.randrange(10_000) / 100,
+            "paid": rng.random() < 0.9,
         }
         for _ in range(lines)
     )
@@ -70,11 +68,11 @@ def order_records(seed: int, lines: int) -> bytes:
 
 def invented_language(seed: int, size: int) -> bytes:
     """Sentences with their own letter frequencies, vocabulary and word order."""
-    chance = np.random.default_rng(seed)
-    words = _invent_words(chance, _VOCABULARY)
-    successors = _common(chance, (_VOCABULARY, _SUCCESSORS)).tolist()
+    rng = np.random.default_rng(seed)
+    words = _invent_words(rng, _VOCABULARY)
+    successors = _common(rng, (_VOCABULARY, _SUCCESSORS)).tolist()
     word, text = 0, []
-    for choice in chance.integers(_SUCCESSORS + 1, size=size // 2).tolist():
+    for choice in rng.integers(_SUCCESSORS + 1, size=size // 2).tolist():
         word = successors[word % _VOCABULARY][choice % _SUCCESSORS]
         text.append(words[word] + (".\n" if choice == _SUCCESSORS else " "))
     return "".join(text).encode()[:size]
@@ -84,28 +82,28 @@ def labelled_phrases(
     seed: int, count: int, labels: int, topical: float = 0.4
 ) -> tuple[list[str], list[str]]:
     """Phrases and their labels. About a `topical` share of a phrase's words depend on its label."""
-    chance = np.random.default_rng(seed)
-    words = np.array(_invent_words(chance, _VOCABULARY))
-    topics, chosen = chance.choice(words, (labels, 20)), chance.integers(labels, size=count)
-    own = topics[chosen[:, None], chance.integers(20, size=(count, 10))]
-    rows = np.where(chance.random(own.shape) < topical, own, words[_common(chance, own.shape)])
+    rng = np.random.default_rng(seed)
+    words = np.array(_invent_words(rng, _VOCABULARY))
+    topics, chosen = rng.choice(words, (labels, 20)), rng.integers(labels, size=count)
+    own = topics[chosen[:, None], rng.integers(20, size=(count, 10))]
+    rows = np.where(rng.random(own.shape) < topical, own, words[_common(rng, own.shape)])
     return [" ".join(row) for row in rows], [f"topic {number}" for number in chosen]
 
 
 def drifting_text(seed: int) -> Iterator[bytes]:
     """Endless blocks of about 1 MB, full of random ids. Words and layout keep changing."""
-    chance = np.random.default_rng(seed)
-    words = _invent_words(chance, _VOCABULARY)
+    rng = np.random.default_rng(seed)
+    words = _invent_words(rng, _VOCABULARY)
     for block in count():
         if block % 8 == 0:
-            gap, mark = " |,;\t"[chance.integers(5)], "=:#/@"[chance.integers(5)]
-            id_bytes = int(chance.integers(4, 17))
-        places = chance.integers(_VOCABULARY, size=_VOCABULARY // 20)
-        for place, word in zip(places, _invent_words(chance, len(places)), strict=True):
+            gap, mark = " |,;\t"[rng.integers(5)], "=:#/@"[rng.integers(5)]
+            id_bytes = int(rng.integers(4, 17))
+        places = rng.integers(_VOCABULARY, size=_VOCABULARY // 20)
+        for place, word in zip(places, _invent_words(rng, len(places)), strict=True):
             words[place] = word
         rows, ids = (
-            _common(chance, (16_000, 6)).tolist(),
-            chance.bytes(16_000 * id_bytes).hex(" ", id_bytes),
+            _common(rng, (16_000, 6)).tolist(),
+            rng.bytes(16_000 * id_bytes).hex(" ", id_bytes),
         )
         lines = (
             f"{gap.join([words[word] for word in row])}{gap}id{mark}{code}\n"
@@ -114,13 +112,13 @@ def drifting_text(seed: int) -> Iterator[bytes]:
         yield "".join(lines).encode()
 
 
-def _invent_words(chance: np.random.Generator, number: int) -> list[str]:
-    frequencies = chance.dirichlet(np.ones(26))
-    letters = chance.choice(list(string.ascii_lowercase), (number, 9), p=frequencies).tolist()
-    lengths = chance.integers(2, 10, number).tolist()
+def _invent_words(rng: np.random.Generator, number: int) -> list[str]:
+    frequencies = rng.dirichlet(np.ones(26))
+    letters = rng.choice(list(string.ascii_lowercase), (number, 9), p=frequencies).tolist()
+    lengths = rng.integers(2, 10, number).tolist()
     return ["".join(row[:length]) for row, length in zip(letters, lengths, strict=True)]
 
 
-def _common(chance: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+def _common(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     """Word numbers that follow Zipf's law."""
-    return (_VOCABULARY ** chance.random(shape)).astype(int) - 1
+    return (_VOCABULARY ** rng.random(shape)).astype(int) - 1

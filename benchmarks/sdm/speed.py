@@ -36,8 +36,8 @@ def runs(most_codes: int) -> list[Run]:
 
 def search(bits: int, count: int, seed: int) -> dict[str, Any]:
     """Time single and batched queries beside faiss."""
-    chance = np.random.default_rng(seed)
-    codes, queries = random_rows(count, bits, chance), random_rows(_BATCH, bits, chance)
+    rng = np.random.default_rng(seed)
+    codes, queries = random_rows(count, bits, rng), random_rows(_BATCH, bits, rng)
     ours = HammingIndex(bits, threads=1)
     ours.add(codes)
     indexes: dict[str, Any] = {"ours": ours}
@@ -61,9 +61,9 @@ def search(bits: int, count: int, seed: int) -> dict[str, Any]:
 
 def memory(bits: int, locations: int, seed: int) -> list[dict[str, Any]]:
     """Reads at a load of 0.06 with 10% noise, and writes, for a batch and for one at a time."""
-    chance = np.random.default_rng(seed)
-    stored = random_rows(round(_LOAD * locations), bits, chance)
-    cues = noisy(stored, bits, _NOISE, chance)
+    rng = np.random.default_rng(seed)
+    stored = random_rows(round(_LOAD * locations), bits, rng)
+    cues = noisy(stored, bits, _NOISE, rng)
     ours, blank = SDM(bits, locations, threads=1), SDM(bits, locations, threads=1)
     ours.write(stored)
     peers = torchhd_memories(stored, locations, (ours.design.active or 1) / locations)

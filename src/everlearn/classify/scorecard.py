@@ -20,8 +20,10 @@ class Scorecard:
         """Count one text."""
         self.examples += 1
         self._has_sets |= len(labels) > 1
-        self._unknown += not labels <= self._known
-        self._unanswered += not answer
+        if not labels <= self._known:
+            self._unknown += 1
+        if not answer:
+            self._unanswered += 1
         self._exact += answer == labels & self._known
         self._wanted.update(labels)
         self._given.update(answer)

@@ -96,9 +96,9 @@ def winners(activity: Tensor, k: int) -> SparseCodes:
     return SparseCodes(units, normalize(activity.gather(1, units)), activity.shape[1])
 
 
-def random_codes(count: int, width: int, k: int, chance: torch.Generator) -> Tensor:
+def random_codes(count: int, width: int, k: int, rng: torch.Generator) -> Tensor:
     """Dense rows that are distributed as Eq. 1's codes of unrelated pairs are."""
-    left, right = torch.randn(2, count, width, generator=chance)
+    left, right = torch.randn(2, count, width, generator=rng)
     return winners(left * right, k).dense()
 
 

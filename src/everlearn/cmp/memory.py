@@ -57,8 +57,8 @@ def promote(buffer: Tier, register: Tier) -> None:
         buffer.matches[slot] = 0
 
 
-def match_threshold(r: int, k: int, size: int, chance: torch.Generator) -> Tensor:
+def match_threshold(r: int, k: int, size: int, rng: torch.Generator) -> Tensor:
     """Eq. 3: a share of the highest similarity that chance gives among `size` unrelated codes."""
-    draws = (random_codes(size, r, k, chance) for _ in range(_CALIBRATION_DRAWS))
+    draws = (random_codes(size, r, k, rng) for _ in range(_CALIBRATION_DRAWS))
     highest = [(codes @ codes.T).fill_diagonal_(-1).max() for codes in draws]
     return _CALIBRATION * torch.stack(highest).mean(0, keepdim=True)

@@ -204,8 +204,8 @@ class CMP(Learner):
         progress: Callable[[int], object] | None,
     ) -> None:
         throttles = self.throttles
-        chance = np.random.default_rng([settings.seed, len(self._domains)])
-        sampler = Sampler(text, settings.context, settings.length, chance)
+        rng = np.random.default_rng([settings.seed, len(self._domains)])
+        sampler = Sampler(text, settings.context, settings.length, rng)
         ahead = _POSITIONS_ENCODED // (settings.batch * settings.length)
         for done in range(0, settings.steps, ahead):
             windows = sampler.draw(min(ahead, settings.steps - done) * settings.batch, self.device)

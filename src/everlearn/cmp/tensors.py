@@ -64,13 +64,13 @@ def initial(settings: Settings) -> dict[str, Tensor]:
     for name, shape in shapes(settings).items():
         role, part = name.split(".")
         seed = np.random.SeedSequence([settings.seed, *name.encode()]).generate_state(1)
-        chance = torch.Generator().manual_seed(int(seed[0]))
+        rng = torch.Generator().manual_seed(int(seed[0]))
         if part in _SIDES:
-            tensors[name] = torch.randn(shape, generator=chance)
+            tensors[name] = torch.randn(shape, generator=rng)
         elif role == "slots":
-            tensors[name] = random_codes(shape[1], settings.r, settings.k, chance).T.contiguous()
+            tensors[name] = random_codes(shape[1], settings.r, settings.k, rng).T.contiguous()
         elif role == "threshold":
-            tensors[name] = match_threshold(settings.r, settings.k, settings.slots[part], chance)
+            tensors[name] = match_threshold(settings.r, settings.k, settings.slots[part], rng)
         else:
             tensors[name] = torch.zeros(shape)
     return tensors

@@ -35,14 +35,14 @@ def usable_device(name: str | torch.device) -> torch.device:
 class Sampler:
     """Windows from random places in one text. They are shorter than `length` if the text is."""
 
-    def __init__(self, text: bytes, context: int, length: int, chance: np.random.Generator) -> None:
+    def __init__(self, text: bytes, context: int, length: int, rng: np.random.Generator) -> None:
         padded = np.frombuffer(_PADDING * context + text, np.uint8)
         self._windows = sliding_window_view(padded, context + min(length, len(text)))
-        self._chance = chance
+        self._rng = rng
 
     def draw(self, count: int, device: torch.device) -> Tensor:
         """Byte values, as (count, context + time)."""
-        starts = self._chance.integers(len(self._windows), size=count)
+        starts = self._rng.integers(len(self._windows), size=count)
         return torch.from_numpy(self._windows[starts]).to(device).long()
 
 

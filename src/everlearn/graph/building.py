@@ -12,7 +12,7 @@ from everlearn.core.model_file import Snapshot
 from everlearn.graph import net as codes
 from everlearn.graph.net import LANES, NOBODY, ROW_STEP, SMALL, Net
 from everlearn.graph.spec import MOST_NEURONS, Regime, Spec
-from everlearn.graph.wiring import bundles, chance_for, padded
+from everlearn.graph.wiring import bundles, padded, rng_for
 
 MOST_SLOTS = 200_000_000
 _PER_TICK_RULES = ("hebbian", "temporal", "oja")
@@ -62,10 +62,10 @@ class Layout:
         signs, thresholds = np.ones((2, self.width), np.float32)
         axes = np.zeros((self.dimensions, self.width), np.float32)
         for (name, span), region in zip(self.spans.items(), self.regions, strict=True):
-            chance, size = chance_for(self.spec, name), region.capacity
-            signs[span][chance.permutation(size)[: round(region.inhibitory * size)]] = -1
-            thresholds[span] = chance.uniform(*self._threshold_range(name), size)
-            axes[:, span] = chance.choice([-1, 1], (self.dimensions, size))
+            rng, size = rng_for(self.spec, name), region.capacity
+            signs[span][rng.permutation(size)[: round(region.inhibitory * size)]] = -1
+            thresholds[span] = rng.uniform(*self._threshold_range(name), size)
+            axes[:, span] = rng.choice([-1, 1], (self.dimensions, size))
         packed = [bundle.pack(signs[self.spans[bundle.source]]) for bundle in self.bundles]
         net = self._empty_net(*(sum(len(rows[part]) for rows in packed) for part in (1, 2)))
         if packed:
@@ -75,7 +75,7 @@ class Layout:
             np.concatenate(weights, out=net.weights)
         net.signs[:], net.thresholds[:], net.axes[:] = signs, thresholds, axes.ravel()
         net.alive[:] = [region.size for region in self.regions]
-        net.life.chance = chance_for(self.spec).integers(1 << 62)
+        net.life.chance = rng_for(self.spec).integers(1 << 62)
         return net
 
     def restored_net(self, snapshot: Snapshot) -> Net:

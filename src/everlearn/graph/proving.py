@@ -136,7 +136,7 @@ class _Population:
         counts = np.bincount(answers, minlength=len(net.answers_due))
         net.answers_due[:] = 1000 * counts
         self._best_reward = spec.reward.right * float((counts.max() / counts[answers]).mean())
-        self._genes, self._chance = _genes(ancestor), np.random.default_rng(spec.seed)
+        self._genes, self._rng = _genes(ancestor), np.random.default_rng(spec.seed)
         self._shares = list(itertools.pairwise(np.linspace(0, size, workers + 1, dtype=int)))
         self.blocks = aligned_zeros((size, len(net.block)), np.uint8)
         self.blocks[:] = self._champion = net.block.copy()
@@ -162,7 +162,7 @@ class _Population:
     def renew(self, scores: NDArray[np.float64]) -> None:
         """Breed from the survivors, or from the champion alone if progress has stalled."""
         # Ties fall at random, so that the population drifts across a plateau.
-        ranking = np.lexsort((self._chance.random(len(scores)), -scores))
+        ranking = np.lexsort((self._rng.random(len(scores)), -scores))
         kept, best = len(scores) // SURVIVING, scores[ranking[0]]
         self._stalled += 1
         if best >= self._record:
@@ -186,4 +186,4 @@ class _Population:
         self._record, self._bar, self._stalled, self._reseeds = 0.0, 0.7, 0, 0
 
     def _seeds(self) -> NDArray[np.int64]:
-        return self._chance.integers(1 << 62, size=len(self.blocks))
+        return self._rng.integers(1 << 62, size=len(self.blocks))

@@ -176,10 +176,10 @@ def by_table(ancestor: Graph, table: TruthTable, seed: int) -> Judge:
         for row in order.tolist():
             votes[row] = graph._poll(questions[row])
         right = np.take_along_axis(votes, wanted, axis=1)
-        chances = right - np.logaddexp.reduceat(votes, firsts, axis=1)
+        log_likelihoods = right - np.logaddexp.reduceat(votes, firsts, axis=1)
         np.put_along_axis(votes, wanted, -np.inf, axis=1)
         flawless = (right > np.maximum.reduceat(votes, firsts, axis=1)).all()
-        return math.exp(chances.mean()), bool(flawless)
+        return math.exp(log_likelihoods.mean()), bool(flawless)
 
     def judge(blocks: Block, generation: int) -> Verdict:
         scores = np.zeros(len(blocks))

@@ -37,16 +37,17 @@ def teach(table: PathLike | Mapping[Any, Any], seed: int = 0) -> Graph:
         "regions.output.size": outputs,
         "edges.answer.baseline": 1 / outputs,
     }
-    graph, chance = Graph(shipped("gates"), seed, settings), np.random.default_rng(seed)
+    graph, rng = Graph(shipped("gates"), seed, settings), np.random.default_rng(seed)
     graph._answers = Answers(tuples=list(map(list, tuples)))
     # One pass grows the neurons, and each later one rules out an answer.
     for _ in range(2 * outputs + 2):
         mistakes = 0
-        for row in chance.permutation(len(rows)):
+        for row in rng.permutation(len(rows)):
             bits, wanted = rows[row]
             right = graph.ask(bits) == wanted
             graph.reward(1 if right else -1)
-            mistakes += not right
+            if not right:
+                mistakes += 1
         if not mistakes:
             return name_columns(graph, checked)
     raise EverlearnError("the graph did not learn the table; try another seed")

@@ -18,7 +18,7 @@ EdgeList = tuple[NDArray[Any], NDArray[Any], NDArray[np.float32]]
 """Sources, in order, with their targets and weights."""
 
 
-def chance_for(spec: Spec, *names: str) -> np.random.Generator:
+def rng_for(spec: Spec, *names: str) -> np.random.Generator:
     """Each named thing draws on its own, so that an ablation changes nothing else."""
     return np.random.default_rng([spec.seed, xxhash.xxh64_intdigest(ascii(names).encode())])
 
@@ -95,17 +95,15 @@ class Bundle:
             targets, sources, weights = self._mirrored.draw()
             order = np.argsort(sources, kind="stable")
             return sources[order], targets[order], weights[order]
-        chance = chance_for(self.spec, self.name, self.source, self.target)
+        rng = rng_for(self.spec, self.name, self.source, self.target)
         rows, columns = (self.spec.regions[name].size for name in (self.source, self.target))
         if self.edges.pattern == "one_to_one":
             sources = np.arange(min(rows, columns))
             targets = (sources + self.edges.offset) % max(columns, 1)
         else:
-            sources, targets = np.divmod(
-                _chosen(chance, rows * columns, self.density), columns or 1
-            )
+            sources, targets = np.divmod(_chosen(rng, rows * columns, self.density), columns or 1)
         low, high = self.weight_range
-        weights = chance.random(len(sources), np.float32) * np.float32(high - low) + np.float32(low)
+        weights = rng.random(len(sources), np.float32) * np.float32(high - low) + np.float32(low)
         return sources.astype(np.int32), targets.astype(np.int32), weights
 
     def pack(self, signs: NDArray[np.float32]) -> EdgeList:
@@ -141,12 +139,12 @@ def bundles(spec: Spec) -> list[Bundle]:
     return sorted(found, key=lambda bundle: bundle.dense)
 
 
-def _chosen(chance: np.random.Generator, count: int, share: float) -> NDArray[np.int64]:
+def _chosen(rng: np.random.Generator, count: int, share: float) -> NDArray[np.int64]:
     """Each number below `count` with probability `share`, in time that follows the result."""
     if share in (0, 1):
         return np.arange(count * int(share))
     expected = count * share
-    gaps = chance.geometric(share, int(expected + 8 * expected**0.5 + 16))
+    gaps = rng.geometric(share, int(expected + 8 * expected**0.5 + 16))
     places = np.cumsum(np.minimum(gaps, count + 1, out=gaps), out=gaps)
     places -= 1
     return places[: np.searchsorted(places, count)]

@@ -90,14 +90,14 @@ def suite(spec: Spec, without: str | None, seeds: range, command: str) -> Suite:
 
 
 def sequences(
-    spec: Spec, condition: Condition, tails: int, chance: np.random.Generator
+    spec: Spec, condition: Condition, tails: int, rng: np.random.Generator
 ) -> NDArray[np.float32]:
     """Inputs as [tail, class, step, input]. Class c lights input c during the prefix."""
     classes, width, prefix = _classes(spec), spec.size_of("input"), condition.prefix
-    steps = chance.normal(0, condition.noise, (tails, classes, prefix + condition.tail, width))
+    steps = rng.normal(0, condition.noise, (tails, classes, prefix + condition.tail, width))
     steps[:, :, :prefix] += np.eye(classes, width)[:, None]
-    flashed = np.eye(width)[chance.integers(classes, size=(tails, condition.tail))]
-    flashed *= chance.random((tails, condition.tail, 1)) < condition.flashes
+    flashed = np.eye(width)[rng.integers(classes, size=(tails, condition.tail))]
+    flashed *= rng.random((tails, condition.tail, 1)) < condition.flashes
     steps[:, :, prefix:] = steps[:, :1, prefix:] + flashed[:, None]
     return steps.astype(np.float32)
 

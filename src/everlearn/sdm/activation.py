@@ -13,26 +13,26 @@ from everlearn.sdm.store import CodeStore, Follower, Hits
 def draw_addresses(design: Design, count: int) -> Packed:
     """The hard locations' addresses, as the kernel searches them."""
     # A child stream, or patterns that a caller drew with the same seed would be these very rows.
-    [chance] = np.random.default_rng(design.seed).spawn(1)
+    [rng] = np.random.default_rng(design.seed).spawn(1)
     if design.coordinates is None:
-        rows = random_rows(count, design.bits, chance)
-        return _balanced(rows, design.bits, chance) if design.activation == "top-k" else rows
+        rows = random_rows(count, design.bits, rng)
+        return _balanced(rows, design.bits, rng) if design.activation == "top-k" else rows
     # A selected coordinate that must be 0 is a one in a second half, which meets the cue inverted.
     half, halves = byte_width(design.bits), 1 + (design.activation == "selected")
     rows = np.zeros((count, half * halves), np.uint8)
     while len(short := np.flatnonzero(ones(rows) < design.coordinates)):
-        byte, bit = _random_places(len(short), design.bits, chance)
+        byte, bit = _random_places(len(short), design.bits, rng)
         free = (rows[short, byte] | rows[short, byte - half]) & bit == 0
-        rows[short, byte + half * chance.integers(halves, size=len(short))] |= bit * free
+        rows[short, byte + half * rng.integers(halves, size=len(short))] |= bit * free
     return rows
 
 
-def _balanced(rows: Packed, bits: int, chance: np.random.Generator) -> Packed:
+def _balanced(rows: Packed, bits: int, rng: np.random.Generator) -> Packed:
     """Flip bits until each row is half ones. Or else the emptiest would win every sparse cue."""
     excess = ones(rows) - bits // 2
     uneven = np.flatnonzero(excess)
     while len(uneven):
-        byte, bit = _random_places(len(uneven), bits, chance)
+        byte, bit = _random_places(len(uneven), bits, rng)
         helps = (rows[uneven, byte] & bit > 0) == (excess[uneven] > 0)
         rows[uneven, byte] ^= bit * helps
         excess[uneven] -= np.sign(excess[uneven]) * helps
@@ -40,8 +40,8 @@ def _balanced(rows: Packed, bits: int, chance: np.random.Generator) -> Packed:
     return rows
 
 
-def _random_places(count: int, bits: int, chance: np.random.Generator) -> tuple[Integers, Packed]:
-    places = chance.integers(bits, size=count)
+def _random_places(count: int, bits: int, rng: np.random.Generator) -> tuple[Integers, Packed]:
+    places = rng.integers(bits, size=count)
     return places // 8, (128 >> places % 8).astype(np.uint8)
 
 

@@ -28,7 +28,8 @@ def as_packed(name: str, rows: ArrayLike, bits: int | None = None) -> Packed:
         raise EverlearnError(f"{name} must be one row or a 2-D array, not of shape {rows.shape}")
     if bits is not None:
         if table.shape[1] != (bits + 7) // 8:
-            hint = "; pack the bits with numpy.packbits(rows, axis=-1)" * (table.shape[1] == bits)
+            is_unpacked = table.shape[1] == bits
+            hint = "; pack the bits with numpy.packbits(rows, axis=-1)" if is_unpacked else ""
             raise EverlearnError(
                 f"{name} must have {byte_width(bits)} bytes a row for {bits} bits, "
                 f"not {table.shape[1]}{hint}"
@@ -40,9 +41,9 @@ def as_packed(name: str, rows: ArrayLike, bits: int | None = None) -> Packed:
     return table
 
 
-def random_rows(count: int, bits: int, chance: np.random.Generator) -> Packed:
+def random_rows(count: int, bits: int, rng: np.random.Generator) -> Packed:
     """Rows in which each bit is a fair coin."""
-    return chance.integers(0, 256, (count, byte_width(bits)), np.uint8) & every_bit(bits)
+    return rng.integers(0, 256, (count, byte_width(bits)), np.uint8) & every_bit(bits)
 
 
 def every_bit(bits: int) -> Packed:

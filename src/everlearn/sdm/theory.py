@@ -147,22 +147,22 @@ def read_error_rate(
 
     Unlike Eq. 4, it allows for a noisy cue, and for patterns that lie nearer than others by luck.
     """
-    sizes, chances, error_rates = _error_rates(bits, locations, patterns, radius, cue_noise)
-    return float(chances @ np.where(sizes > 0, error_rates, 0.5))
+    sizes, probabilities, error_rates = _error_rates(bits, locations, patterns, radius, cue_noise)
+    return float(probabilities @ np.where(sizes > 0, error_rates, 0.5))
 
 
 def recall_probability(
     bits: int, locations: int, patterns: int, radius: int, cue_noise: float = 0.0
 ) -> float:
     """The chance that one pass reads all `bits` bits of the data rightly."""
-    sizes, chances, error_rates = _error_rates(bits, locations, patterns, radius, cue_noise)
-    return float(chances @ ((sizes > 0) * (1 - error_rates) ** bits))
+    sizes, probabilities, error_rates = _error_rates(bits, locations, patterns, radius, cue_noise)
+    return float(probabilities @ ((sizes > 0) * (1 - error_rates) ** bits))
 
 
 def _error_rates(
     bits: int, locations: int, patterns: int, radius: int, cue_noise: float
 ) -> tuple[Numbers, Numbers, Numbers]:
-    """Likely numbers of locations that cue and pattern share, their chances, and the errors."""
+    """Likely numbers of locations that cue and pattern share, how likely, and the errors."""
     flipped = round(_within("cue_noise", cue_noise, 0, 1) * bits)
     active = expected_active(bits, locations, radius)
     shared = locations * shared_probability(bits, radius, flipped)

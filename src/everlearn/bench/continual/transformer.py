@@ -61,7 +61,7 @@ class Transformer:
         self._strength = real_number("strength", strength, 0, 1e12)
         self._steps, self._batch = whole_number("steps", steps, 1), whole_number("batch", batch, 2)
         self._length, self._device = whole_number("length", length, 2), usable_device(device)
-        self._chance = np.random.default_rng(whole_number("seed", seed, 0))
+        self._rng = np.random.default_rng(whole_number("seed", seed, 0))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self._network = _network(width, whole_number("layers", layers, 1)).to(self._device)
@@ -80,12 +80,12 @@ class Transformer:
         text = as_bytes(data)
         if len(text) < self._length:
             raise EverlearnError(f"the Transformer needs at least {self._length} bytes to learn")
-        sampler = Sampler(text, 1, self._length, self._chance)
+        sampler = Sampler(text, 1, self._length, self._rng)
         optimiser = torch.optim.AdamW(self._weights, self._rate, (0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, self._rate_share)
         replayed = max(1, round(self._batch * _REPLAY_SHARE)) if len(self._kept) else 0
         for _ in range(self._steps):
-            old = self._kept[self._chance.choice(len(self._kept), replayed).tolist()]
+            old = self._kept[self._rng.choice(len(self._kept), replayed).tolist()]
             self._backpropagate(
                 torch.cat([sampler.draw(self._batch - replayed, self._device), old])
             )

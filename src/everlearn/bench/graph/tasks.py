@@ -58,18 +58,19 @@ def _questions(cue: int) -> list[tuple[tuple[float, ...], int]]:
 
 def learn_in_turn(model: str, settings: dict[str, Any], trials: int, seed: int) -> dict[str, Any]:
     """Teach each gate once, in an order that the seed picks. The graph is told only +1 or -1."""
-    graph, chance = Graph(model, seed, settings), np.random.default_rng(seed)
-    order, matrix, mistakes = chance.permutation(5).tolist(), [], 0
+    graph, rng = Graph(model, seed, settings), np.random.default_rng(seed)
+    order, matrix, mistakes = rng.permutation(5).tolist(), [], 0
     for cue in order:
         questions = _questions(cue)
-        for row in chance.integers(4, size=trials):
+        for row in rng.integers(4, size=trials):
             bits, wanted = questions[row]
             right = graph.ask(bits) == wanted
             graph.reward(1 if right else -1)
-            mistakes += not right
+            if not right:
+                mistakes += 1
         # The graph runs on through its tests, which give no reward.
         tests = [
-            [_questions(other)[row] for row in chance.permutation(4 * _TEST_PASSES) % 4]
+            [_questions(other)[row] for row in rng.permutation(4 * _TEST_PASSES) % 4]
             for other in order
         ]
         matrix.append([np.mean([graph.ask(bits) == wanted for bits, wanted in t]) for t in tests])

@@ -20,10 +20,10 @@ _CUES = 400
 
 def recommend(bits: int, patterns: int, noise: float, seed: int) -> list[dict[str, Any]]:
     """A row for fixed locations and one for allocated, each found by trial with random patterns."""
-    chance = np.random.default_rng(seed)
-    stored = random_patterns(patterns, bits, chance)
+    rng = np.random.default_rng(seed)
+    stored = random_patterns(patterns, bits, rng)
     wanted = stored[np.linspace(0, patterns - 1, _CUES).astype(int)]
-    cues = noisy(wanted, bits, noise, chance)
+    cues = noisy(wanted, bits, noise, rng)
 
     def trial(kind: str, **settings: int | None) -> dict[str, Any]:
         given: dict[str, Any] = {"bits": bits} | settings

@@ -37,12 +37,12 @@ def measure(
     settings: dict[str, Any] = {"locations": locations} | variant
 
     def bears(kind: str, count: int) -> bool:
-        (draw, density), chance = kinds[kind], np.random.default_rng([seed, count])
-        stored = draw(count, bits, chance, density)
+        (draw, density), rng = kinds[kind], np.random.default_rng([seed, count])
+        stored = draw(count, bits, rng, density)
         memory = SDM(bits, **settings, seed=seed, threads=1)
         memory.write(stored)
         wanted = stored[np.linspace(0, count - 1, _CUES).astype(int)]
-        return exact(memory.read(noisy(wanted, bits, noise, chance)), wanted).mean() >= WANTED
+        return exact(memory.read(noisy(wanted, bits, noise, rng)), wanted).mean() >= WANTED
 
     def most(kind: str) -> int:
         if "locations" in variant and bears(kind, locations):

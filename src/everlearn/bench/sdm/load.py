@@ -47,17 +47,17 @@ def measure(
     kind: str, density: float, seed: int, texts: Path | None = None, model: str = ""
 ) -> list[dict[str, Any]]:
     """A row for each design, load and noise."""
-    chance, rows = np.random.default_rng(seed), []
+    rng, rows = np.random.default_rng(seed), []
     for load in LOADS:
         count = round(load * LOCATIONS)
         if texts:
             drawn = _real(texts, model, density)[: count + _CUES]
         else:
             draw = patterns.random_patterns if kind == "random" else patterns.clustered_patterns
-            drawn = draw(count + _CUES, BITS, chance, density)
+            drawn = draw(count + _CUES, BITS, rng, density)
         stored, strangers = drawn[_CUES:], drawn[:_CUES]
         wanted = stored[np.linspace(0, count - 1, _CUES).astype(int)]
-        cues = {noise: noisy(wanted, BITS, noise, chance) for noise in NOISES}
+        cues = {noise: noisy(wanted, BITS, noise, rng) for noise in NOISES}
         for design, settings in DESIGNS.items():
             memory = SDM(BITS, seed=seed, threads=1, **settings)
             memory.write(stored)

@@ -25,33 +25,33 @@ _CLUSTER_SPREAD = 0.2
 
 
 def random_patterns(
-    count: int, bits: int, chance: np.random.Generator, density: float = DENSE
+    count: int, bits: int, rng: np.random.Generator, density: float = DENSE
 ) -> Packed:
     """Independent patterns. Sparse ones all have the same number of ones."""
     if density == DENSE:
-        return random_rows(count, bits, chance)
-    return np.packbits(_pick(np.ones((count, bits), bool), round(density * bits), chance), axis=1)
+        return random_rows(count, bits, rng)
+    return np.packbits(_pick(np.ones((count, bits), bool), round(density * bits), rng), axis=1)
 
 
 def clustered_patterns(
-    count: int, bits: int, chance: np.random.Generator, density: float = DENSE
+    count: int, bits: int, rng: np.random.Generator, density: float = DENSE
 ) -> Packed:
     """Families of 20 in random order, each member a copy of its family's centre with 20% noise."""
-    centres = random_patterns(-(-count // _CLUSTER_SIZE), bits, chance, density)
-    return noisy(centres[chance.permutation(count) // _CLUSTER_SIZE], bits, _CLUSTER_SPREAD, chance)
+    centres = random_patterns(-(-count // _CLUSTER_SIZE), bits, rng, density)
+    return noisy(centres[rng.permutation(count) // _CLUSTER_SIZE], bits, _CLUSTER_SPREAD, rng)
 
 
-def noisy(rows: Packed, bits: int, noise: float, chance: np.random.Generator) -> Packed:
+def noisy(rows: Packed, bits: int, noise: float, rng: np.random.Generator) -> Packed:
     """Flip the share `noise` of each row's bits. In sparse rows, move that share of the ones.
 
     A flip of 10% of all bits would leave a 3% pattern with three false ones for each true one.
     """
     table = np.unpackbits(np.atleast_2d(rows), axis=1, count=bits).view(bool)
     if table.mean() > DENSE / 2:
-        flips = _pick(np.ones_like(table), round(noise * bits), chance)
+        flips = _pick(np.ones_like(table), round(noise * bits), rng)
     else:
         moved = np.rint(noise * table.sum(axis=1)).astype(int)
-        flips = _pick(table, moved, chance) | _pick(~table, moved, chance)
+        flips = _pick(table, moved, rng) | _pick(~table, moved, rng)
     return np.packbits(table ^ flips, axis=1).reshape(rows.shape)
 
 
@@ -82,8 +82,8 @@ def embeddings(path: Path, model: str, count: int) -> tuple[NDArray[np.float32],
 
 
 def _pick(
-    allowed: NDArray[np.bool_], counts: int | NDArray[np.int64], chance: np.random.Generator
+    allowed: NDArray[np.bool_], counts: int | NDArray[np.int64], rng: np.random.Generator
 ) -> NDArray[np.bool_]:
     """So many of the allowed places in each row, at random."""
-    order = np.where(allowed, chance.random(allowed.shape), 2)
+    order = np.where(allowed, rng.random(allowed.shape), 2)
     return order < np.sort(order, axis=1)[np.arange(len(order)), counts][:, None]

@@ -25,19 +25,19 @@ Record = dict[str, Any]
 
 def sweep(seed: int) -> dict[str, Any]:
     """The paper's metrics for each configuration, and the seconds for them all."""
-    chance = np.random.default_rng(seed)
-    _trial(BITS[0], LOCATIONS[0], RADIUS_FACTORS[0], 1, chance)  # Kernels load, or compile.
+    rng = np.random.default_rng(seed)
+    _trial(BITS[0], LOCATIONS[0], RADIUS_FACTORS[0], 1, rng)  # Kernels load, or compile.
     start, grid = time.perf_counter(), product(BITS, LOCATIONS, RADIUS_FACTORS, CYCLES)
-    records = [_trial(*configuration, chance) for configuration in grid]
+    records = [_trial(*configuration, rng) for configuration in grid]
     return {"configurations": records, "seconds": time.perf_counter() - start}
 
 
 def _trial(
-    bits: int, locations: int, factor: float, cycles: int, chance: np.random.Generator
+    bits: int, locations: int, factor: float, cycles: int, rng: np.random.Generator
 ) -> Record:
-    radius, pattern = max(1, int(bits * factor)), random_rows(1, bits, chance)
+    radius, pattern = max(1, int(bits * factor)), random_rows(1, bits, rng)
     start = time.perf_counter()
-    seed = int(chance.integers(2**31))
+    seed = int(rng.integers(2**31))
     memory = SDM(bits, locations, radius=radius, seed=seed, threads=1, **CLASSIC)
     memory.write(pattern.repeat(cycles, axis=0))
     recalled = memory.read(pattern[0], iterations=1)

@@ -20,7 +20,7 @@ Comparison = tuple[str, str, Any, Any]
 
 def compare(seed: int) -> list[dict[str, Any]]:
     """A row for each quantity: as simulated, and as the equations give it."""
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     return [
         {
             "quantity": quantity,
@@ -30,13 +30,13 @@ def compare(seed: int) -> list[dict[str, Any]]:
             "within 15%": bool(abs(predicted - measured) <= _TOLERANCE * abs(measured)),
         }
         for part in (_geometry, _errors, _limits)
-        for quantity, source, predicted, measured in part(chance)
+        for quantity, source, predicted, measured in part(rng)
     ]
 
 
-def _geometry(chance: np.random.Generator) -> Iterator[Comparison]:
-    index, cues = HammingIndex(BITS, threads=1), random_rows(_TRIALS, BITS, chance)
-    index.add(random_rows(LOCATIONS, BITS, chance))
+def _geometry(rng: np.random.Generator) -> Iterator[Comparison]:
+    index, cues = HammingIndex(BITS, threads=1), random_rows(_TRIALS, BITS, rng)
+    index.add(random_rows(LOCATIONS, BITS, rng))
     active, nearest = index.search_radius(cues, 470)[1], index.search(cues, 1)[0]
     expected = theory.expected_active(BITS, LOCATIONS, 470)
     yield "Active locations, radius 470", "Eq. 10", expected, np.mean(list(map(len, active)))
@@ -53,32 +53,32 @@ def _geometry(chance: np.random.Generator) -> Iterator[Comparison]:
     yield "Active locations, 7 coordinates", "Eq. 7", expected, memory.recall(cues).activated.mean()
 
 
-def _filled(count: int, radius: int, chance: np.random.Generator) -> tuple[SDM, Packed, Packed]:
+def _filled(count: int, radius: int, rng: np.random.Generator) -> tuple[SDM, Packed, Packed]:
     memory = SDM(BITS, LOCATIONS, radius=radius, threads=1, **CLASSIC)
-    addresses, data = random_rows(count, BITS, chance), random_rows(count, BITS, chance)
+    addresses, data = random_rows(count, BITS, rng), random_rows(count, BITS, rng)
     memory.write(addresses, data)
     return memory, addresses, data
 
 
-def _error_rate(count: int, radius: int, chance: np.random.Generator, noise: float = 0) -> float:
-    memory, addresses, data = _filled(count, radius, chance)
-    return ones(memory.read(noisy(addresses, BITS, noise, chance), 1) ^ data).mean() / BITS
+def _error_rate(count: int, radius: int, rng: np.random.Generator, noise: float = 0) -> float:
+    memory, addresses, data = _filled(count, radius, rng)
+    return ones(memory.read(noisy(addresses, BITS, noise, rng), 1) ^ data).mean() / BITS
 
 
-def _errors(chance: np.random.Generator) -> Iterator[Comparison]:
+def _errors(rng: np.random.Generator) -> Iterator[Comparison]:
     radius, probability = 470, theory.activation_probability(BITS, 470)
     for count in (500, 2000):
         quantity = f"Wrong bits a read, {count:,} patterns"
-        measured = BITS * _error_rate(count, radius, chance)
+        measured = BITS * _error_rate(count, radius, rng)
         expected = BITS * (1 - theory.bit_accuracy(LOCATIONS, count, probability))
         yield quantity, "Eq. 4", expected, measured
         expected = BITS * theory.read_error_rate(BITS, LOCATIONS, count, radius)
         yield quantity, "read_error_rate", expected, measured
     expected = BITS * theory.read_error_rate(BITS, LOCATIONS, 500, radius, 0.1)
-    measured = BITS * _error_rate(500, radius, chance, 0.1)
+    measured = BITS * _error_rate(500, radius, rng, 0.1)
     yield "Wrong bits a read, 500 patterns, 10% noise", "read_error_rate", expected, measured
-    memory, addresses, data = _filled(100, radius, chance)
-    cues = noisy(addresses.repeat(10, axis=0), BITS, 0.1, chance)
+    memory, addresses, data = _filled(100, radius, rng)
+    cues = noisy(addresses.repeat(10, axis=0), BITS, 0.1, rng)
     measured = exact(memory.read(cues, 1), data.repeat(10, axis=0)).mean()
     quantity = "Exact recall, 100 patterns, 10% noise"
     yield quantity, "Eq. 9, 17", theory.retrieval_probability(BITS, radius, 0.1), measured
@@ -86,8 +86,8 @@ def _errors(chance: np.random.Generator) -> Iterator[Comparison]:
     yield quantity, "recall_probability", expected, measured
 
 
-def _limits(chance: np.random.Generator) -> Iterator[Comparison]:
-    best = min(range(458, 484, 2), key=lambda radius: _error_rate(1000, radius, chance))
+def _limits(rng: np.random.Generator) -> Iterator[Comparison]:
+    best = min(range(458, 484, 2), key=lambda radius: _error_rate(1000, radius, rng))
     quantity, optimal = "Best radius, 1,000 patterns", theory.optimal_radius(BITS, LOCATIONS, 1000)
     # Radii all lie near half the bits, so they are compared by the locations that they activate.
     for source, radius in {
@@ -100,7 +100,7 @@ def _limits(chance: np.random.Generator) -> Iterator[Comparison]:
     counts = range(300, 1000, 25)
     radii = theory.optimal_radius(BITS, LOCATIONS, counts).tolist()
     held, radius = next(
-        each for each in zip(counts, radii, strict=True) if _error_rate(*each, chance) > 0.001
+        each for each in zip(counts, radii, strict=True) if _error_rate(*each, rng) > 0.001
     )
     yield "Patterns at 0.1% wrong bits", "Eq. 4, 5", theory.capacity(LOCATIONS), held
     measured = theory.log2_utilisation(held, BITS, LOCATIONS, radius)

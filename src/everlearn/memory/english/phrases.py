@@ -153,7 +153,8 @@ def _masked(words: Sequence[Word], spans: Sequence[tuple[int, int]]) -> list[Wor
         own = stop - start == 1 and words[start].form in ("my", "mine")
         if own or [word.form for word in words[stop - 1 : stop + 1]][1:] == ["'"]:
             masked.append(Word("'s", "'s", masked[-1].stop, masked[-1].stop))
-            stop += not own
+            if not own:
+                stop += 1
         done = stop
     return masked + list(words[done:])
 
@@ -189,7 +190,7 @@ def _read(sentence: Sequence[Word], rest: Sequence[Word]) -> Phrase:
     spaced = " ".join(plain) + " "
     verb = next((at for at in range(x + 1, len(plain)) if plain[at] not in _BEFORE_VERB), x)
     return Phrase(
-        text=_joined(words) + "?" * (is_question and "?" not in plain),
+        text=_joined(words) + ("?" if is_question and "?" not in plain else ""),
         content=content,
         owned=_owned(plain, meant, x),
         names=frozenset(
@@ -228,7 +229,9 @@ def _plain(words: list[Word]) -> list[Word]:
         return words
     relative = x + 1 + (plain[x + 1] == ",")
     if plain[relative] in ("who", "which", "that", "whose"):
-        ending = [words[relative]._replace(text="'s", form="'s")] * (plain[relative] == "whose")
+        ending = (
+            [words[relative]._replace(text="'s", form="'s")] if plain[relative] == "whose" else []
+        )
         return [words[x], *ending, *words[relative + 1 :]]
     if plain[x + 1] == ",":
         return [words[x], words[x + 1]._replace(text="is", form="is"), *words[x + 2 :]]

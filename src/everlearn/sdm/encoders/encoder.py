@@ -87,7 +87,7 @@ class Encoder(Learner):
         }
         self._name, self._seed = method, seed
         self._method = chosen(dimensions, bits, density or chosen.default_density or 0.5)
-        self._state = self._method.start(self._chance())
+        self._state = self._method.start(self._rng())
 
     @property
     def dimensions(self) -> int:
@@ -113,11 +113,11 @@ class Encoder(Learner):
         rows, fewest = self._checked(vectors), self._method.fewest_examples
         if len(rows) < fewest:
             raise EverlearnError(f"fitting {self.method} needs {fewest} vectors, not {len(rows)}")
-        chance = self._chance()
-        state = self._method.start(chance)
+        rng = self._rng()
+        state = self._method.start(rng)
         if len(rows) > _MOST_EXAMPLES:
-            rows = chance.choice(rows, _MOST_EXAMPLES, replace=False)
-        state |= self._method.fit(state, rows.astype(np.float64), chance)
+            rows = rng.choice(rows, _MOST_EXAMPLES, replace=False)
+        state |= self._method.fit(state, rows.astype(np.float64), rng)
         with self._lock.writing():
             self._state = state
         return self
@@ -144,7 +144,7 @@ class Encoder(Learner):
     def __repr__(self) -> str:
         return f"<Encoder {self.method}: {self.dimensions:,} dimensions to {self.bits:,} bits>"
 
-    def _chance(self) -> np.random.Generator:
+    def _rng(self) -> np.random.Generator:
         """A child stream, unrelated to vectors that a caller drew with the same seed."""
         return np.random.default_rng(self._seed).spawn(1)[0]
 

@@ -30,14 +30,14 @@ class Method:
     """None where the share of ones cannot be chosen."""
     fewest_examples: ClassVar[int] = 1
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """A state that encodes before any fitting."""
         return {
             "centre": np.zeros(self.dimensions),
-            "directions": random_directions(self.dimensions, self.bits, chance),
+            "directions": random_directions(self.dimensions, self.bits, rng),
         }
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """The arrays that fitting replaces, given the starting state."""
         return {}
 
@@ -46,10 +46,10 @@ class Method:
         return project(state, vectors) > 0
 
 
-def random_directions(dimensions: int, count: int, chance: np.random.Generator) -> Floats:
+def random_directions(dimensions: int, count: int, rng: np.random.Generator) -> Floats:
     """Unit columns in orthogonal groups, which measure angles with less noise (Ji et al., 2012)."""
     sizes = [min(dimensions, count - done) for done in range(0, count, dimensions)]
-    return np.hstack([np.linalg.qr(chance.normal(size=(dimensions, size))).Q for size in sizes])
+    return np.hstack([np.linalg.qr(rng.normal(size=(dimensions, size))).Q for size in sizes])
 
 
 def project(state: State, vectors: Floats) -> Floats:
@@ -75,7 +75,7 @@ class Threshold(Method):
     family = "locality-preserving hashing"
     default_density = 0.5
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """Thresholds of zero, one for each dimension."""
         if self.bits != self.dimensions:
             raise EverlearnError(
@@ -83,7 +83,7 @@ class Threshold(Method):
             )
         return {"thresholds": np.zeros(self.bits)}
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """The quantiles that give each bit the wanted density."""
         return {"thresholds": np.quantile(vectors, 1 - self.density, axis=0)}
 
@@ -97,13 +97,13 @@ class SparseProjection(Method):
 
     family = "locality-preserving hashing"
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """Directions with a few weights of 1 or -1 each."""
         shape = self.dimensions, self.bits
         signs = np.zeros(shape)
         used = math.ceil(math.sqrt(self.dimensions))
-        signs[:used] = chance.choice([-1.0, 1.0], (used, self.bits))
-        return {"centre": np.zeros(self.dimensions), "directions": chance.permuted(signs, axis=0)}
+        signs[:used] = rng.choice([-1.0, 1.0], (used, self.bits))
+        return {"centre": np.zeros(self.dimensions), "directions": rng.permuted(signs, axis=0)}
 
 
 class SemanticHash(Method):
@@ -115,7 +115,7 @@ class SemanticHash(Method):
     family = "semantic encoding"
     fewest_examples = 2
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """The centre, and the directions whose signs rebuild the vectors best."""
         centre, directions = vectors.mean(axis=0), state["directions"]
         centred = vectors - centre
@@ -132,7 +132,7 @@ class Whitening(Method):
     family = "stabilisation"
     fewest_examples = 3
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """The centre, and directions that undo the shrunk covariance."""
         from sklearn.covariance import ledoit_wolf
 

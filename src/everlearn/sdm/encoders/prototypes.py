@@ -16,11 +16,11 @@ _SHARPNESS = 32.0
 _CLEANING_STEPS = 2
 
 
-def _centroids(vectors: Floats, count: int, chance: np.random.Generator) -> Floats:
+def _centroids(vectors: Floats, count: int, rng: np.random.Generator) -> Floats:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=chance.integers(2**31))
+    means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=rng.integers(2**31))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Repeated rows
         return means.fit(vectors).cluster_centers_
 
@@ -40,7 +40,7 @@ class ProductQuantiser(Method):
         """The dimensions that each byte stands for."""
         return np.array_split(np.arange(self.dimensions), self.bits // 8)
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """Random centroids. The bits must be whole bytes."""
         if self.bits % 8 or self.bits > 8 * self.dimensions:
             raise EverlearnError(
@@ -48,16 +48,16 @@ class ProductQuantiser(Method):
                 f"not {self.bits} bits for {self.dimensions} dimensions"
             )
         # Centroids of one length are told apart by angle, which suits vectors of any scale.
-        centroids = chance.normal(size=(_CENTROIDS, self.dimensions))
+        centroids = rng.normal(size=(_CENTROIDS, self.dimensions))
         for columns in self.slices:
             centroids[:, columns] /= np.linalg.norm(centroids[:, columns], axis=1, keepdims=True)
-            centroids[:, columns] = _in_byte_order(centroids[:, columns], chance)
+            centroids[:, columns] = _in_byte_order(centroids[:, columns], rng)
         return {"centroids": centroids}
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """Centroids for each slice."""
-        found = (_centroids(vectors[:, columns], _CENTROIDS, chance) for columns in self.slices)
-        return {"centroids": np.hstack([_in_byte_order(each, chance) for each in found])}
+        found = (_centroids(vectors[:, columns], _CENTROIDS, rng) for columns in self.slices)
+        return {"centroids": np.hstack([_in_byte_order(each, rng) for each in found])}
 
     def encode(self, state: State, vectors: Floats) -> Bits:
         """The bits of each slice's nearest centroid."""
@@ -74,11 +74,11 @@ class ProductQuantiser(Method):
         return np.hstack([state["centroids"][np.ix_(byte, columns)] for byte, columns in pieces])
 
 
-def _in_byte_order(centroids: Floats, chance: np.random.Generator) -> Floats:
+def _in_byte_order(centroids: Floats, rng: np.random.Generator) -> Floats:
     """Give each centroid the byte that best matches its sides of eight hyperplanes."""
     from scipy.optimize import linear_sum_assignment
 
-    sides = (centroids - centroids.mean(axis=0)) @ random_directions(centroids.shape[1], 8, chance)
+    sides = (centroids - centroids.mean(axis=0)) @ random_directions(centroids.shape[1], 8, rng)
     return centroids[linear_sum_assignment(_BYTE_SIGNS @ sides.T, maximize=True)[1]]
 
 
@@ -91,14 +91,14 @@ class Hopfield(Method):
 
     family = "stabilisation"
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """SimHash's directions, with no attractors yet."""
-        return super().start(chance) | {"attractors": np.zeros((_ATTRACTORS, self.bits))}
+        return super().start(rng) | {"attractors": np.zeros((_ATTRACTORS, self.bits))}
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """Attractors from the vectors, or from their centroids if there are too many."""
         if len(vectors) > _ATTRACTORS:
-            vectors = _centroids(vectors, _ATTRACTORS, chance)
+            vectors = _centroids(vectors, _ATTRACTORS, rng)
         attractors = np.zeros((_ATTRACTORS, self.bits))
         attractors[: len(vectors)] = np.sign(project(state, vectors))
         return {"attractors": attractors}

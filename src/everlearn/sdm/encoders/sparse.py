@@ -45,7 +45,7 @@ class WinnersTakeAll(Method):
         """How many bits of a code are set."""
         return max(1, round(self.density * self.bits))
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """Only the centre is learned."""
         return {"centre": vectors.mean(axis=0)}
 
@@ -57,14 +57,14 @@ class WinnersTakeAll(Method):
 class Fista(WinnersTakeAll):
     """The atoms that do most to rebuild a vector. Fitting learns the atoms."""
 
-    def start(self, chance: np.random.Generator) -> State:
+    def start(self, rng: np.random.Generator) -> State:
         """Random atoms."""
-        return _dictionary(super().start(chance)["directions"])
+        return _dictionary(super().start(rng)["directions"])
 
-    def fit(self, state: State, vectors: Floats, chance: np.random.Generator) -> State:
+    def fit(self, state: State, vectors: Floats, rng: np.random.Generator) -> State:
         """Atoms that rebuild the vectors from few of them."""
         vectors = unit_rows(vectors)
-        examples = chance.permutation(vectors)[: self.bits]
+        examples = rng.permutation(vectors)[: self.bits]
         state = _dictionary(np.hstack([examples.T, state["atoms"][:, len(examples) :]]))
         for _ in range(_DICTIONARY_ROUNDS):
             # Least squares for the atoms (Engan et al., 1999); a ridge leaves unused ones alone.
