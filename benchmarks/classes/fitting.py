@@ -34,6 +34,8 @@ _VARIANTS = [
     (6, 2500, 0.03),
 ]
 """The most labels, the most examples, and the share of labels that are drawn at random."""
+_WITH_LABELS_LEFT_OUT = [(25, 7000, 0), (65, 7000, 0), (130, 12_000, 0)]
+_SHORT = {"banking77", "clinc150", "sst2", "squad", "questions", "polarity", "chat", "languages"}
 _TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
 _TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
 _MOST_TESTS, _MOST_TEST_CELLS, _STRANGER_SHARE = 1500, 30_000, 5
@@ -55,10 +57,13 @@ class Task(NamedTuple):
 
 def fit_all(data: Path, nltk: Path) -> str:
     """The text of `constants.py`."""
-    return fit_tasks(list(one_label_tasks(data, nltk)), list(several_label_tasks(data, nltk)))
+    kinds = one_label_tasks, several_label_tasks, short_text_tasks
+    return fit_tasks(*(list(tasks(data, nltk)) for tasks in kinds))
 
 
-def fit_tasks(tasks: Sequence[Task], several_tasks: Sequence[Task]) -> str:
+def fit_tasks(
+    tasks: Sequence[Task], several_tasks: Sequence[Task], short_tasks: Sequence[Task]
+) -> str:
     """As Python, to be formatted by ruff."""
     tasks = [task for task in tasks if task.truth.shape[1] > 1]
     counted, ridged = (
@@ -78,12 +83,16 @@ def fit_tasks(tasks: Sequence[Task], several_tasks: Sequence[Task]) -> str:
     }
     values["BY_COUNTS_CORRECTION"] = correction(by_counts, counted).round(3).tolist()
     values["WITH_RIDGE_CORRECTION"] = correction(with_ridge, ridged).round(3).tolist()
+    short = fit(_start(-0.2), short_tasks)
+    values["FOR_SHORT_TEXTS"] = tuple(each.round(3).tolist() for each in short)
+    slopes = correction(short, short_tasks, _STRANGER_CHARGE)
+    values["FOR_SHORT_TEXTS_CORRECTION"] = slopes.round(3).tolist()
     title = '"""The constants of `calibration.py`, from `python -m benchmarks classes-fit`."""'
     return "\n".join([title, "", *(f"{name} = {value}" for name, value in values.items())])
 
 
 def correction(
-    formula: OneLabel, tasks: Sequence[Task], shrinkage: float = _CORRECTION_SHRINKAGE
+    formula: OneLabel, tasks: Sequence[Task], charge: float = _STRANGER_CHARGE / 2
 ) -> Matrix:
     """By Newton's method, shrunk towards changing nothing. A stranger counts as a wrong answer."""
     rows, truths, weights = [], [], []
@@ -93,11 +102,11 @@ def correction(
         strangers = len(best) - tests
         rows.append(terms)
         truths += [task.truth[np.arange(tests), best[:tests]], np.zeros(strangers)]
-        shares = [1 / tests, _STRANGER_CHARGE / 2 / max(strangers, 1)]
+        shares = [1 / tests, charge / max(strangers, 1)]
         weights.append(np.repeat(shares, [tests, strangers]) * _weight(task) / len(tasks))
     terms, truth, weight = np.vstack(rows), np.concatenate(truths), np.concatenate(weights)
     slopes = start = np.eye(terms.shape[1])[1]
-    penalty = np.where(np.arange(len(start)) < 4, shrinkage / 100, shrinkage)
+    penalty = _CORRECTION_SHRINKAGE * np.where(np.arange(len(start)) < 4, 0.01, 1)
     for _ in range(10):
         chance = expit(terms @ slopes)
         curvature = (terms.T * (weight * chance * (1 - chance))) @ terms + np.diag(penalty)
@@ -116,19 +125,39 @@ def one_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
     """Each corpus in each of the variants."""
     strangers = corpora.strangers(data / "domains" / name for name in _TUNING_BOOKS)
     for name, corpus in corpora.for_fitting(data, nltk):
-        for seed, (labels, size, noise) in enumerate(_VARIANTS):
-            rng, (names, counts) = (
-                np.random.default_rng(seed),
-                np.unique(corpus.labels, return_counts=True),
-            )
-            chosen = rng.choice(
-                names, min(labels or len(names), len(names)), False, counts / counts.sum()
-            )
-            examples = corpus.of(chosen).shuffled(seed)
-            wrong = rng.random(len(examples.labels)) < noise
-            examples.labels[wrong] = rng.permutation(examples.labels)[wrong]
+        for examples, size, rng in _variants(corpus, _VARIANTS):
             others = list(rng.permutation(strangers)) if name in _TOPICAL else []
-            yield _task(f"{name} {len(chosen)} {size}", examples, size, others, multi_label=False)
+            yield _task(name, examples, size, others, _MOST_TEST_CELLS)
+
+
+def short_text_tasks(data: Path, nltk: Path) -> Iterator[Task]:
+    """The corpora of short texts. Half of the strangers are texts of labels that were left out."""
+    passages = corpora.strangers(data / "domains" / name for name in _TUNING_BOOKS)
+    for name, corpus in corpora.for_fitting(data, nltk):
+        if name not in _SHORT:
+            continue
+        variants = _VARIANTS + (_WITH_LABELS_LEFT_OUT if name in _TOPICAL else [])
+        for examples, size, rng in _variants(corpus, variants):
+            near = rng.permutation(corpus.inputs[~np.isin(corpus.labels, examples.labels)])
+            mixed = rng.permutation([*near[: len(passages)], *passages]).tolist()
+            yield _task(
+                name, examples, size, mixed if name in _TOPICAL else [], 5 * _MOST_TEST_CELLS
+            )
+
+
+def _variants(
+    corpus: Examples, variants: Sequence[tuple[int | None, int, float]]
+) -> Iterator[tuple[Examples, int, np.random.Generator]]:
+    names, counts = np.unique(corpus.labels, return_counts=True)
+    for seed, (labels, size, noise) in enumerate(variants):
+        rng = np.random.default_rng(seed)
+        chosen = rng.choice(
+            names, min(labels or len(names), len(names)), False, counts / counts.sum()
+        )
+        examples = corpus.of(chosen).shuffled(seed)
+        wrong = rng.random(len(examples.labels)) < noise
+        examples.labels[wrong] = rng.permutation(examples.labels)[wrong]
+        yield examples, size, rng
 
 
 def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
@@ -205,17 +234,24 @@ def _start(log_weight: float) -> OneLabel:
     return OneLabel(gains, np.array([[0.258, 0.395, -0.672]] * 2), np.array([0.12, 0.5]))
 
 
-def _task(name: str, examples: Examples, size: int, others: list[str], multi_label: bool) -> Task:
+def _task(name: str, examples: Examples, size: int, others: list[str], cells: int) -> Task:
     cut = min(size, len(examples.labels) * 7 // 10)
-    return _read(
-        name, examples[:cut], examples[cut:].of(examples.labels[:cut]), others, multi_label
-    )
+    title = f"{name} {len(np.unique(examples.labels))} {size}"
+    test = examples[cut:].of(examples.labels[:cut])
+    return _read(title, examples[:cut], test, others, multi_label=False, cells=cells)
 
 
-def _read(name: str, train: Examples, test: Examples, others: list[str], multi_label: bool) -> Task:
+def _read(
+    name: str,
+    train: Examples,
+    test: Examples,
+    others: list[str],
+    multi_label: bool,
+    cells: int = _MOST_TEST_CELLS,
+) -> Task:
     classifier = BaseClassifier(multi_label=multi_label).partial_fit(train.inputs, train.labels)
     (judge,) = classifier._known.judges
-    test = test[: min(_MOST_TESTS, max(_MOST_TEST_CELLS // len(judge.keys), 300))]
+    test = test[: min(_MOST_TESTS, max(cells // len(judge.keys), 300))]
     assert judge.scorer is not None
     parsed = parse([*test.inputs, *others[: len(test.labels) // _STRANGER_SHARE]])
     texts, profile = judge.scorer.by_text(parsed), judge.scorer.profile

@@ -114,6 +114,21 @@ def test_confidence_is_low_for_labels_never_learned(phrases):
     assert roc_auc_score(np.isin(answers, known), confidence) > 0.85
 
 
+def test_far_more_unknown_words_than_usual_lower_confidence():
+    chance = np.random.default_rng(0)
+
+    def text(stem, words=60):
+        return " ".join(f"{stem}{number}" for number in chance.choice(150, words, replace=False))
+
+    labels = ["copper", "barley"] * 40
+    classifier = Classifier().fit(list(map(text, labels)), labels)
+    # The new words share most of their letters with known ones, as a related language's do.
+    probes = [f"{text('copper', 60 - new)} {text('copperx', new)}" for new in (5, 40)]
+    usual, foreign = classifier.confidences(probes).max(axis=1)
+    assert usual > 0.9
+    assert foreign < 0.6
+
+
 def test_none_of_these_even_with_one_dominant_label():
     texts = Classifier().fit(["good morning", "buy pills"], ["ham", "spam"], [100, 1])
     assert texts.predict(["good evening", "你好", ""], 0.5).tolist() == ["ham", None, None]

@@ -79,7 +79,7 @@ def test_bad_inputs_are_named_in_one_line(lesson, inputs, cause):
     ("labels", "weights", "cause"),
     [
         ("ab", None, "single label"),
-        (["a"], None, "2 examples, and y 1"),
+        (["a"], None, "2 examples and 1"),
         (["a", None], None, "Unknown label type"),
         (["a", np.nan], None, "NaN"),
         (["c", 1], None, "all be strings"),

@@ -138,6 +138,16 @@ def test_fasttext_lines_and_their_measures(command):
     assert f"exact match {single:.4f}" in " ".join(shown.split())
 
 
+def test_a_fasttext_line_may_have_no_label_unless_none_has_any(command):
+    learn = "classify", "learn", "model", "--multi-label"
+    assert command(*learn, stdin=b"text,label\nthanks,\n").refused("--format")
+    command(*learn, stdin=b"thanks\n\n__label__a __label__b my bill\n")
+    expected = Classifier(multi_label=True).fit(["thanks", "my bill"], [[], ["a", "b"]])
+    probes = ["thanks", "bill"]
+    given = Classifier.load("model").predict_proba(probes)
+    np.testing.assert_allclose(given, expected.predict_proba(probes), atol=1e-4)
+
+
 def test_rows_of_flags_are_never_taken_for_two_labels(command):
     Path("rows.jsonl").write_text(FILES["rows.jsonl"])
     assert command("classify", "learn", "model", "rows.jsonl").refused("--multi-label")

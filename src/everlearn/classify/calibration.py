@@ -19,15 +19,20 @@ from everlearn.classify.word_weights import WordWeights
 Matrix = NDArray[np.float64]
 
 TRAITS = 9
+LONG_TEXT = 24
+"""Distinct words. On shorter texts counts alone are as accurate as a ridge, and need no solve."""
 _FAMILIAR_SHARE = 0.25
 """A text is wholly familiar once this share of its words and long pieces has been seen."""
+_USUAL_SHARE = 2 / 3
+"""And once it has this share of the known words that a text like the examples would have. On
+training splits, more spoilt the calibration of web pages, and less let foreign ones pass."""
 _FEWEST, _MOST = 10, 30_000
 """Numbers of examples beyond those that the constants were fitted on count as these."""
 _LONGEST = 1000
 _SUREST = 16.0
 """Log odds beyond this are all taken as this."""
 _LEAST_KEPT = 0.1
-_FAVOUR, _ENOUGH, _LONGEST_FAVOURED = 0.75, 25, 24
+_FAVOUR, _ENOUGH = 0.75, 25
 """From validation splits of Banking77 and CLINC150 in which some labels keep five examples."""
 
 
@@ -48,9 +53,15 @@ def traits(texts: Reading, sizes: NDArray[np.int64], profile: Profile) -> Matrix
     return found
 
 
-def familiarity(texts: Reading, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
-    """From 0, for a text of which nothing is known, to 1."""
-    return np.minimum(texts.words[:, KNOWN_PIECES] / np.maximum(sizes[1], 1) / _FAMILIAR_SHARE, 1)
+def familiarity(texts: Reading, sizes: NDArray[np.int64], novelty: float) -> NDArray[np.float64]:
+    """From 0, for a text of which nothing is known, to 1.
+
+    `novelty` is the share of words that are expected to be unknown.
+    """
+    by_pieces = texts.words[:, KNOWN_PIECES] / np.maximum(sizes[1], 1) / _FAMILIAR_SHARE
+    # Two imagined known words keep one name or misspelling from sinking a short text.
+    by_words = (texts.words[:, KNOWN_WORDS] + 2) / (sizes[0] * (1 - novelty) + 2) / _USUAL_SHARE
+    return np.minimum(by_pieces, by_words).clip(max=1)
 
 
 class OneLabel(NamedTuple):
@@ -107,7 +118,7 @@ class FavouringNewLabels(OneLabel):
         """A label with fewer examples than the others pays less for each link."""
         scores, totals = super().scores(rows, traits, profile, weights), profile.totals
         enough = min(totals @ totals / totals.sum() / 3, _ENOUGH)
-        if profile.length < _LONGEST_FAVOURED and totals.min() < enough:
+        if totals.min() < enough:
             paid = rows.links[:, WEIGHT] * np.exp(traits @ self.gains[1])
             scores += np.outer(paid, _FAVOUR * np.log(enough / totals).clip(0, 2))
         return scores
@@ -215,8 +226,18 @@ class SeveralLabels(NamedTuple):
 
 
 BY_COUNTS = OneLabel(*map(np.array, constants.BY_COUNTS))
-FOR_SHORT_TEXTS = FavouringNewLabels(*BY_COUNTS)
+FOR_SHORT_TEXTS = FavouringNewLabels(*map(np.array, constants.FOR_SHORT_TEXTS))
 WITH_RIDGE = OneLabel(*map(np.array, constants.WITH_RIDGE))
 BY_COUNTS_CORRECTION = Correction(np.array(constants.BY_COUNTS_CORRECTION))
 WITH_RIDGE_CORRECTION = Correction(np.array(constants.WITH_RIDGE_CORRECTION))
+FOR_SHORT_TEXTS_CORRECTION = Correction(np.array(constants.FOR_SHORT_TEXTS_CORRECTION))
 SEVERAL = SeveralLabels(*map(np.array, constants.SEVERAL))
+
+
+def for_one_label(profile: Profile, weights: WordWeights | None) -> tuple[OneLabel, Correction]:
+    """The formulas that were fitted on models like this one."""
+    if weights:
+        return WITH_RIDGE, WITH_RIDGE_CORRECTION
+    if profile.length < LONG_TEXT:
+        return FOR_SHORT_TEXTS, FOR_SHORT_TEXTS_CORRECTION
+    return BY_COUNTS, BY_COUNTS_CORRECTION

@@ -66,7 +66,7 @@ def read_examples(
     if format == "fasttext" and layout.label_columns:
         format = "jsonl"
     if format in ("fasttext", "text"):
-        batches = _from_lines(source, labelled, bad, progress)
+        batches = _from_lines(source, layout, labelled, bad, progress)
     else:
         batches = _from_records(source, format, layout, labelled, bad, progress)
     doubts = {"not UTF-8, so some words will not match": NOT_UTF8.search}
@@ -84,17 +84,21 @@ def read_examples(
 
 
 def _from_lines(
-    source: Input, labelled: bool, bad: BadRecords, progress: Progress | None
+    source: Input, layout: Layout, labelled: bool, bad: BadRecords, progress: Progress | None
 ) -> Iterator[list[Example]]:
+    """With several labels a line may have none, if the file shows that it is fastText's."""
+    may_lack = False
     for batch in open_records(source, {"text": as_string}, "text", bad).batches(progress):
         if not labelled and "__label__" not in "".join(batch.columns[0]):
             yield list(map(Example, batch.lines, batch.columns[0], repeat([])))
             continue
         examples = []
+        if layout.multi_label and not may_lack:
+            may_lack = any(map(_FASTTEXT_LABEL.search, batch.columns[0]))
         for number, line, stored in zip(batch.lines, *batch.columns, batch.stored, strict=True):
             pieces = _FASTTEXT_LABEL.split(line)
             text, labels = "".join(pieces[::2]).strip(), pieces[1::2]
-            if not labelled:
+            if not labelled or (may_lack and text and not labels):
                 examples.append(Example(number, text, []))
             elif labels:
                 try:

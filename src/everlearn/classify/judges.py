@@ -52,9 +52,7 @@ class Judge:
             return 1 / (1 + np.exp(-logits.clip(-50, 50))), familiarity
         if self.scorer and traits is not None:
             profile, weights = self.scorer.profile, self.scorer.weights
-            correction = (
-                calibration.WITH_RIDGE_CORRECTION if weights else calibration.BY_COUNTS_CORRECTION
-            )
+            _, correction = calibration.for_one_label(profile, weights)
             return correction.applied(logits, traits, profile, weights), familiarity
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True), familiarity
@@ -79,11 +77,8 @@ class Judge:
     def _formula(self) -> OneLabel | SeveralLabels:
         if self.multi_label:
             return calibration.SEVERAL
-        return (
-            calibration.WITH_RIDGE
-            if self.scorer and self.scorer.weights
-            else calibration.FOR_SHORT_TEXTS
-        )
+        assert self.scorer is not None
+        return calibration.for_one_label(self.scorer.profile, self.scorer.weights)[0]
 
     def _logits(self, batch: Batch) -> tuple[NDArray[Any], Amounts, Matrix | None]:
         """With familiarity, and with traits if the logits are of texts alone."""
@@ -96,7 +91,9 @@ class Judge:
         traits = calibration.traits(texts, sizes, scorer.profile)
         logits = self._formula.logits(texts, traits, scorer.profile, scorer.weights)
         if not by_vectors:
-            return logits, calibration.familiarity(texts, sizes), traits
+            # Sums over sets of labels hold each text several times, and so show no word as new.
+            novelty = 1 if self.multi_label else scorer.profile.novelty
+            return logits, calibration.familiarity(texts, sizes, novelty), traits
         words = min(_WORDS_SHARE * self.totals.mean() ** _WORDS_POWER, 0.5)
         return words * logits + (_BOTH_SHARES - words) * by_vectors[0], np.ones(batch.size), None
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.classify import counts, text_code
+from everlearn.classify.calibration import LONG_TEXT
 from everlearn.classify.counts import Amounts, Counts
 from everlearn.classify.evidence import ORDINARY_SIZE, Profile
 from everlearn.classify.inputs import Lesson
@@ -25,8 +26,6 @@ from everlearn.core.model_file import Snapshot
 Numbers = NDArray[np.int64]
 
 _TEXTS_AT_ONCE, _LETTERS_AT_ONCE = 4096, 1 << 18
-_LONG_TEXT = 24
-"""Distinct words. On shorter texts counts alone are as accurate, and need no solve."""
 _MOST_MIXED_LABELS = 2000
 """The ridge inverts a matrix of labels by labels, unless each label stands alone."""
 
@@ -119,7 +118,7 @@ class TextReadout:
 
 
 def _needs_ridge(profile: Profile) -> bool:
-    return profile.length >= _LONG_TEXT and len(profile.totals) <= _MOST_MIXED_LABELS
+    return profile.length >= LONG_TEXT and len(profile.totals) <= _MOST_MIXED_LABELS
 
 
 def _room_for_counts(sums: WordSums | None, room: int) -> int:

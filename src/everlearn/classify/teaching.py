@@ -40,7 +40,7 @@ class Examples(NamedTuple):
         else:
             labels, columns = [[label] for label in as_labels(y)], []
         if len(labels) != len(inputs):
-            raise InputError(f"X has {len(inputs):,} examples, and y {len(labels):,} labels")
+            raise InputError(f"there are {len(inputs):,} examples and {len(labels):,} labels")
         return cls(inputs, labels, np.ones(0), columns).weighted(as_weights(weights, len(inputs)))
 
     def weighted(self, weights: Amounts) -> "Examples":

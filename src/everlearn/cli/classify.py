@@ -218,7 +218,8 @@ def labels(location: str, as_json: bool) -> None:
     model = _classifier().load(location)
     rows = list(zip(model.classes_.tolist(), model.class_count_.tolist(), strict=True))
     if not as_json:
-        print_table([(label, f"{count:,.10g}") for label, count in rows])
+        places = 0 if all(float(count).is_integer() for _, count in rows) else 2
+        print_table([(label, f"{count:,.{places}f}") for label, count in rows])
     for label, count in rows if as_json else ():
         print_json({"label": label, "examples": count})
 

@@ -116,7 +116,9 @@ def filter_command(
         kept.is_dir() or str(output).endswith(os.sep) or (sharded and not kept.suffix)
     )
     if sharded and not to_folder:
-        raise click.UsageError("shards need --output to name a folder, such as kept/")
+        raise click.UsageError(
+            "workers write a file for each shard, so --output must name a folder, such as kept/"
+        )
     outputs = [kept, *filter(None, [rejects])]
     if to_folder:
         outputs = [path for root in outputs if root for path in job.outputs_in(root, inputs)]
