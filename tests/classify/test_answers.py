@@ -129,6 +129,16 @@ def test_far_more_unknown_words_than_usual_lower_confidence():
     assert foreign < 0.6
 
 
+def test_answers_between_changes_leave_no_trace(phrases):
+    texts, labels, probes, _ = phrases
+    classifier = Classifier().fit(texts[:200], labels[:200])
+    for text, label in zip(texts[200:230], [*labels[200:229], "new"], strict=True):
+        classifier.partial_fit([text], [label]).predict(probes[:1])
+    classifier.unlearn(texts[229:230], ["new"])
+    expected = Classifier().fit(texts[:229], labels[:229]).predict_proba(probes)
+    np.testing.assert_allclose(classifier.predict_proba(probes), expected, atol=1e-6)
+
+
 def test_none_of_these_even_with_one_dominant_label():
     texts = Classifier().fit(["good morning", "buy pills"], ["ham", "spam"], [100, 1])
     assert texts.predict(["good evening", "你好", ""], 0.5).tolist() == ["ham", None, None]

@@ -5,7 +5,7 @@ what was there. They are held as floats, which beyond 2**53 lose that exactness 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +120,8 @@ class Counts:
     horizon: int = WHOLE_CODE
     worth: float = 1.0
     """What each amount must be multiplied by. Fading lowers this, and not the whole table."""
+    _settled_sizes: list[Amounts] = field(default_factory=list, init=False, compare=False)
+    """Once worked out, they last as long as the large table does."""
 
     def __len__(self) -> int:
         return len(self.settled.cells) + len(self.recent.cells)
@@ -164,6 +166,17 @@ class Counts:
         found = self.settled.at(units)
         return self._valued(found.plus(self.recent.at(units)) if len(self.recent.cells) else found)
 
+    def sizes(self, labels: int) -> Amounts:
+        """(2, labels): the sum of each label's counts, and of their squares, over all units."""
+        if not self._settled_sizes:
+            self._settled_sizes.append(_sizes(self.settled, labels))
+        cells, added = self.recent
+        before = self.settled.amounts_at(cells)
+        sizes = _sizes(Table(cells, before + added), labels) - _sizes(Table(cells, before), labels)
+        settled = self._settled_sizes[0][:, :labels]
+        sizes[:, : settled.shape[1]] += settled
+        return np.maximum(sizes, 1) * [[self.worth / ONE], [self.worth**2 / ONE]]
+
     def plus(self, change: Table, more_follow: bool = False) -> "Counts":
         """The counts after a change, whose amounts all have one sign."""
         if self.worth != 1:
@@ -178,13 +191,13 @@ class Counts:
         next_change = len(cells) if more_follow else _CELLS_OF_ONE_TEXT
         if len(recent.cells) > math.isqrt(2 * next_change * len(settled.cells)):
             settled, recent = settled.plus(recent), EMPTY
-        return replace(self, settled=settled, recent=recent)
+        return self._handing_on(replace(self, settled=settled, recent=recent))
 
     def faded(self, share: float, faintest: float = _FAINTEST) -> "Counts":
         """With every amount multiplied by `share`. Now and then, cells below `faintest` go."""
         faded = replace(self, worth=self.worth * share)
         if faded.worth > _LEAST_WORTH:
-            return faded
+            return self._handing_on(faded)
         cells, amounts = faded.table()
         kept = amounts >= faintest
         return Counts(Table(cells[kept], np.round(amounts[kept])), EMPTY, self.horizon)
@@ -210,8 +223,29 @@ class Counts:
             horizon = int(table.cells[most]) // _HORIZON_STEP * _HORIZON_STEP
         return Counts(table.below(horizon), EMPTY, horizon, self.worth)
 
+    def _handing_on(self, successor: "Counts") -> "Counts":
+        if successor.settled is self.settled:
+            successor._settled_sizes.extend(self._settled_sizes[:1])
+        return successor
+
     def _valued(self, table: Table) -> Table:
         return table if self.worth == 1 else Table(table.cells, table.amounts * self.worth)
+
+
+def _sizes(table: Table, labels: int) -> Amounts:
+    sizes = np.zeros((2, labels))
+    _add_sizes(*table, sizes)
+    return sizes
+
+
+@kernel
+def _add_sizes(cells: Cells, amounts: Amounts, sizes: Amounts) -> None:
+    """Squares are scaled down to whole numbers, so that their sum is exact too."""
+    for at, cell in enumerate(cells):
+        amount, label = amounts[at], cell & OWNER
+        if label < u64(sizes.shape[1]):  # A label that was unlearned may still have cells.
+            sizes[0, label] += amount
+            sizes[1, label] += np.ceil(amount * amount / ONE)
 
 
 @kernel

@@ -71,6 +71,10 @@ class TextReadout:
             from everlearn.classify.word_ridge import solve  # SciPy is slow to import.
 
             solved = solve(self.sums, totals, multi_label)
+        if profile.length < LONG_TEXT and not multi_label:
+            # Whole words alone say too little of how much a label's short texts repeat each other.
+            mass, squares = self.counts.sizes(len(totals))
+            profile = profile._replace(mass=mass, squares=squares)
         return Scorer(self.counts, profile, solved)
 
     def without_traces(self, totals: Amounts) -> Self:
