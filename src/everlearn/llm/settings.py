@@ -1,6 +1,6 @@
 """An assistant's settings. Each but `encoder` may differ from one run to the next."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -38,14 +38,40 @@ class TopK:
             real_number("a sensitivity", factor, 0, 1e6)
 
     def sensitivity_of(self, layer: int, row: int) -> float:
+        """The factor on the rate for one neuron."""
         by_cluster = self.sensitivity.get((layer, row // self.CLUSTER), 1.0)
         return self.sensitivity.get(layer, 1.0) * by_cluster
 
 
 @dataclass(frozen=True)
+class FeedForward:
+    """Write each fact as neurons in feed-forward layers, which a plain checkpoint can hold."""
+
+    threshold: float = 0.58
+    """How well a prompt must match, where the fact's own is about 1. Lower is looser."""
+    longest_step: float = 0.2
+    """How far one write may move a key, measured by its response to ordinary text."""
+    furthest: float = 0.3
+    """How far repeats may take a key in all."""
+
+    def __post_init__(self) -> None:
+        real_number("threshold", self.threshold, 0.3, 0.95)
+        for name in ("longest_step", "furthest"):
+            real_number(name, getattr(self, name), 1e-12, 1e6)
+
+
+@dataclass(frozen=True)
 class Settings:
-    rule: TopK | None = None
-    """How facts are written. None grows neurons."""
+    """How an `Assistant` writes facts, recalls episodes and consolidates."""
+
+    rule: FeedForward | TopK | None = None
+    """How facts are written. None is keyed recall, which changes no weights."""
+    write_threshold: float = 0.75
+    """The score that a repeated statement must pass to be written."""
+    write_count: float = 3.0
+    """The count that it must reach."""
+    level_weights: tuple[float, float, float] = (1.0, 0.8, 0.6)
+    """What an exact repeat, a modified one and an event add to that count."""
     relations: tuple[Relation, ...] = field(default=RELATIONS, repr=False)
     """What the gate is calibrated on, and where consolidation finds rewordings."""
     stem_heat: bool = False
@@ -61,6 +87,8 @@ class Settings:
     """How far held-out loss must fall, in nats a token, for an adapter to be swapped in."""
     general_tolerance: float = 0.02
     """How far its loss on general text may then exceed the base model's, as a share."""
+    neighbour_tolerance: float = 0.05
+    """The share of held-out neighbouring questions whose answers an adapter may change."""
     max_episodes: int | None = None
     """For each user. Past it, storing is refused and nothing is deleted."""
     encoder: str | None = None
@@ -72,8 +100,16 @@ class Settings:
     """How many users' indexes and adapters stay in memory."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.rule, TopK | None):
-            raise EverlearnError(f"rule must be None or a TopK, not {self.rule!r:.60}")
+        if not isinstance(self.rule, FeedForward | TopK | None):
+            raise EverlearnError(
+                f"rule must be None, a FeedForward or a TopK, not {self.rule!r:.60}"
+            )
+        real_number("write_threshold", self.write_threshold, 0, 1)
+        real_number("write_count", self.write_count, 1, 1e6)
+        if not isinstance(self.level_weights, Sequence) or len(self.level_weights) != 3:
+            raise EverlearnError("level_weights must be three numbers")
+        for weight in self.level_weights:
+            real_number("a level's weight", weight, 0, 1e6)
         for name in [self.heuristics] if isinstance(self.heuristics, str) else self.heuristics:
             one_of("heuristic", name, HEURISTICS)
         for name in [self.sdm] if isinstance(self.sdm, str) else self.sdm:
@@ -83,6 +119,7 @@ class Settings:
             whole_number("consolidate_every", self.consolidate_every, 1)
         real_number("epsilon", self.epsilon, 0, 1000)
         real_number("general_tolerance", self.general_tolerance, 0, 1000)
+        real_number("neighbour_tolerance", self.neighbour_tolerance, 0, 1)
         if self.max_episodes is not None:
             whole_number("max_episodes", self.max_episodes, 1)
         for name in ("max_versions", "loaded_users"):

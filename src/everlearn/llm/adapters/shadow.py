@@ -1,8 +1,9 @@
 """The shadow: a LoRA adapter that trains on a copy of the model while the other one serves."""
 
-import itertools
+import functools
 import json
 import random
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 import peft
@@ -11,140 +12,182 @@ import torch
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-from everlearn.llm.adapters import general
-from everlearn.llm.adapters.lessons import Example, Lesson
-from everlearn.llm.adapters.top_blocks import TopBlocks, batched
+from everlearn.llm.adapters.detectors import fit_detectors
+from everlearn.llm.adapters.keys import Band, Keys, fit_keys
+from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.adapters.versions import CONFIG, WEIGHTS
 from everlearn.llm.model.backbone import Patch
+from everlearn.llm.model.examples import Example
+from everlearn.llm.model.structure import matrix
 
-RANK, EPOCHS = 16, 7
+Penalty = Callable[[Patch], torch.Tensor]
+"""A cost on what is being added to the adapter."""
 
-_RATE, _WARM_UP, _FEWEST_STEPS = 1.5e-3, 8, 40
-_SURE_ENOUGH = 0.4
+# Chosen on a few facts of CounterFact's tuning split, with SmolLM2-135M-Instruct.
+_DETECTORS = (Band(0.27, 0.27, 12, 0.3), Band(0.54, 0.54, 8, 0.3))
+_LINEAR = Band(0.7, 0.97, 10, 0.05)
+_MOMENTUM, _HELD = 0.5, 4
+"""The second is how many of its neighbours each lesson brings to a step."""
+_FAINTEST = 0.3
+"""A value whose gradient is below this share of the usual one takes less than a whole step."""
+_SURE_ENOUGH = 0.2
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
-_ANCHORS, _SAMPLE_BATCHES = 2, 4
-_DRIFT, _LEAST_HOLD, _MOST_HOLD = 0.015, 6.0, 18.0
-"""The hold on general text tightens while it drifts by more than this many nats."""
-_STRANGERS = 4
+_HOLD = 1.0
+"""The weight of divergence from the base model, against the loss on the answers."""
+_LIKELIEST = 32
+"""The base model's odds are kept for this many tokens at each place, and for the rest together."""
 _PREFIX = "base_model.model."
 
 
 class Shadow:
-    """Goes on from the adapter whose files are `start`, or from none."""
+    """Adds to an adapter, `start` at first. What it adds has fitted keys and trained values."""
 
-    def __init__(
-        self, blocks: TopBlocks, start: Mapping[str, bytes] | None = None, seed: int = 0
-    ) -> None:
-        self.blocks, self._chance = blocks, random.Random(seed)
-        targets = [name for block in blocks.linears for name in block]
-        transposed = isinstance(blocks.model.get_submodule(targets[0]), Conv1D)
-        self._config = peft.LoraConfig(
-            task_type="CAUSAL_LM",
-            r=RANK,
-            lora_alpha=RANK,
-            target_modules=targets,
-            fan_in_fan_out=transposed,
-        )
-        self._adapted = peft.get_peft_model(blocks.model, self._config)
-        self._config.base_model_name_or_path = blocks.backbone.name
-        self.weights = [each for each in self._adapted.parameters() if each.requires_grad]
-        self._unadapted: dict[Example, torch.Tensor] = {}
-        generator = torch.Generator().manual_seed(seed)
-        for down in filter(torch.any, self.weights):
-            down.data.copy_(
-                torch.randn(down.shape, generator=generator) / (3 * down.shape[1]) ** 0.5
-            )
-        if start:
-            self.restore(start)
+    def __init__(self, trainee: Trainee, start: Patch | None = None, seed: int = 0) -> None:
+        self.trainee, self._rng = trainee, random.Random(seed)
+        self._base: dict[Example, tuple[torch.Tensor, torch.Tensor]] = {}
+        trainee.patch = start or {}
+        self._settled, self._values = trainee.patch, list[Patch]()
 
     def train(
-        self, lessons: Sequence[Lesson], penalty: Callable[[], torch.Tensor] | None = None
+        self, new: Sequence[Lesson], replayed: Sequence[Lesson], penalty: Penalty | None = None
     ) -> None:
-        """Learn the answers, while staying close to the base model on text of its own making."""
-        examples = [each for lesson in lessons for each in lesson.training]
-        batches = [batch for _ in range(EPOCHS) for batch in self._shuffled(examples)]
-        while len(batches) < _FEWEST_STEPS:
-            batches += self._shuffled(examples)
-        seeds = range(
-            min(_SAMPLE_BATCHES, max(1, len(batches) * _ANCHORS // general.SAMPLES_AT_ONCE))
-        )
-        samples = [each for seed in seeds for each in general.samples(self.blocks.backbone, seed)]
-        unchanged = [each for lesson in lessons for each in lesson.unchanged]
-        self.blocks.prepare([*examples, *samples, *unchanged])
-        self._remember_unadapted([*samples, *unchanged])
-        optimiser = torch.optim.AdamW(self.weights, betas=(0.9, 0.98), weight_decay=0, fused=True)
-        anchors = itertools.cycle(self._chance.sample(samples, len(samples)))
-        hold = _LEAST_HOLD
-        for step, batch in enumerate(batches):
-            optimiser.param_groups[0]["lr"] = _RATE * min(
-                (step + 1) / _WARM_UP, 1, 2 - 2 * step / len(batches)
-            )
-            with self.blocks.step(), torch.enable_grad():
-                loss = self.blocks.losses(batch).clamp(min=_SURE_ENOUGH).mean()
-                drift = self._drift(list(itertools.islice(anchors, _ANCHORS)))
-                loss += hold * drift
-                if unchanged and step % _STRANGERS == _STRANGERS - 1:
-                    loss += self._drift(self._chance.choices(unchanged, k=_STRANGERS)) / _STRANGERS
-                (loss + penalty() if penalty else loss).backward()
-                torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
-                optimiser.step()
-                optimiser.zero_grad()
-            hold = min(max(hold * (1.03 if drift > _DRIFT else 0.97), _LEAST_HOLD), _MOST_HOLD)
+        """Learn the answers, while the neighbours stay as the base model has them."""
+        trainee, start = self.trainee, self.trainee.patch
+        self._settled, self._values = start, []
+        cued, rest = ([each for each in new if each.has_cue == kind] for kind in (True, False))
+        if cued:
+            own = [each.training[0][0] for each in cued]
+            before, fellows = trainee.evaluate(own)[0], [e for e in replayed if e.has_cue]
+            for band in _DETECTORS:
+                keys = fit_detectors(trainee, band, cued)
+                self._train_values(keys, band, [*cued, *fellows], penalty)
+            # A model whose attention fetches nothing from a name can still learn the other way.
+            if trainee.evaluate(own)[0] > max(before / 2, 1):
+                trainee.patch, self._settled, self._values, rest = start, start, [], list(new)
+        if rest:
+            keys = fit_keys(trainee, _LINEAR, rest, replayed)
+            self._train_values(keys, _LINEAR, [*rest, *replayed], penalty)
 
-    @torch.no_grad()
-    def retreat(self, start: Sequence[torch.Tensor], share: float) -> None:
-        """Give up a share of what was learned since the weights were `start`."""
-        for weights, old in zip(self.weights, start, strict=True):
-            weights.lerp_(old, share)
-
-    def general_change(self) -> float:
-        """How much higher the loss on general text is with the adapter than without, as a share."""
-        passages = general.passages(self.blocks.backbone)
-        with self._adapted.disable_adapter():
-            base = self.blocks.evaluate(passages)[0]
-        return self.blocks.evaluate(passages)[0] / base - 1
+    def retreat(self, share: float) -> None:
+        """Give up a share of what the last training learned."""
+        for values in self._values:
+            for _, up in values.values():
+                up.mul_(1 - share)
+        self.trainee.patch = functools.reduce(joined, self._values, self._settled)
 
     def files(self) -> dict[str, bytes]:
         """The adapter, as PEFT would save it."""
-        config = self._config.to_dict() | {"inference_mode": True}
-        weights = peft.get_peft_model_state_dict(self._adapted, save_embedding_layers=False)
+        trainee, weights, ranks = self.trainee, {}, {}
+        for name, (down, up) in trainee.patch.items():
+            ranks[re.escape(name)] = len(down)
+            for side, each in (("A", down), ("B", up)):
+                weights[f"{_PREFIX}{name}.lora_{side}.weight"] = each.cpu().contiguous()
+        layers = map(trainee.model.get_submodule, trainee.patch)
+        config = peft.LoraConfig(
+            task_type="CAUSAL_LM",
+            base_model_name_or_path=trainee.backbone.name,
+            inference_mode=True,
+            r=max(ranks.values()),
+            lora_alpha=max(ranks.values()),
+            rank_pattern=ranks,
+            alpha_pattern=ranks,
+            target_modules=list(trainee.patch),
+            fan_in_fan_out=any(isinstance(each, Conv1D) for each in layers),
+        )
         return {
-            CONFIG: json.dumps(config, default=sorted, indent=2).encode(),
-            WEIGHTS: safetensors.torch.save(
-                {name: each.cpu() for name, each in weights.items()}, {"format": "pt"}
-            ),
+            CONFIG: json.dumps(config.to_dict(), default=sorted, indent=2).encode(),
+            WEIGHTS: safetensors.torch.save(weights, {"format": "pt"}),
         }
 
-    def restore(self, files: Mapping[str, bytes]) -> None:
-        peft.set_peft_model_state_dict(self._adapted, safetensors.torch.load(files[WEIGHTS]))
-
-    @torch.no_grad()
-    def _remember_unadapted(self, examples: Sequence[Example]) -> None:
-        with self._adapted.disable_adapter():
-            for batch in batched([each for each in examples if each not in self._unadapted]):
-                with self.blocks.step():
-                    states = self.blocks.states(batch).split([each.scored for each in batch])
-                self._unadapted.update(zip(batch, states, strict=True))
-
-    def _drift(self, anchors: Sequence[Example]) -> torch.Tensor:
-        """The KL divergence from the base model."""
-        wanted = self.blocks.logits(torch.cat([self._unadapted[each] for each in anchors]))
-        given = self.blocks.logits(self.blocks.states(anchors))
-        return functional.kl_div(
-            given.log_softmax(1), wanted.log_softmax(1), log_target=True, reduction="batchmean"
+    def _train_values(
+        self,
+        keys: Mapping[str, Keys],
+        band: Band,
+        lessons: Sequence[Lesson],
+        penalty: Penalty | None,
+    ) -> None:
+        """Each step takes in every lesson, and moves each value by about the same length."""
+        trainee, start, added, usual = (
+            self.trainee,
+            self.trainee.patch,
+            {},
+            dict[str, torch.Tensor](),
         )
-
-    def _shuffled(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Batches of like length, so that little is padding."""
-        batches = list(
-            batched(
-                sorted(examples, key=lambda each: len(each.tokens) * self._chance.uniform(1, 1.3))
-            )
+        for name, each in keys.items():
+            start, self._settled = joined(start, each.fixed), joined(self._settled, each.fixed)
+            width = len(matrix(trainee.model.get_submodule(name)))
+            added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
+        kinds = [kind for each in lessons for kind in each.training]
+        shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
+        held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
+        self._note_base(
+            [e for hands in held for hand in hands for e in hand if e not in self._base]
         )
-        return self._chance.sample(batches, len(batches))
+        for step in range(band.steps):
+            taught = {each for hands in shown for each in hands[step]}
+            for batch in trainee.batches([*taught, *(e for hands in held for e in hands[step])]):
+                with trainee.step(), torch.enable_grad(), trainee.using(joined(start, added)):
+                    self._loss(batch, taught).backward()
+            if penalty:
+                with trainee.step(), torch.enable_grad():
+                    (len(lessons) * penalty(added)).backward()
+            for name, (_, up) in added.items():
+                assert up.grad is not None
+                lengths = up.grad.norm(dim=0)
+                floor = usual.setdefault(name, _FAINTEST * lengths.mean() + 1e-12)
+                rate = keys[name].step * min(1, 2 - 2 * step / band.steps)
+                up.data -= rate * up.grad / lengths.clamp(min=floor)
+                up.grad *= _MOMENTUM
+        self._values.append({name: (down, up.detach()) for name, (down, up) in added.items()})
+        trainee.patch = joined(start, self._values[-1])
+
+    def _dealt(self, examples: Sequence[Example], count: int, steps: int) -> list[list[Example]]:
+        """Some examples for each step, so that all come up about equally often."""
+        deck, count = list[Example](), min(count, len(examples))
+        while len(deck) < steps * count:
+            deck += self._rng.sample(examples, len(examples))
+        return [deck[step * count : (step + 1) * count] for step in range(steps)]
+
+    def _note_base(self, neighbours: Sequence[Example]) -> None:
+        with self.trainee.using({}):
+            for each, rows in self.trainee.predictions(neighbours):
+                tokens = rows.topk(_LIKELIEST).indices
+                self._base[each] = tokens, _lumped(rows, tokens)
+
+    def _loss(self, batch: Sequence[Example], taught: set[Example]) -> torch.Tensor:
+        """Cross-entropy on what is taught, and on the rest KL divergence from the base model."""
+        rows, losses = self.trainee.logits(batch).log_softmax(1), []
+        for each, own in zip(batch, rows.split([each.scored for each in batch]), strict=True):
+            if each in taught:
+                surprise = functional.nll_loss(own, self.trainee.answers([each]), reduction="none")
+                losses.append(surprise.clamp(min=_SURE_ENOUGH).sum() / each.scored**0.5)
+            else:
+                tokens, wanted = self._base[each]
+                drift = (wanted.exp() * (wanted - _lumped(own, tokens))).sum()
+                losses.append(_HOLD * drift / each.scored**0.5)
+        return torch.stack(losses).sum()
+
+
+def _lumped(log_odds: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    """The log probabilities of some tokens in each row, and then of all the others together."""
+    named = log_odds.gather(1, tokens)
+    rest = (1 - named.exp().sum(1, keepdim=True)).clamp(min=1e-5).log()
+    return torch.cat([named, rest], 1)
+
+
+def joined(first: Patch, second: Patch) -> Patch:
+    """The sum of two patches."""
+    both = {
+        name: (torch.cat([down, second[name][0]]), torch.cat([up, second[name][1]], 1))
+        for name, (down, up) in first.items()
+        if name in second
+    }
+    return {**first, **second, **both}
 
 
 def as_patch(adapter: Mapping[str, bytes], device: torch.device) -> Patch:
+    """An adapter's files as the backbone applies them."""
     weights = safetensors.torch.load(adapter[WEIGHTS])
     layers = {name.removeprefix(_PREFIX).rpartition(".lora_")[0] for name in weights}
     return {
@@ -152,5 +195,5 @@ def as_patch(adapter: Mapping[str, bytes], device: torch.device) -> Patch:
             weights[f"{_PREFIX}{layer}.lora_A.weight"].to(device, torch.float32),
             weights[f"{_PREFIX}{layer}.lora_B.weight"].to(device, torch.float32),
         )
-        for layer in layers
+        for layer in sorted(layers)
     }

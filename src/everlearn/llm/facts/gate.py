@@ -33,6 +33,8 @@ _OWNERS = ("X's sister", "X's van", "X's old school", "X's dog", "X's new laptop
 
 
 class Gate:
+    """Calibrated on first use, and then read from the cache."""
+
     def __init__(self, encoder: SentenceEncoder, relations: Sequence[Relation] = RELATIONS) -> None:
         self.encoder = encoder
         families = [relations, _about_belongings(relations), SIBLINGS]
@@ -52,7 +54,7 @@ class Gate:
         vectors = dict(zip(texts, arrays["vectors"], strict=True))
         if "weights" not in arrays:
             arrays["weights"] = _fit(families, vectors)
-            _remember(path, arrays)
+            remember(path, "gate", arrays)
         self.space, self._weights = RelationSpace(relations, vectors), arrays["weights"]
 
     def judge(self, fact: Reading, question: Reading) -> tuple[float, str]:
@@ -67,6 +69,7 @@ class Gate:
 def gate_for(
     encoder_name: str, device: str | None, relations: tuple[Relation, ...] = RELATIONS
 ) -> Gate:
+    """Assistants in one process share a gate."""
     return Gate(SentenceEncoder(encoder_name, device), relations)
 
 
@@ -139,10 +142,11 @@ def _cache_path(encoder_name: str, relations: Sequence[Relation]) -> Path:
     return user_cache_path("everlearn") / f"gate-{digest.hexdigest()}.safetensors"
 
 
-def _remember(path: Path, arrays: dict[str, Vector]) -> None:
+def remember(path: Path, kind: str, arrays: dict[str, Vector]) -> None:
+    """Keep a calibration for the next process, if the cache can be written."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path):
-            model_file.write(path, "gate", model_file.Snapshot({}, arrays))
+            model_file.write(path, kind, model_file.Snapshot({}, arrays))
     except (OSError, EverlearnError) as error:
         logging.getLogger(__name__).info("The calibration is not kept: %s", error)
