@@ -37,13 +37,15 @@ def logs(**settings: object) -> "Suite":
 def incidents(held_back: bool) -> "Suite":
     """Page for floods, silences and values in generated logs, and not in a normal week."""
     from benchmarks.logs.incidents import caught, quiet_week
+    from benchmarks.logs.silences import slow_messages
     from benchmarks.logs.traffic import FORMATS, HELD_BACK_FORMAT
     from everlearn.jobs.experiments.results import table_each
     from everlearn.jobs.experiments.runner import Run, Suite
 
+    measures = {"Incidents": caught, "A normal week": quiet_week, "Slow messages": slow_messages}
     runs = [
         Run(name, measure, {"format": format}, seed)
-        for name, measure in (("Incidents", caught), ("A normal week", quiet_week))
+        for name, measure in measures.items()
         for seed, format in enumerate(FORMATS, 1)
         if (format == HELD_BACK_FORMAT) == held_back
     ]

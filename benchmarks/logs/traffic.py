@@ -34,6 +34,11 @@ class Entry(NamedTuple):
     fields: dict[str, object]
 
 
+def busyness(now: float) -> float:
+    """The daily cycle: 1 at noon, 0.2 at midnight, and 0.6 on average."""
+    return 0.6 - 0.4 * math.cos(2 * math.pi * (now % DAY) / DAY)
+
+
 def entries(
     seed: int, start: float, seconds: int, rate: float, incident: str = "", during: range = range(0)
 ) -> Iterator[Entry]:
@@ -43,7 +48,7 @@ def entries(
         now, fault = start + second, incident if second in during else ""
         if fault == "file stops":
             continue
-        load = rate * (0.6 - 0.4 * math.cos(2 * math.pi * (now % DAY) / DAY))
+        load = rate * busyness(now)
         made = [*_requests(rng, load, rate, fault), *_background(rng, now, load, fault)]
         for at, (level, message, fields) in enumerate(made):
             yield Entry(now + (at + rng.random()) / len(made), level, message, fields)

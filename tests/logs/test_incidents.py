@@ -1,6 +1,7 @@
 import json
+import re
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from random import Random
 
@@ -155,3 +156,27 @@ def test_one_slow_request_of_a_rare_kind_is_no_incident(watch):
         for n, at in enumerate(times)
     ]
     assert watch(log("plain", iter(made)), "--warm-up", 50) == []
+
+
+def at_random(seed, gap, start, stop, level="INFO", message="payment settled"):
+    rng = Random(seed)
+    times = accumulate(rng.expovariate(1 / gap) for _ in range(int(2 * (stop - start) / gap)))
+    return [Entry(MORNING + start + at, level, message, {}) for at in times if at < stop - start]
+
+
+def merged(*parts):
+    return log("plain", iter(sorted(chain(*parts), key=lambda entry: entry.time)))
+
+
+def test_a_slow_random_message_is_missed_sooner_than_after_twenty_gaps(watch):
+    slow = at_random(1, 300, 0, DAY)
+    (page,) = pages(watch(merged(steady(range(DAY + 3 * HOUR), 20), slow)))
+    assert (page["kind"], "payment" in page["text"]) == ("silence", True)
+    assert 5 < (seconds(page) - (slow[-1].time - MORNING)) / 300 < 15
+    assert re.search(r"usual gap is \d{3} s$", page["reason"])
+
+
+def test_two_close_first_lines_do_not_make_a_message_bursty(watch):
+    slow = steady(range(2), 1, message="payment settled") + at_random(1, 60, 60, HOUR)
+    (page,) = pages(watch(merged(steady(range(2 * HOUR), 5), slow), "--warm-up", 50))
+    assert (page["kind"], "payment" in page["text"]) == ("silence", True)

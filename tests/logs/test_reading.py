@@ -63,18 +63,18 @@ def test_times_ids_and_addresses_are_no_words(variable):
 @pytest.mark.parametrize(
     ("line", "level"),
     [
-        ("2031-03-03 10:00:00,1 WARN [main] slow", "warning"),
-        ("[Mon Mar 03 10:00:00 2031] [core:error] gone", "error"),
-        ("F0303 10:00:00.1 7 main.go:9] gone", "fatal"),
-        ("03-03 10:00:00.1 17 18 E Camera: gone", "error"),
-        ('{"msg": "an error was expected", "severity": "DEBUG"}', "debug"),
-        ('{"level":50,"msg":"gone"}', "error"),
-        ('msg="all fine" level=crit', "fatal"),
-        ("10:00:00 retrying after an error in step 3", "none"),
+        ("2031-03-03 10:00:00,1 WARN [main] slow", lexicon.WARNING),
+        ("[Mon Mar 03 10:00:00 2031] [core:error] gone", lexicon.ERROR),
+        ("F0303 10:00:00.1 7 main.go:9] gone", lexicon.FATAL),
+        ("03-03 10:00:00.1 17 18 E Camera: gone", lexicon.ERROR),
+        ('{"msg": "an error was expected", "severity": "DEBUG"}', lexicon.DEBUG),
+        ('{"level":50,"msg":"gone"}', lexicon.ERROR),
+        ('msg="all fine" level=crit', lexicon.FATAL),
+        ("10:00:00 retrying after an error in step 3", lexicon.NO_LEVEL),
     ],
 )
 def test_a_line_has_its_own_level(line, level):
-    assert lexicon.LEVEL_NAMES[read_records(line.encode()).rows[0]["level"]] == level
+    assert read_records(line.encode()).rows[0]["level"] == level
 
 
 def test_fields_may_come_in_any_order_and_be_spaced_in_any_way():

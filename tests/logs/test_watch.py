@@ -151,3 +151,17 @@ def test_a_file_made_after_the_start_is_read_to_its_unended_last_line(command):
         append(access_log(0, 1100) + b"panic: index out of range")
         assert json.loads(process.stdout.readline())["text"] == "panic: index out of range"
     assert command("watch", "model", "*.txt", "--once").refused("no file matches")
+
+
+def test_each_file_of_a_new_model_has_a_warm_up_and_a_later_file_has_none(command):
+    def found():
+        out = command("watch", "model", "*.log", "--once", "--json").out
+        return [(event["source"], event["line"]) for event in events(out)]
+
+    append(access_log(0, 1200))
+    Path("db.log").write_text("checkpoint done\nERROR duplicate key\n" * 150 + "FATAL disk gone\n")
+    Path("job.log").write_text("FATAL cannot start\nFATAL cannot start\n")
+    assert found() == [("db.log", 301), ("job.log", 1)]
+    Path("later.log").write_text("ERROR queue overflowed\n" * 300)
+    assert found() == [("later.log", 1)]
+    assert "\n\n" not in command("info", "model").out

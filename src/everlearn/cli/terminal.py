@@ -35,6 +35,8 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     from rich.table import Table
     from rich.text import Text
 
+    if not rows:
+        return  # An empty table would be rendered as a blank line.
     table = Table.grid(padding=(0, 2))
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))

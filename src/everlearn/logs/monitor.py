@@ -72,14 +72,17 @@ class Monitor:
         self._pages: deque[float] = deque(maxlen=_STORM_PAGES)
         self._paged_on: set[str] = set()
 
-    def take(self, records: Records, origin: Origin, resumes: bool = False) -> None:
-        """Judge the next records of one log."""
+    def take(
+        self, records: Records, origin: Origin, resumes: bool = False, normal: int = 0
+    ) -> None:
+        """Judge the next records of one log. The first `normal` are trusted, as a warm-up is."""
         knowledge, model = self._knowledge, self.model
         if self.ignore:
             records = records.only(
                 ~matching(records, self.ignore) | matching(records, self.page_on)
             )
-        for part, trusted in knowledge.warming_up(records, model.warm_up):
+        warm_up = max(model.warm_up, model.lines_learned + normal)
+        for part, trusted in knowledge.warming_up(records, warm_up):
             taken = knowledge.take(part, origin, trusted, model.patience, resumes)
             if taken.flagged or taken.events or self.page_on:
                 taken.times = np.where(taken.times == 0, time.time(), taken.times)

@@ -22,6 +22,8 @@ from everlearn.logs.reading.records import Assembler, read_records
 _POLL_SECONDS, _TICK_SECONDS, _RECORD_SECONDS = 0.1, 0.25, 1.0
 _SHARE_FOR_POLLING = 0.1
 _MOST_WAITING = 5000
+_LEAST_TO_WARM_UP = 100
+"""A file of fewer records may be nothing but a crash, so it has no warm-up of its own."""
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ class _Log:
     """When its last block came."""
     live: bool = False
     resumes: bool = False
+    begun: bool = False
     waited: float = 0.0
 
 
@@ -68,7 +71,8 @@ class Watch:
             locations, model.positions, self.follow, str(self.path), self._is_cut_short
         )
         self._prompt = self.follow or bool(logs.streams)
-        if model.lines_learned < model.warm_up:
+        self._is_new = model.lines_learned < model.warm_up
+        if self._is_new:
             _log.info("Warming up on the next %d lines.", model.warm_up - model.lines_learned)
         try:
             while not (logs.ended or self.stop.is_set()):
@@ -137,8 +141,15 @@ class Watch:
         if len(records):
             in_order = self.follow or len(self._logs.files) < 2
             origin = Origin(log, state.source, line, state.live, in_order)
-            self.monitor.take(records, origin, state.resumes)
-            state.resumes = False
+            normal = 0 if state.begun or state.live or line > 1 else self._warm_up_of(len(records))
+            self.monitor.take(records, origin, state.resumes, normal)
+            state.resumes, state.begun = False, True
+
+    def _warm_up_of(self, records: int) -> int:
+        """How much of a file's first block is normal: each may be of another service."""
+        if not self._is_new or records < _LEAST_TO_WARM_UP:
+            return 0
+        return min(self.monitor.model.warm_up, records // 2)
 
     def _release(self, log: str, state: _Log) -> None:
         if state.assembler.held:

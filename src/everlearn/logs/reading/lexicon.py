@@ -11,7 +11,6 @@ from everlearn.kernels.jit import part
 from everlearn.kernels.scalars import Unsigned, i64, u64
 
 NO_LEVEL, DEBUG, INFO, WARNING, ERROR, FATAL = range(6)
-LEVEL_NAMES = "none", "debug", "info", "warning", "error", "fatal"
 LEVEL_BITS = 7
 
 (

@@ -229,7 +229,6 @@ def _reason(kind: int, key: int, observed: float, usual: float) -> str:
         return f"{observed:,.0f} lines a minute, where {usual:,.1f} are usual"
     if kind == VALUE:
         return f"{observed / usual:,.2f} times its usual value" if usual > 1e-9 else "usually zero"
-    what = "no lines at all" if key == WHOLE_LOG else "not seen"
-    return (
-        f"{what} for {humanize.precisedelta(round(observed))}, where the usual gap is {usual:.2g} s"
-    )
+    what = "no lines at all" if key == WHOLE_LOG else "no line like this"
+    gap = f"{usual:.2g}" if usual < 10 else f"{usual:,.0f}"
+    return f"{what} for {humanize.precisedelta(round(observed))}, where the usual gap is {gap} s"

@@ -42,8 +42,9 @@ _EVIDENCE = 11.0
 REGULAR, _BURSTY = 0.25, 2.5
 """Spreads: below the first a timer drives a message, and above the second it comes in bursts."""
 _SHORTEST_SILENCE, _STEADY_RUN, _LEAST_GAPS = 45.0, 3 * 3600.0, 8
-_REGULAR_GAPS, _RANDOM_GAPS = 3.5, 20.0
-"""A message that comes at random misses five gaps once in 150 times, and 20 once in 5e8."""
+_REGULAR_GAPS = 3.5
+_BY_CHANCE_ONCE_IN = 365 * 24 * 3600.0
+"""How seldom a message that comes at random may be missed falsely. Five gaps pass once in 150."""
 _WHEN_ALL_SLOWS = 2.5
 
 
@@ -110,7 +111,9 @@ def _patience(row: np.void) -> float:
 
 @part
 def _longest_by_chance(row: np.void) -> float:
-    gaps = _REGULAR_GAPS + (_RANDOM_GAPS - _REGULAR_GAPS) * row["spread"]
+    # A slow message has fewer gaps in a year, so the longest of them is fewer times the usual.
+    at_random = math.log(_BY_CHANCE_ONCE_IN / max(row["gap"], 0.1))
+    gaps = _REGULAR_GAPS + (at_random - _REGULAR_GAPS) * row["spread"]
     unsure = 1 + 20 * min(row["spread"], 1.0) / max(row["count"], 1)
     return gaps * unsure * row["gap"]
 
@@ -124,7 +127,10 @@ def _learn_gap(row: np.void, log: np.void, now: float, gap: float) -> None:
     if count > 1:
         # Stamps may count whole seconds, so that gaps shorter than one say nothing.
         error = (gap - row["gap"]) / max(row["gap"], 1.0)
-        row["spread"] += (min(error * error, 400.0) - row["spread"]) / min(count - 1, 256)
+        # No gap is more than `count` times a mean that includes it. Without that bound, two first
+        # lines that happen to be close make a message look bursty for hundreds more.
+        error = min(error, count, 20.0)
+        row["spread"] += (error * error - row["spread"]) / min(count - 1, 256)
     row["gap"] += (gap - row["gap"]) / min(count, 48)
     row["others"] += (log["count"] - row["position"] - 1 - row["others"]) / min(count, 48)
     row["longest"] = max(gap, row["longest"] * (1 - gap / max(1200.0, 30 * row["longest"])))
