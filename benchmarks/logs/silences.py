@@ -72,8 +72,12 @@ def slow_messages(format: str, seed: int) -> list[dict[str, Any]]:
         each = {message: _after_gaps(own, gaps) for message, own in times.items()}
         waits = {message: wait for message, (_, wait) in each.items()}
         results[f"{gaps} gaps"] = sum(false for false, _ in each.values()), waits
+    usual = {
+        message: gap * 0.6 / busyness(times[message][-1]) if at % 2 else gap
+        for at, (message, gap) in enumerate(_GAPS.items())
+    }
     return [
         {"format": format, "method": name, "false in a week": false, "caught": len(waits)}
-        | {"after gaps": median(waits.get(m, float("inf")) / gap for m, gap in _GAPS.items())}
+        | {"after gaps": median(waits.get(m, float("inf")) / gap for m, gap in usual.items())}
         for name, (false, waits) in results.items()
     ]
