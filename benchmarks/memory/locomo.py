@@ -89,7 +89,7 @@ def records(conversation: Conversation) -> list[dict[str, Any]]:
     return [{"speaker": by, "text": text, "time": when} for by, text, when in conversation.turns]
 
 
-def _split(folder: Path, validation: bool) -> list[Conversation]:
+def split(folder: Path, validation: bool) -> list[Conversation]:
     conversations = read_conversations(folder)
     if not validation and len(conversations) <= TUNING:
         raise EverlearnError(f"the first {TUNING} conversations are for tuning, and no more follow")
@@ -109,7 +109,7 @@ def _row(method: str, found: list[list[int]], asked: list[Conversation]) -> dict
 
 def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
     """The mean share of a question's evidence among ten turns."""
-    encoder, conversations = CachedEncoder(), _split(folder, validation)
+    encoder, conversations = CachedEncoder(), split(folder, validation)
     found: dict[str, list[list[int]]] = {"BM25": [], "float MiniLM": [], "everlearn": []}
     for each in conversations:
         texts, questions = _plain(each)
@@ -126,7 +126,7 @@ def evidence(folder: Path, validation: bool) -> list[dict[str, Any]]:
 
 def beside_mem0(folder: Path, validation: bool, python: str, count: int) -> list[dict[str, Any]]:
     """Recall, and CPU time with the embedding, on the first `count` conversations."""
-    conversations = _split(folder, validation)[:count]
+    conversations = split(folder, validation)[:count]
     done = subprocess.run(
         [python, "-P", Path(__file__).with_name("mem0_script.py")],
         input=orjson.dumps(list(map(_plain, conversations))),

@@ -12,18 +12,17 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.memory.cached import CachedEncoder
-from benchmarks.memory.locomo import TUNING, Conversation, read_conversations, records
-from everlearn.core.errors import EverlearnError
+from benchmarks.memory.locomo import Conversation, records, split
 from everlearn.jobs.experiments.results import Finished, Table, averaged
 from everlearn.llm.adapters.lessons import replay_weights
 from everlearn.memory import Memory
 from everlearn.memory.episodes.distributed import SdmCodes, read_back
-from everlearn.memory.episodes.index import HammingCodes
 from everlearn.memory.episodes.store import code_of
+from everlearn.sdm.lazy import LazyIndex
 from everlearn.sdm.packed import ones
 
-_PATHS: dict[str, Callable[[int], HammingCodes | SdmCodes]] = {
-    "Hamming index": HammingCodes,
+_PATHS: dict[str, Callable[[int], LazyIndex | SdmCodes]] = {
+    "Hamming index": LazyIndex,
     "SDM": SdmCodes,
     "SDM, the paper's rule": partial(SdmCodes, activation="radius", rule="kanerva"),
 }
@@ -52,10 +51,8 @@ class Talk:
 
 def measure(folder: Path, validation: bool) -> Rows:
     """For each use and each path, a row for each conversation."""
-    every, embedder = read_conversations(folder), CachedEncoder()
-    talks = [Talk(each, embedder) for each in (every[:TUNING] if validation else every[TUNING:])]
-    if not talks:
-        raise EverlearnError(f"the first {TUNING} conversations are for tuning, and no more follow")
+    encoder = CachedEncoder()
+    talks = [Talk(each, encoder) for each in split(folder, validation)]
     found: Rows = defaultdict(lambda: defaultdict(list))
     for talk in talks:
         for use, scores in (("Recall", _recall), ("Novelty", _novelty), ("Replay", _replay)):

@@ -19,7 +19,9 @@ from everlearn.memory.english.subjects import Key, Subjects, phrase_about, subje
 from everlearn.memory.english.words import split_words, with_apostrophes
 
 LONGEST_PROMPT = 2_000
-NEURONS, TOP_K, NEGATIVE = "neurons", "top-k", "negative"
+KEYED, FEED_FORWARD, TOP_K, NEGATIVE = "keyed-recall", "feed-forward", "top-k", "negative"
+WEIGHTS = "weights"
+"""What a user's cache calls the changes that their facts make to the model."""
 
 _UNSURE = 0.15
 _LONGEST_PATH, _MOST_NOTES, _PATH_DECAY = 3, 8, 0.9
@@ -27,6 +29,8 @@ _LONGEST_PATH, _MOST_NOTES, _PATH_DECAY = 3, 8, 0.9
 
 @dataclass(frozen=True)
 class Fact(Statement):
+    """A statement that has been written, and by which rule."""
+
     id: int
     user: str
     source: str
@@ -37,6 +41,8 @@ class Fact(Statement):
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a prompt asks for a fact, as keyed recall's gate sees it."""
+
     fact: Fact
     probability: float
     is_open: bool
@@ -75,12 +81,14 @@ class _Shelf:
     answers: Subjects = field(default_factory=Subjects)
 
     def add(self, held: _Held) -> None:
+        """Store a fact under a new id, with the arrays that its rule made."""
         key = subject_key(held.fact.subject)
         self.by_id[held.fact.id] = self.by_subject.setdefault(key, {})[held.fact.id] = held
         self.subjects.add(key)
         self.answers.add(subject_key(held.fact.answer))
 
     def remove(self, fact: Fact) -> None:
+        """Delete facts, and with them all that they did to the model."""
         key = subject_key(fact.subject)
         del self.by_id[fact.id], self.by_subject[key][fact.id]
         self.subjects.remove(key)
@@ -94,13 +102,16 @@ class FactBook:
         self._database, self._gate = database, gate
 
     def all(self, user: str) -> list[Fact]:
+        """The oldest first."""
         return [held.fact for held in self._shelf(user).by_id.values()]
 
     def get(self, user: str, wanted: int) -> Fact | None:
+        """The fact with an id, if it is this user's."""
         held = self._shelf(user).by_id.get(wanted)
         return held.fact if held else None
 
     def about(self, user: str, subject: Key) -> list[Fact]:
+        """The facts on one subject."""
         return [held.fact for held in self._shelf(user).by_subject.get(subject, {}).values()]
 
     def where(self, user: str, claim: Claim, test: Callable[[Claim], bool]) -> list[Fact]:
@@ -111,6 +122,7 @@ class FactBook:
     def add(
         self, user: str, said: Statement, source: str, rule: str, threshold: float, arrays: Any
     ) -> Fact:
+        """Store a fact under a new id, with the arrays that its rule made."""
         database, shelf = self._database, self._shelf(user)
         row = (
             said.subject,
@@ -127,18 +139,32 @@ class FactBook:
             *(*row, threshold, safetensors.numpy.save(arrays)),
         )
         shelf.add(_Held(fact := Fact(*row), threshold))
-        if rule != NEURONS:
-            database.drop(user, TOP_K)
+        if rule != KEYED:
+            database.drop(user, WEIGHTS)
         return fact
 
+    def rewrite(self, fact: Fact, arrays: Any) -> None:
+        """Replace what is stored for a fact that a repeat has strengthened."""
+        stored = safetensors.numpy.save(arrays)
+        self._database.run("UPDATE facts SET arrays = ? WHERE id = ?", stored, fact.id)
+        self._database.drop(fact.user, WEIGHTS)
+
+    def twin(self, user: str, said: Statement, rule: str) -> Fact | None:
+        """The fact that a rule has already written for this prompt and answer."""
+        wanted = (said.prompt.lower(), said.answer, rule)
+        others = self.about(user, subject_key(said.subject))
+        return next((e for e in others if (e.prompt.lower(), e.answer, e.rule) == wanted), None)
+
     def remove(self, user: str, facts: Sequence[Fact]) -> None:
+        """Delete facts, and with them all that they did to the model."""
         shelf = self._shelf(user)
         self._database.run("DELETE FROM facts WHERE id IN {ids}", [fact.id for fact in facts])
         for fact in facts:
             shelf.remove(fact)
-        self._database.drop(user, TOP_K)
+        self._database.drop(user, WEIGHTS)
 
     def arrays(self, fact: Fact) -> dict[str, Any]:
+        """What the fact's rule stored for it."""
         stored = self._database.value("SELECT arrays FROM facts WHERE id = ?", fact.id)
         try:
             return safetensors.numpy.load(stored)
@@ -146,6 +172,7 @@ class FactBook:
             raise ModelFileError(f"fact {fact.id} is damaged; forget it: {error}") from error
 
     def reading(self, fact: Fact) -> Reading:
+        """Where a fact lies among the known relations."""
         held = self._shelf(fact.user).by_id[fact.id]
         if held.reading is None:
             relation, answer, _ = self.arrays(fact)["embeddings"]
@@ -159,7 +186,7 @@ class FactBook:
         for subject, phrase in shelf.subjects.phrases(text) if shelf.by_id else ():
             question = functools.cache(functools.partial(self._read, phrase))
             for held in shelf.by_subject[subject].values():
-                if held.fact.rule != NEURONS:
+                if held.fact.rule != KEYED:
                     continue
                 exact, chance, reason = held.wording == wording, 1.0, ""
                 if not exact and (reason := plain_veto(held.phrase, phrase)):
@@ -218,6 +245,7 @@ _COLUMNS = "subject, prompt, answer, id, user, source, time, rule, threshold"
 
 
 def phrase_of(said: Statement) -> Phrase:
+    """A statement's prompt, with an X for its subject."""
     phrase = phrase_about(subject_key(said.subject), with_apostrophes(said.prompt))
     assert phrase, "a statement's prompt names its subject"
     return phrase

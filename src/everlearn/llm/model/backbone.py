@@ -15,6 +15,7 @@ from transformers.utils import logging as transformers_logging
 
 from everlearn.core.errors import EverlearnError
 from everlearn.kernels.fast_linear import PackedLinear, can_pack
+from everlearn.llm.model.circuit import Layout, Run
 from everlearn.llm.model.floor import Floor
 from everlearn.llm.model.structure import find_structure, matrix
 from everlearn.llm.model.template import Template
@@ -29,6 +30,7 @@ _MOST_PACKED_WEIGHTS = 1_000_000_000
 class _Call(threading.local):
     patches: Sequence[Patch] = ()
     firing: torch.Tensor | None = None
+    run: Run | None = None
     watching: tuple[str, list[torch.Tensor]] | None = None
 
 
@@ -50,11 +52,12 @@ class Backbone:
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         small = self.model.num_parameters() <= _MOST_PACKED_WEIGHTS
         for layer_name, layer in self.model.named_modules():
-            if type(layer) in (nn.Linear, Conv1D):
+            if isinstance(layer, nn.Linear | Conv1D):
                 inner = layer.forward
-                if small and can_pack(layer.weight):
+                # A subclass may compute something of its own.
+                if small and type(layer) in (nn.Linear, Conv1D) and can_pack(layer.weight):
                     inner = PackedLinear(matrix(layer).contiguous(), layer.bias).forward
-                layer.forward = functools.partial(self._linear, layer_name, inner)
+                layer.forward = functools.partial(self._linear, layer_name, inner)  # type: ignore[method-assign]
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -65,6 +68,19 @@ class Backbone:
             digest.update(sample.float().cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
 
+    @functools.cached_property
+    def layout(self) -> Layout:
+        """Where `FeedForward`'s neurons go. It raises for a model that has no place for them."""
+        layout = Layout.of(self._plain, self.structure)
+        block = self.model.get_submodule(self.structure.blocks[layout.depth])
+        block.register_forward_pre_hook(self._notice)
+        return layout
+
+    def read_out(self, streams: torch.Tensor) -> torch.Tensor:
+        """The output layer's response to some residual streams."""
+        head = self.model.get_output_embeddings()
+        return head(self.final_norm(streams.to(self.head.dtype))).float()
+
     def plain_copy(self, dtype: torch.dtype | None = None) -> Any:
         """An ordinary transformers model. Unless `dtype` differs, it shares these weights."""
         return _sharing_weights(self._plain, dtype)
@@ -74,6 +90,7 @@ class Backbone:
         return self.tokenizer(text, add_special_tokens=start, verbose=False).input_ids
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """The text of some tokens, with its spaces left as they are."""
         return self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
 
     def continuation(self, prompt: str, text: str) -> list[int]:
@@ -92,20 +109,22 @@ class Backbone:
         last: int = 1,
         patches: Sequence[Patch] = (),
         firing: torch.Tensor | None = None,
+        run: Run | None = None,
         cache: Any = None,
     ) -> tuple[torch.Tensor, Any]:
         """The logits at the last positions, and the cache to go on from.
 
         `firing` has a row for each of the last positions. It is added to the residual stream
-        before the final norm, in units of that stream's length.
+        before the final norm, in units of that stream's length. `run` must have seen the same
+        tokens as `cache`.
         """
-        self._call.patches, self._call.firing = patches, firing
+        self._call.patches, self._call.firing, self._call.run = patches, firing, run
         try:
             inputs = torch.tensor([tokens], device=self.device)
             with self.floor.serving():
                 output = self.model(inputs, cache=cache, use_cache=True, logits_to_keep=last)
         finally:
-            self._call.patches, self._call.firing = (), None
+            self._call.patches, self._call.firing, self._call.run = (), None, None
         return output.logits[0, -last:].float(), output.cache
 
     def watch(self, part: str, run: Callable[[], object]) -> torch.Tensor:
@@ -128,21 +147,33 @@ class Backbone:
         outputs = inner(inputs)
         for patch in self._call.patches:
             if name in patch:
-                down, up = patch[name]
-                outputs = outputs + (inputs.float() @ down.T @ up.T).to(outputs.dtype)
+                outputs = patched(inputs, outputs, *patch[name])
         return outputs
+
+    def _notice(self, _: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        if run := self._call.run:
+            run.notice(inputs[0][0])
 
     def _fire(self, _: nn.Module, inputs: tuple[torch.Tensor]) -> tuple[torch.Tensor] | None:
         self._note(self.structure.final_norm, inputs[0])
-        if (firing := self._call.firing) is None:
+        firing, run = self._call.firing, self._call.run
+        if firing is None and run is None:
             return None
         # In float32, since ten times a residual overflows a half-precision number.
-        stream = inputs[0].float().clone()
-        last = stream[0, -len(firing) :]
-        length = last.norm(dim=-1, keepdim=True)
-        last += length * firing
-        last *= length / last.norm(dim=-1, keepdim=True)  # The norm ignores this.
+        stream = (run.answer(inputs[0][0])[None] if run else inputs[0].float()).clone()
+        if firing is not None:
+            last = stream[0, -len(firing) :]
+            length = last.norm(dim=-1, keepdim=True)
+            last += length * firing
+            last *= length / last.norm(dim=-1, keepdim=True)  # The norm ignores this.
         return (stream.to(inputs[0].dtype),)
+
+
+def patched(
+    inputs: torch.Tensor, outputs: torch.Tensor, down: torch.Tensor, up: torch.Tensor
+) -> torch.Tensor:
+    """A linear layer's outputs, had its weight been `W + up @ down`."""
+    return outputs + (inputs.to(down.dtype) @ down.T @ up.T).to(outputs.dtype)
 
 
 def load_backbone(name: str, device: str | None) -> Backbone:

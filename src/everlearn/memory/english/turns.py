@@ -63,6 +63,17 @@ def read_turn(text: str) -> Turn:
     return turn
 
 
+def unparsed_sentences(text: str) -> list[str]:
+    """What a turn asserts in the user's own voice, in sentences that yield no statement."""
+    return [
+        sentence
+        for sentence in _own_sentences(with_apostrophes(text[:READ_CHARACTERS]))
+        if _is_sincere(sentence)
+        and not _FORGET.match(sentence)
+        and not read_turn(sentence).asserted
+    ]
+
+
 def _own_sentences(text: str) -> Iterator[str]:
     # A short quotation is a title or a name, which may be an answer.
     text = _QUOTED.sub(lambda found: found[0] if _is_title(found[0]) else _CUT, text)

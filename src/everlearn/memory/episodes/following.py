@@ -2,11 +2,14 @@
 
 import functools
 from dataclasses import dataclass, field
+from itertools import islice, product
 
-from everlearn.memory.english.claims import Claim, claim_of
+import numpy as np
+
+from everlearn.memory.encoder import Vectors
+from everlearn.memory.english.claims import claim_of
 from everlearn.memory.english.cues import addresses, adds, only_asks, points_back, repairs, revises
 from everlearn.memory.english.phrases import answer_kind
-from everlearn.memory.english.turns import read_turn
 from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.ranking import Cue, Hit
 from everlearn.memory.episodes.search import Row, Search
@@ -134,19 +137,24 @@ class _Follower:
 
     def _turns_beside(self, row: Row, direction: int) -> list[Row]:
         """The same person's next few statements in the conversation, the nearest first."""
-        steps = [direction * step for step in range(1, _REACH + 1)]
-        self.search.at((row.place + step for step in steps), len(row.direction))
-        found = (self.search.beside(row, step) for step in steps)
-        return [each for each in found if each and each.voice == row.voice and _states(each)][:3]
+        steps = range(direction, direction * (_REACH + 1), direction)
+        found = (self._read_beside(row, step) for step in steps)
+        return list(islice((x for x in found if x and x.voice == row.voice and _states(x)), 3))
+
+    def _read_beside(self, row: Row, step: int) -> Row | None:
+        if (known := self.search.beside(row, step)) is None:
+            around = range(row.place - _REACH, row.place + _REACH + 1)
+            self.search.at(around, len(row.direction))
+        return known or self.search.beside(row, step)
 
     def _antecedent(self, row: Row) -> Row | None:
         """The turn that a short one amends, answers, or points to with a pronoun."""
         if len(row.text) > _LONGEST_AMENDMENT:
             return None
-        earlier, before = self._turns_beside(row, -1), self.search.beside(row, -1)
+        before = self._read_beside(row, -1)
         if not (repairs(row.text) or points_back(row.text)):
             is_asked = before and before.role == "assistant" and before.text.rstrip().endswith("?")
-            return before if is_asked and not _claims(row.text) else None
+            return before if is_asked and not self._claims_anything(row) else None
         # Another person's turn in between is as likely to be what it answers.
         if before and before.speaker != row.speaker and not repairs(row.text):
             return None
@@ -155,7 +163,7 @@ class _Follower:
             each: float(each.direction @ row.direction)
             - _ADJACENCY * distance
             + (_SAME_KIND if kind and answer_kind(each.text) == kind else 0)
-            for distance, each in enumerate(earlier)
+            for distance, each in enumerate(self._turns_beside(row, -1))
         }
         best = max(fits, key=fits.__getitem__, default=None)
         # "Sorry" and "instead" also occur in turns that amend nothing.
@@ -167,10 +175,19 @@ class _Follower:
         """Whether the very next turn may go on from one, as a bare new figure does."""
         if len(following.text) > _LONGEST_AMENDMENT or self._is_in_dialogue(row):
             return False
-        alike = bool(answer_kind(row.text) and answer_kind(following.text))
         likeness = float(row.direction @ following.direction)
-        is_close = likeness >= (_TAKES_UP if alike else _SAME_MATTER)
-        return (is_close or (alike and repairs(following.text))) and not _claims(following.text)
+        is_close = likeness >= _SAME_MATTER or (
+            (likeness >= _TAKES_UP or repairs(following.text))
+            and bool(answer_kind(row.text) and answer_kind(following.text))
+        )
+        return is_close and not self._claims_anything(following)
+
+    def _claims_anything(self, row: Row) -> bool:
+        return any(self.search.statements([row]))
+
+    @functools.cached_property
+    def _directions(self) -> Vectors:
+        return np.array([row.direction for row in self.candidates])
 
     def _later_on_its_matter(self, row: Row) -> dict[Row, float]:
         """The same person's later statements that are at all close to a turn, the closest first."""
@@ -182,20 +199,24 @@ class _Follower:
                     shares |= dict.fromkeys(
                         self.search.few_holders(token, _FEW_HOLDERS), _SHARED_NAME
                     )
-        others = {*self.candidates, *self.search.with_ids(shares, len(row.direction))}
-        close = {
-            other: float(row.direction @ other.direction) + shares.get(other.id, 0)
-            for other in others
-            if other.order > row.order
-            and other.voice == row.voice
-            and len(other.text) <= _LONGEST_AMENDMENT
-        }
-        ranked = sorted(close, key=lambda other: (close[other], other.id), reverse=True)
-        return {x: close[x] for x in ranked[:_LONGEST_CHAIN] if close[x] > _TAKES_UP and _states(x)}
+        named = self.search.with_ids(shares, len(row.direction))
+        cosines = (self._directions @ row.direction).tolist()
+        cosines += [float(other.direction @ row.direction) + _SHARED_NAME for other in named]
+        others, order, close = [*self.candidates, *named], row.order, dict[Row, float]()
+        for at in np.argsort(cosines)[::-1].tolist():
+            if len(close) == _LONGEST_CHAIN or cosines[at] <= _TAKES_UP:
+                break
+            other = others[at]
+            if (
+                other.order > order
+                and other.voice == row.voice
+                and len(other.text) <= _LONGEST_AMENDMENT
+            ):
+                close.setdefault(other, cosines[at])
+        self.search.statements([row, *close])  # One query for all that `_changes` will ask.
+        return {other: closeness for other, closeness in close.items() if _states(other)}
 
     def _changes(self, row: Row, later: Row, closeness: float) -> bool:
-        if adds(later.text):
-            return False
         if closeness < _RELATED:
             return False
         # Two turns that share a name may be on different matters, so the cue has a say.
@@ -203,10 +224,7 @@ class _Follower:
         is_close = closeness + max(asked.score, asked.similarity) / 2 >= _CHANGED
         if is_close and (closeness >= _SAME_MATTER or asked.overlap) and revises(later.text):
             return True
-        new = _claims(later.text)
-        return any(claim.clearly_overrides(old) for claim in new for old in _claims(row.text))
-
-
-@functools.lru_cache(maxsize=1024)
-def _claims(text: str) -> tuple[Claim, ...]:
-    return tuple(filter(None, map(claim_of, read_turn(text).asserted)))
+        old, new = self.search.statements([row, later])
+        pairs = (pair for about in new for pair in product(new[about], old.get(about, ())))
+        claims = (map(claim_of, pair) for pair in pairs if pair[0] != pair[1])
+        return any(a and b and a.clearly_overrides(b) for a, b in claims) and not adds(later.text)

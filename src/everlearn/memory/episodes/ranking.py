@@ -82,7 +82,8 @@ class Cue:
 
     def match(self, row: Row) -> Hit:
         """How a row matches by itself."""
-        similarity, overlap = float(row.direction @ self.vector), float(self.shares([row]).sum())
+        held = sum(rarity for token, rarity in self.rarities.items() if token in row.terms)
+        similarity, overlap = float(row.direction @ self.vector), held / self.total if held else 0.0
         return Hit(row, plain_match(similarity, overlap), similarity, overlap)
 
 
@@ -111,7 +112,9 @@ def rank(search: Search, cue: Cue, count: int) -> list[Hit]:
 def features(search: Search, cue: Cue, count: int) -> tuple[list[Row], dict[str, Floats]]:
     """The candidates, and a column for each of the things that `WEIGHTS` weighs."""
     width, seeds = len(cue.vector), _seeds(search, cue, min(count, search.size))
-    context = search.at((place + step for place in seeds for step in range(-5, 6)), width)
+    context = search.at((place + step for place in seeds for step in range(-2, 3)), width)
+    if len({row.speaker for row in context}) > 1:  # Only between people do further turns count.
+        context = search.at((place + step for place in seeds for step in range(-5, 6)), width)
     rows = search.at((place + step for place in seeds for step in (0, -1, 1)), width)
     if not rows:
         return [], {}
@@ -181,4 +184,4 @@ def _seeds(search: Search, cue: Cue, count: int) -> list[int]:
     matches = _MEANING * cosines + (1 - _MEANING) * np.array([by_words.get(x[0], 0) for x in found])
     if not cue.wants_replies:
         matches[np.array([role == "assistant" for *_, role in found], bool)] *= _SECOND_HAND
-    return [found[at][1] for at in np.argsort(-matches)[: max(_SEEDS, 2 * count)]]
+    return [found[at][1] for at in np.argsort(-matches)[: max(_SEEDS, count)]]

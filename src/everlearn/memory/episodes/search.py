@@ -5,14 +5,19 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from everlearn.core.errors import ModelFileError
 from everlearn.memory.database import Database
 from everlearn.memory.encoder import Vectors
+from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.statements import Statement
+from everlearn.memory.english.turns import read_turn
 from everlearn.memory.episodes.index import UserIndex
 from everlearn.memory.episodes.store import CONVERSATION_GAP, code_of
 from everlearn.memory.episodes.terms import Ids, as_ids, holders
 from everlearn.memory.filters import Filter
+from everlearn.sdm.cosines import cosines, directions
 
 _MOST_HOLDERS = 1_500
 """A word that more episodes hold says little, so only its latest are read."""
@@ -63,6 +68,7 @@ class Search:
             query = f"SELECT group_concat(id) FROM episodes WHERE user = ?{only.sql}"
             self._allowed = as_ids(database.value(query, user, *only.values))
         self._by_place: dict[int, Row | None] = {}
+        self._statements: dict[int, dict[str, list[Statement]]] = {}
         self._holders: dict[str, tuple[Ids, float]] = {}
 
     def near(self, vector: Vectors, count: int) -> Ids:
@@ -84,17 +90,38 @@ class Search:
 
     def few_holders(self, token: str, most: int) -> list[int]:
         """The episodes that have a token, or none if more than `most` do."""
-        ids = holders(self._database, [token], most + 1)
-        return ids.tolist() if len(ids) <= most else []
+        if (token, most) not in self._index.common:
+            if len(ids := holders(self._database, [token], most + 1)) <= most:
+                return ids.tolist()
+            self._index.common.add((token, most))
+        return []
+
+    def statements(self, rows: list[Row]) -> list[dict[str, list[Statement]]]:
+        """What each row states, by `Claim.about`. A user's turns were parsed when stored."""
+        unread = {row.id: row for row in rows if row.id not in self._statements}
+        for id, row in unread.items():
+            found = self._statements.setdefault(id, {})
+            for each in read_turn(row.text).asserted if row.role != "user" else ():
+                if claim := claim_of(each):
+                    found.setdefault(claim.about, []).append(each)
+        query = (
+            "SELECT id, claim, subject, prompt, answer FROM episodes"
+            " CROSS JOIN statements ON episode = coalesce(parent, id) WHERE id IN {ids}"
+        )
+        for id, key, *said in self._database.run(query, list(unread)) if unread else ():
+            self._statements[id].setdefault(key.rpartition("|")[0], []).append(Statement(*said))
+        return [self._statements[row.id] for row in rows]
 
     def cosines(self, ids: Ids, vector: Vectors) -> tuple[list[tuple[int, int, str]], Vectors]:
         """The id, place and role of each that is seen, and its cosine with a vector."""
         rows = self._select("id, place, role, vector", "id", ids.tolist())
-        return [row[:3] for row in rows], self._directions(rows, len(vector)) @ vector
+        return [row[:3] for row in rows], cosines(self._vectors(rows, len(vector)), vector)
 
     def with_ids(self, ids: Iterable[int], width: int) -> list[Row]:
         """The rows with these ids."""
-        return self.at([row[1] for row in self._select("id, place", "id", list(ids))], width)
+        if not (wanted := list(ids)):
+            return []
+        return self.at([row[1] for row in self._select("id, place", "id", wanted)], width)
 
     def at(self, places: Iterable[int], width: int) -> list[Row]:
         """The rows at these places, which are read once."""
@@ -103,7 +130,7 @@ class Search:
             columns = "id, place, time, role, speaker, count, text, terms, vector"
             rows = self._select(columns, "place", unread)
             self._by_place |= dict.fromkeys(unread)
-            for row, direction in zip(rows, self._directions(rows, width), strict=True):
+            for row, direction in zip(rows, directions(self._vectors(rows, width)), strict=True):
                 id, place, time, role, speaker, count, text, terms, _ = row
                 speaker = speaker or (named[1] if (named := _NAMED.match(text)) else "")
                 self._by_place[place] = Row(
@@ -125,11 +152,10 @@ class Search:
         )
         return [row for row in rows if row[0] not in self._without]
 
-    def _directions(self, rows: list[tuple], width: int) -> Vectors:  # type: ignore[type-arg]
+    def _vectors(self, rows: list[tuple], width: int) -> NDArray[np.int8]:  # type: ignore[type-arg]
         joined = b"".join(row[-1] for row in rows)
         if len(joined) != width * len(rows):
             raise ModelFileError(
                 f"{self._database.path} has a damaged episode; re-encode the folder"
             )
-        vectors = np.frombuffer(joined, np.int8).reshape(-1, width).astype(np.float32)
-        return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        return np.frombuffer(joined, np.int8).reshape(-1, width)
