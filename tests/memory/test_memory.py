@@ -140,6 +140,7 @@ def test_a_cap_refuses_a_whole_batch_and_deletes_nothing(folder):
         lambda m: m.recall("x", 0),
         lambda m: m.recall("x", where={"n": {"near": 1}}),
         lambda m: m.forget_where(),
+        lambda m: m.remember_many([{"role": "user"}]),
     ],
 )
 def test_bad_input_is_refused(memory, call):

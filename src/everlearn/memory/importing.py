@@ -57,6 +57,8 @@ def from_item(item: object, scope: str | None, metadata: Metadata | None) -> Ent
         raise EverlearnError(
             f"unknown field {unknown[0]!r:.60}; put it in metadata, or use {', '.join(_FIELDS)}"
         )
+    if "text" not in item:
+        raise EverlearnError("a record needs a text, and a message a role and content")
     given = {name: item[name] for name in _FIELDS if item.get(name) is not None}
     given["metadata"] = _merged(metadata, given.get("metadata"))
     if isinstance(role := given.get("role"), str):
