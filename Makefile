@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One thread for each worker. A file stays on one worker, which then builds its fixtures once.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo check lint test peers kenlm
 
@@ -14,11 +16,11 @@ lint: .venv/.installed-dev
 
 # Every test that needs no PyTorch and no download.
 check: lint
-	$(BIN)/pytest -p without_torch
+	$(PYTEST) -p without_torch
 
 test: lint
-	$(BIN)/pytest
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/stream tests/fuzz
+	$(PYTEST)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/stream tests/fuzz
 
 peers: .venv/.installed-dev
 	$(BIN)/pip install --quiet "pip>=25.1"

@@ -134,6 +134,8 @@ def read(path: PathLike, kind: str) -> tuple[Snapshot, str]:
         if checksum != _checksum(header, [data]):
             raise ValueError("its checksum does not match")
         settings = json.loads(header.pop("__metadata__")["settings"])
+        if not isinstance(settings, dict):
+            raise ValueError("its settings are not a table")
         arrays = {name: _view(data, entry) for name, entry in header.items()}
     return Snapshot(settings, arrays), checksum
 

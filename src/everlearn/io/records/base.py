@@ -172,7 +172,9 @@ class Records(ABC):
 
     def names(self) -> list[str]:
         """The names of the fields, as the first record has them."""
-        first = next(filter(None, self._read(None)), None)
+        # A pipe's next batch may be long in coming, so its first bad record ends the search too.
+        is_pipe = self.source.size is None
+        first = next((b for b in self._read(None) if b or (is_pipe and self.bad.count)), None)
         text = self.as_json(first.stored[:1])[0].decode(errors="replace") if first else "{}"
         record = json.loads(text, strict=False)
         return list(record) if isinstance(record, dict) else []

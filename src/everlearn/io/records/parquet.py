@@ -95,7 +95,10 @@ class ParquetRecords(Records):
     def as_json(self, stored: Any) -> list[bytes]:
         """Bytes become Base64, NaN null, and times and decimals text with all of their digits."""
         self.require_exact()
-        columns = [column.cast(_spelled_type(column.type)).to_pylist() for column in stored.columns]
+        try:
+            columns = [each.cast(_spelled_type(each.type)).to_pylist() for each in stored.columns]
+        except UnicodeError:
+            raise EverlearnError(f"{self.source.name} has a string that is not UTF-8") from None
         names = distinct(stored.schema.names)
         rows = zip(*columns, strict=True)
         return [to_json(dict(zip(names, map(_for_json, row), strict=True))) for row in rows]
