@@ -108,10 +108,10 @@ def correction(
     slopes = start = np.eye(terms.shape[1])[1]
     penalty = _CORRECTION_SHRINKAGE * np.where(np.arange(len(start)) < 4, 0.01, 1)
     for _ in range(10):
-        chance = expit(terms @ slopes)
-        curvature = (terms.T * (weight * chance * (1 - chance))) @ terms + np.diag(penalty)
+        predicted = expit(terms @ slopes)
+        curvature = (terms.T * (weight * predicted * (1 - predicted))) @ terms + np.diag(penalty)
         slopes = slopes - np.linalg.solve(
-            curvature, terms.T @ (weight * (chance - truth)) + penalty * (slopes - start)
+            curvature, terms.T @ (weight * (predicted - truth)) + penalty * (slopes - start)
         )
     return slopes
 

@@ -75,12 +75,12 @@ def small_labels(
     path: Path, validation: bool, model: str, encoder: str | None, seed: int
 ) -> Figures:
     """One label in ten keeps only five examples, and the others all of theirs."""
-    split, chance = data.load(path, validation), np.random.default_rng(seed)
+    split, rng = data.load(path, validation), np.random.default_rng(seed)
     labels = np.unique(split.train.labels)
-    small = chance.permutation(labels)[: -(-len(labels) // _SMALL_LABEL_SHARE)]
+    small = rng.permutation(labels)[: -(-len(labels) // _SMALL_LABEL_SHARE)]
     kept = np.ones(len(split.train.labels), bool)
     for label in small:
-        kept[chance.permutation(np.flatnonzero(split.train.labels == label))[SMALL_LABEL:]] = False
+        kept[rng.permutation(np.flatnonzero(split.train.labels == label))[SMALL_LABEL:]] = False
     learner = Classifier(encoder) if model == "everlearn" else peers.linear_svm()
     answers = learner.fit(split.train.inputs[kept], split.train.labels[kept]).predict(
         split.test.inputs

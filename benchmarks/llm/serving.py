@@ -154,14 +154,14 @@ def load(model: str, seconds: float) -> list[Row]:
 
 
 def crashes(model: str, kills: int, seed: int) -> list[Row]:
-    clients, chance = _clients(), random.Random(seed)
+    clients, rng = _clients(), random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
         for _ in range(kills):
             with (
                 running_server(scratch, "--model", model) as (process, url),
                 _talking(clients, url) as stop,
             ):
-                time.sleep(chance.uniform(1, 4))
+                time.sleep(rng.uniform(1, 4))
                 process.kill()
                 stop.set()
         return [{"kills": kills} | _audit(scratch, clients)]

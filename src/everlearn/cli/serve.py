@@ -59,9 +59,9 @@ _encoder_option = click.option(
 @click.option(
     "--consolidate-every",
     type=click.IntRange(min=0),
-    default=32,
+    default=0,
     metavar="N",
-    help="Train a user's adapter after N new statements. 0 never does.",
+    help="Train a user's adapter after N new statements. By default it never does.",
 )
 @click.option(
     "--heuristics",

@@ -188,14 +188,16 @@ class FactBook:
             for held in shelf.by_subject[subject].values():
                 if held.fact.rule != KEYED:
                     continue
-                exact, chance, reason = held.wording == wording, 1.0, ""
+                exact, probability, reason = held.wording == wording, 1.0, ""
                 if not exact and (reason := plain_veto(held.phrase, phrase)):
-                    chance = 0.0
+                    probability = 0.0
                 elif not exact and held.phrase.text.lower() != phrase.text.lower():
-                    chance, reason = self._gate().judge(self.reading(held.fact), question())
+                    probability, reason = self._gate().judge(self.reading(held.fact), question())
                 vague = not (phrase.is_question and phrase.content)
-                verdict = Verdict(held.fact, chance, chance >= held.threshold, reason, vague)
-                ranked.append(((verdict.is_open, exact, chance, held.fact.id), verdict))
+                verdict = Verdict(
+                    held.fact, probability, probability >= held.threshold, reason, vague
+                )
+                ranked.append(((verdict.is_open, exact, probability, held.fact.id), verdict))
         return [verdict for _, verdict in sorted(ranked, key=lambda each: each[0], reverse=True)]
 
     def notes(self, user: str, verdicts: Sequence[Verdict]) -> list[Fact]:

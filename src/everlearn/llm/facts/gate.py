@@ -87,7 +87,7 @@ def _fit(families: Sequence[Sequence[Relation]], vectors: Mapping[str, Vector]) 
     """The first family is the catalogue. The others stand for relations that it lacks."""
     from sklearn.linear_model import LogisticRegression
 
-    chance, rows, labels = np.random.default_rng(0), [], []
+    rng, rows, labels = np.random.default_rng(0), [], []
     for fold in range(_FOLDS):
         # Each fold lacks some relations altogether, and some wordings of the others.
         seen = [
@@ -98,7 +98,7 @@ def _fit(families: Sequence[Sequence[Relation]], vectors: Mapping[str, Vector]) 
         ]
         space = RelationSpace(seen, vectors)
         for family in families:
-            for fact, question, same in _pairs(space, family, vectors, chance):
+            for fact, question, same in _pairs(space, family, vectors, rng):
                 comparison = space.compare(fact, question)
                 if not comparison.veto:
                     rows.append(comparison.features)
@@ -111,22 +111,22 @@ def _pairs(
     space: RelationSpace,
     relations: Sequence[Relation],
     vectors: Mapping[str, Vector],
-    chance: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[Reading, Reading, bool]]:
     """For a fact of each relation: rewordings, and the other questions most like it."""
     owners = [relation for relation in relations for _ in relation.wordings]
     wordings = [wording for relation in relations for wording in relation.wordings]
     questions = [space.read(p, vectors[p.text]) for p in map(read_wording, wordings)]
     everything = np.stack([question.raw for question in questions])
-    for at in chance.permutation(len(questions))[:_FACTS_A_FOLD]:
+    for at in rng.permutation(len(questions))[:_FACTS_A_FOLD]:
         relation, phrase = owners[at], questions[at].phrase
-        answer = relation.answers[chance.integers(len(relation.answers))]
+        answer = relation.answers[rng.integers(len(relation.answers))]
         fact = space.read_fact(phrase, vectors[phrase.text], answer, vectors[answer])
         same = [i for i, owner in enumerate(owners) if owner is relation and i != at]
         nearest = np.argsort(-(everything @ fact.raw))[: len(questions) // 16]
-        near = chance.permutation([i for i in nearest if wordings[i] not in relation.wordings])
-        rivals = [*near[:_NEAR_RIVALS], *chance.integers(len(questions), size=_RANDOM_RIVALS)]
-        for other in chance.permutation(same)[:4]:
+        near = rng.permutation([i for i in nearest if wordings[i] not in relation.wordings])
+        rivals = [*near[:_NEAR_RIVALS], *rng.integers(len(questions), size=_RANDOM_RIVALS)]
+        for other in rng.permutation(same)[:4]:
             yield fact, questions[other], True
         for other in rivals:
             if wordings[other] not in relation.wordings:

@@ -42,13 +42,13 @@ class Writer:
         neurons = grower_for(self._backbone).grow(said.prompt, said.answer)
         # Behind a closed gate the model is the base model, so only an open one needs a pass.
         probes = self._gate.space.near_misses(fact, _NEAR_MISSES)
-        chances = [(self._gate.judge(fact, probe)[0], probe) for probe in probes]
+        probabilities = [(self._gate.judge(fact, probe)[0], probe) for probe in probes]
         threshold = OPEN
-        for chance, probe in sorted(chances, key=lambda each: each[0], reverse=True):
-            if chance >= threshold and self._trips(
+        for probability, probe in sorted(probabilities, key=lambda each: each[0], reverse=True):
+            if probability >= threshold and self._trips(
                 worded(probe.phrase.text, said.subject), neurons
             ):
-                threshold = chance + _TIGHTENING
+                threshold = probability + _TIGHTENING
         if threshold > 1:
             raise EverlearnError("the write was rolled back: other questions would get its answer")
         grown = {"tokens": np.array(neurons.tokens), "values": neurons.values.cpu().numpy()}
