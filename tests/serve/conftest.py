@@ -91,6 +91,7 @@ class MockUpstream:
 
 @pytest.fixture
 def memory(tmp_path):
+    pytest.importorskip("onnxruntime")  # The server would import it on a thread, too late to skip.
     with Memory(tmp_path / "memory") as opened:
         yield opened
 
