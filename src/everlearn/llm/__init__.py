@@ -5,8 +5,10 @@ import os
 from everlearn.core.errors import needing_extra
 
 # PyTorch's threads spin while they wait, so on a busy machine each holds up the one that it waits
-# for. OpenMP reads this when PyTorch is first imported.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# for. A thirtieth of OpenMP's usual spin did best in `python -m benchmarks serving --part threads`.
+# It is read when PyTorch is first imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 with needing_extra("llm", "the assistant"):
     from everlearn.llm.assistant import Assistant
