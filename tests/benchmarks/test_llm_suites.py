@@ -33,7 +33,10 @@ def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
     given = (data / "facts", "zsre", "test", tiny_models["llama"], 4)
     rows = {row["setting"]: row for row in edits.sequential(*given, 2)}
     # In a chat, an earlier turn on the same person leaves the answer to the untrained model.
-    assert rows.pop("through chat")["efficacy"] >= 50
+    chat = rows.pop("through chat")
+    assert chat["efficacy"] >= 50
+    assert chat["locality"] == 100
+    assert {row["efficacy"] for row in edits.sequential(*given[:-1], 1, 1)} == {100}
     assert {(row["efficacy"], row["locality"]) for row in rows.values()} == {(100, 100)}
     (peer,) = editors.peer(*given, 4, "the fact in the prompt")
     assert peer["efficacy"] == 0  # An untrained model cannot copy.
