@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.memory.cached import CachedEncoder
 from benchmarks.memory.locomo import Conversation, records, split
 from everlearn.jobs.experiments.results import Finished, Table, averaged
-from everlearn.llm.adapters.lessons import replay_weights
+from everlearn.llm.adapters.replay import replay_weights
 from everlearn.memory import Memory
 from everlearn.memory.episodes.distributed import SdmCodes, read_back
 from everlearn.memory.episodes.store import code_of

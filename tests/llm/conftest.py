@@ -4,7 +4,7 @@ import pytest
 from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.adapters import guard, keys
+from everlearn.llm.adapters import guard, ordinary
 from everlearn.llm.facts.wordings import catalogue_prompts
 
 
@@ -21,10 +21,12 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture
 def untrained(monkeypatch):
-    """An untrained model's replies loop or not by chance."""
+    """An untrained model's replies loop or not by rng."""
     monkeypatch.setattr(guard.Guard, "_looping", lambda _: 0)
     monkeypatch.setattr(guard, "_MOST_SPILT", 1)
-    monkeypatch.setattr(keys, "catalogue_prompts", lambda _: catalogue_prompts(1)[:40])
+    monkeypatch.setattr(ordinary, "catalogue_prompts", lambda _: catalogue_prompts(1)[:40])
+    monkeypatch.setattr(ordinary, "_PASSAGES", 10)
+    monkeypatch.setattr(ordinary, "_LENGTH", 64)
 
 
 @pytest.fixture

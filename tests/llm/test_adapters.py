@@ -11,7 +11,7 @@ from everlearn import EverlearnError, ModelFileError
 from everlearn.llm import Sampling
 from everlearn.llm.adapters import consolidation
 from everlearn.llm.adapters.guard import Guard, Harm, loops
-from everlearn.llm.adapters.lessons import choose_replay
+from everlearn.llm.adapters.replay import choose_replay
 from everlearn.llm.adapters.shadow import Shadow
 from everlearn.llm.model.examples import Example
 
@@ -179,12 +179,12 @@ def test_the_background_writes_the_queue_and_consolidates(opened):
 
 
 def test_replay_favours_the_novel_and_the_recent():
-    chance = np.random.default_rng(0)
-    codes = chance.integers(256, size=(40, 48), dtype=np.uint8)
+    rng = np.random.default_rng(0)
+    codes = rng.integers(256, size=(40, 48), dtype=np.uint8)
     codes[:10] = codes[0]
     times = [1e9] * 25 + [0.0] * 15
     drawn = np.bincount(
-        [at for _ in range(200) for at in choose_replay(codes, times, 5, chance, ())], minlength=40
+        [at for _ in range(200) for at in choose_replay(codes, times, 5, rng, ())], minlength=40
     )
     assert 10 * drawn[:10].mean() < drawn[25:].mean() < drawn[10:25].mean() / 1.5
 

@@ -3,7 +3,7 @@ import pytest
 
 from everlearn import EverlearnError
 from everlearn.llm import Settings
-from everlearn.llm.adapters.lessons import choose_replay
+from everlearn.llm.adapters.replay import choose_replay
 from everlearn.memory.episodes.distributed import SdmCodes
 
 

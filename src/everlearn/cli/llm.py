@@ -280,10 +280,11 @@ def _show_rounds(rounds: Sequence["Round"]) -> None:
     for each in rounds:
         _log.info(
             "Trained on %d new and %d replayed statements: "
-            "held-out loss %.2f to %.2f, general text %+.1f%%; %s",
+            "%.0f%% answered, held-out loss %.2f to %.2f, general text %+.1f%%; %s",
             *(
                 each.new,
                 each.replayed,
+                100 * each.answered,
                 each.loss_before,
                 each.loss_after,
                 100 * each.general_change,

@@ -48,7 +48,7 @@ class TopK:
 class FeedForward:
     """Write each fact as neurons in feed-forward layers, which a plain checkpoint can hold."""
 
-    threshold: float = 0.58
+    threshold: float = 0.62
     """How well a prompt must match, where the fact's own is about 1. Lower is looser."""
     longest_step: float = 0.2
     """How far one write may move a key, measured by its response to ordinary text."""

@@ -13,14 +13,16 @@ import numpy as np
 import torch
 
 from everlearn.bench import domains
-from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits, spaced
+from everlearn.bench.llm.edit_sets import SPLITS, Edit, Row, percent, read_edits
 from everlearn.bench.llm.plain import PlainModel, scores
 from everlearn.io.finding import find_inputs
 from everlearn.io.records import open_records
 from everlearn.jobs.experiments.results import Finished, HeatMap, Table, View, mean_rows, table_each
 from everlearn.llm import Assistant, Settings
 from everlearn.llm.adapters.consolidation import attempt
-from everlearn.llm.adapters.lessons import Lesson, choose_replay, lessons_for
+from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.replay import choose_replay
+from everlearn.llm.adapters.restating import lessons_for
 from everlearn.llm.adapters.shadow import Penalty, Shadow
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.gate import gate_for
@@ -59,10 +61,8 @@ def exported(folder: Path, split: str, model: str, count: int) -> list[Row]:
             return [row]
         assistant.export(Path(scratch) / "merged", merged=True)
         base, taught = PlainModel(model), PlainModel(Path(scratch) / "merged")
-        row |= scores(taught, base, edits) | _uses(taught, spaced(edits, 30))
-        row |= {
-            f"{name}, untaught": score for name, score in _uses(base, spaced(edits, 30)).items()
-        }
+        row |= scores(taught, base, edits) | _uses(taught, edits)
+        row |= {f"{name}, untaught": score for name, score in _uses(base, edits).items()}
         change = taught.loss(passages) / base.loss(passages) - 1
     return [row | {"loss on the domains, % up": 100 * change}]
 
@@ -93,7 +93,8 @@ def _uses(model: PlainModel, edits: Sequence[Edit]) -> Row:
         if pairs:
             is_check = pairs[0][1] in ("Yes", "No")
             replies = model.replies([question for question, _ in pairs], 2 if is_check else 24)
-            row[name] = percent(w in r for (_, w), r in zip(pairs, replies, strict=True))
+            right = percent(w in r for (_, w), r in zip(pairs, replies, strict=True))
+            row[f"{name} ({len(pairs)})"] = right
     return row
 
 

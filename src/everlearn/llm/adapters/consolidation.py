@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.llm.adapters.guard import Guard
-from everlearn.llm.adapters.lessons import Lesson, choose_replay, episode_lesson, lessons_for
+from everlearn.llm.adapters.lessons import Lesson, episode_lesson
+from everlearn.llm.adapters.replay import choose_replay
+from everlearn.llm.adapters.restating import lessons_for
 from everlearn.llm.adapters.shadow import Penalty, Shadow, as_patch
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.book import FEED_FORWARD, KEYED
@@ -41,6 +43,8 @@ class Round:
     replayed: int
     loss_before: float
     loss_after: float
+    answered: float
+    """The share of the lessons that get their whole answer, when asked as they were taught."""
     general_change: float
     neighbours_changed: float
     spilt: float
@@ -86,7 +90,8 @@ def attempt(
     after, refusal = trainee.evaluate(held_out)[0], harm.objection(settings)
     if not before - after > settings.epsilon:
         refusal = "it is no better on held-out rewordings"
-    return Round(len(new), len(replayed), before, after, **asdict(harm), refusal=refusal)
+    answered = trainee.evaluate([each.training[0][0] for each in lessons])[1]
+    return Round(len(new), len(replayed), before, after, answered, **asdict(harm), refusal=refusal)
 
 
 def vet(memory: Stores, backbone: Backbone, user: str) -> None:

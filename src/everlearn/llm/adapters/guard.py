@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.model import general
@@ -12,8 +14,10 @@ from everlearn.llm.model.examples import Example, asking
 from everlearn.llm.settings import Settings
 
 _MOST_PROBES, _ANSWER_TOKENS = 64, 10
-_MOST_SPILT = 0.4
+_MOST_SPILT = 0.25
 """Some spill is right: whoever was born in a town is likely to have lived there."""
+_SURE = -0.5
+"""In nats. The base model knew a token that it found this likely."""
 _NEAR_TIE = 1.0
 """In nats. A token that the base model found this nearly as likely is no change of answer."""
 _REQUESTS = (
@@ -37,7 +41,7 @@ class Harm:
     neighbours_changed: float
     """The share of held-out neighbours that get another answer."""
     spilt: float
-    """The share of a subject's other relations that are newly given the taught answer."""
+    """The share of a subject's other relations that get the taught answer, or lose a known one."""
     new_loops: int
     """How many more replies repeat themselves."""
 
@@ -46,9 +50,7 @@ class Harm:
         if not self.neighbours_changed <= settings.neighbour_tolerance:
             return f"it changes {self.neighbours_changed:.0%} of neighbouring answers"
         if self.spilt > _MOST_SPILT:
-            return (
-                f"it gives taught answers to {self.spilt:.0%} of other questions on their subjects"
-            )
+            return f"it spoils {self.spilt:.0%} of the other answers about its subjects"
         if not self.general_change <= settings.general_tolerance:
             return f"it raises the loss on general text by {self.general_change:.1%}"
         return "it makes replies loop" if self.new_loops > 0 else ""
@@ -69,7 +71,9 @@ class Guard:
         self._passages = [Example(t, len(t) - 1) for t in general.passages(trainee.backbone)]
         with trainee.using({}):
             self._loss, self._loops = trainee.evaluate(self._passages)[0], self._looping()
-            self._spilt = self._spilling()
+            self._firsts = {
+                each: rows[0].max(0) for each, rows in trainee.predictions(self._rivals)
+            }
             self._plausible = {
                 each: rows >= rows.amax(1, keepdim=True) - _NEAR_TIE
                 for each, rows in trainee.predictions(trainee.continued(prompts, _ANSWER_TOKENS))
@@ -84,12 +88,17 @@ class Guard:
         return Harm(
             self._trainee.evaluate(self._passages)[0] / self._loss - 1,
             sum(changed) / max(len(changed), 1),
-            self._spilling() - self._spilt,
+            self._spilling(),
             self._looping() - self._loops,
         )
 
     def _spilling(self) -> float:
-        return self._trainee.evaluate(self._rivals)[1] if self._rivals else 0.0
+        spoilt = []
+        for each, rows in self._trainee.predictions(self._rivals):
+            (odds, known), first = self._firsts[each], rows[0].argmax()
+            is_taught = torch.equal(rows.argmax(1), self._trainee.answers([each]))
+            spoilt.append(bool(first != known and (is_taught or odds > _SURE)))
+        return sum(spoilt) / max(len(spoilt), 1)
 
     def _looping(self) -> int:
         return sum(map(loops, self._trainee.continued(self._requests, _REPLY_TOKENS)))

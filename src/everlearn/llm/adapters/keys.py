@@ -11,12 +11,10 @@ from typing import NamedTuple
 import torch
 
 from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.ordinary import ordinary_texts
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.locks import within
-from everlearn.llm.facts.wordings import REQUESTS, catalogue_prompts
-from everlearn.llm.model import general
 from everlearn.llm.model.backbone import Backbone, Patch
-from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix
 
@@ -40,6 +38,12 @@ class Band(NamedTuple):
     steps: int
     rate: float
 
+    def blocks(self, backbone: Backbone) -> range:
+        """Their numbers: at least one, and spread out if there would be too many."""
+        first, stop = (int(e * len(backbone.structure.blocks)) for e in (self.start, self.stop))
+        count = max(stop - first, 1)
+        return range(first, first + count, 1 + (count - 1) // _MOST_LAYERS)
+
 
 @dataclass(frozen=True)
 class Keys:
@@ -59,26 +63,9 @@ def fit_keys(
     """Keys for the new lessons, for the last linear layer of each of a band's blocks."""
     lessons = [*new, *replayed]
     count = len(_answers(new))
-    near = {text for each in lessons for text in each.unlike}
+    near = {text for each in lessons for text in each.neighbours}
     near |= {other.given for each in lessons for other in each.unchanged}
     return _fit(trainee, band, _answers(lessons), count, ordinary_texts(trainee.backbone), near)
-
-
-def ordinary_texts(backbone: Backbone) -> list[Tokens]:
-    """Prompts, turns and prose that no lesson is about."""
-    prompts = catalogue_prompts(2)
-    turns = [*REQUESTS, *[each for each in prompts if each.endswith("?")][::2]]
-    return [
-        *(tuple(backbone.encode(each)) for each in prompts),
-        *(asking(backbone, each) for each in turns),
-        *general.samples(backbone),
-    ]
-
-
-def _layers(linears: Sequence[Sequence[str]], band: Band) -> list[str]:
-    first, stop = (int(share * len(linears)) for share in (band.start, band.stop))
-    blocks = linears[first : max(stop, first + 1)]
-    return [block[-1] for block in blocks[:: 1 + (len(blocks) - 1) // _MOST_LAYERS]]
 
 
 def _answers(lessons: Sequence[Lesson]) -> _Places:
@@ -102,7 +89,7 @@ def _fit(
     near: set[Tokens],
 ) -> dict[str, Keys]:
     """The first `count` keys that are least active on other text, by least squares."""
-    layers = _layers(trainee.backbone.structure.linears, band)
+    layers = [trainee.backbone.structure.linears[at][-1] for at in band.blocks(trainee.backbone)]
     wanted = dict[Tokens, list[tuple[int, int, float]]]()
     for key, own in enumerate(places.values()):
         for text, at in own:

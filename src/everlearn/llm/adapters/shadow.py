@@ -15,26 +15,26 @@ from transformers.pytorch_utils import Conv1D
 from everlearn.llm.adapters.detectors import fit_detectors
 from everlearn.llm.adapters.keys import Band, Keys, fit_keys
 from everlearn.llm.adapters.lessons import Lesson
+from everlearn.llm.adapters.stepping import Stepper
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.adapters.versions import CONFIG, WEIGHTS
 from everlearn.llm.model.backbone import Patch
 from everlearn.llm.model.examples import Example
+from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix
 
 Penalty = Callable[[Patch], torch.Tensor]
 """A cost on what is being added to the adapter."""
 
-# Chosen on a few facts of CounterFact's tuning split, with SmolLM2-135M-Instruct.
-_DETECTORS = (Band(0.27, 0.27, 12, 0.3), Band(0.54, 0.54, 8, 0.3))
+# Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
+_DETECTORS = Band(0.64, 0.64, 32, 0.25)
 _LINEAR = Band(0.7, 0.97, 10, 0.05)
-_MOMENTUM, _HELD = 0.5, 4
-"""The second is how many of its neighbours each lesson brings to a step."""
-_FAINTEST = 0.3
-"""A value whose gradient is below this share of the usual one takes less than a whole step."""
+_HELD, _CONTINUED, _CONTINUED_FAR = 3, 3, 14
+"""How many neighbours a lesson brings to a step, and the tokens held of one and of an opening."""
 _SURE_ENOUGH = 0.2
 """An answer need only be the likeliest. Lowering its loss further costs other text dearly."""
-_HOLD = 1.0
-"""The weight of divergence from the base model, against the loss on the answers."""
+_HOLD = 2.0
+"""The weight of divergence from the base model, against the loss on a rewording."""
 _LIKELIEST = 32
 """The base model's odds are kept for this many tokens at each place, and for the rest together."""
 _PREFIX = "base_model.model."
@@ -46,6 +46,7 @@ class Shadow:
     def __init__(self, trainee: Trainee, start: Patch | None = None, seed: int = 0) -> None:
         self.trainee, self._rng = trainee, random.Random(seed)
         self._base: dict[Example, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._loosely_held = set[Example]()
         trainee.patch = start or {}
         self._settled, self._values = trainee.patch, list[Patch]()
 
@@ -55,13 +56,14 @@ class Shadow:
         """Learn the answers, while the neighbours stay as the base model has them."""
         trainee, start = self.trainee, self.trainee.patch
         self._settled, self._values = start, []
-        cued, rest = ([each for each in new if each.has_cue == kind] for kind in (True, False))
+        cued, rest = ([each for each in new if bool(each.cues) == kind] for kind in (True, False))
         if cued:
-            own = [each.training[0][0] for each in cued]
-            before, fellows = trainee.evaluate(own)[0], [e for e in replayed if e.has_cue]
-            for band in _DETECTORS:
-                keys = fit_detectors(trainee, band, cued)
-                self._train_values(keys, band, [*cued, *fellows], penalty)
+            own, cues = [each.training[0][0] for each in cued], [c for e in cued for c in e.cues]
+            before, taught = trainee.evaluate(own)[0], {cue.key for cue in cues}
+            # A detector's value reaches only the lessons that share its key.
+            fellows = [each for each in replayed if any(cue.key in taught for cue in each.cues)]
+            keys = fit_detectors(trainee, _DETECTORS, cues)
+            self._train_values(keys, _DETECTORS, [*cued, *fellows], penalty)
             # A model whose attention fetches nothing from a name can still learn the other way.
             if trainee.evaluate(own)[0] > max(before / 2, 1):
                 trainee.patch, self._settled, self._values, rest = start, start, [], list(new)
@@ -107,47 +109,58 @@ class Shadow:
         lessons: Sequence[Lesson],
         penalty: Penalty | None,
     ) -> None:
-        """Each step takes in every lesson, and moves each value by about the same length."""
-        trainee, start, added, usual = (
-            self.trainee,
-            self.trainee.patch,
-            {},
-            dict[str, torch.Tensor](),
-        )
+        """Each step takes in every lesson."""
+        trainee, start, added = self.trainee, self.trainee.patch, {}
         for name, each in keys.items():
             start, self._settled = joined(start, each.fixed), joined(self._settled, each.fixed)
             width = len(matrix(trainee.model.get_submodule(name)))
             added[name] = each.rows, each.rows.new_zeros(width, len(each.rows), requires_grad=True)
-        kinds = [kind for each in lessons for kind in each.training]
-        shown = [self._dealt(kind, 1, band.steps) for kind in kinds]
-        held = [self._dealt(each.unchanged, _HELD, band.steps) for each in lessons]
-        self._note_base(
-            [e for hands in held for hand in hands for e in hand if e not in self._base]
-        )
-        for step in range(band.steps):
-            taught = {each for hands in shown for each in hands[step]}
-            for batch in trainee.batches([*taught, *(e for hands in held for e in hands[step])]):
-                with trainee.step(), torch.enable_grad(), trainee.using(joined(start, added)):
-                    self._loss(batch, taught).backward()
-            if penalty:
-                with trainee.step(), torch.enable_grad():
-                    (len(lessons) * penalty(added)).backward()
-            for name, (_, up) in added.items():
-                assert up.grad is not None
-                lengths = up.grad.norm(dim=0)
-                floor = usual.setdefault(name, _FAINTEST * lengths.mean() + 1e-12)
-                rate = keys[name].step * min(1, 2 - 2 * step / band.steps)
-                up.data -= rate * up.grad / lengths.clamp(min=floor)
-                up.grad *= _MOMENTUM
+        steppers = [Stepper(up, keys[name].step, band.steps) for name, (_, up) in added.items()]
+        steps = self._planned(lessons, band.steps)
+        examples = sorted({each for step in steps for each in step})
+        blocks = enumerate(trainee.backbone.structure.linears)
+        lowest = next(at for at, names in blocks if {*start, *added} & {*names})
+        with trainee.above(lowest, examples):
+            self._note_base([each for step in steps for each, weight in step.items() if not weight])
+            for weights in steps:
+                for batch in trainee.batches(list(weights)):
+                    with trainee.step(), torch.enable_grad(), trainee.using(joined(start, added)):
+                        self._loss(batch, weights).backward()
+                if penalty:
+                    with trainee.step(), torch.enable_grad():
+                        (len(lessons) * penalty(added)).backward()
+                for stepper in steppers:
+                    with trainee.step():
+                        stepper.step()
         self._values.append({name: (down, up.detach()) for name, (down, up) in added.items()})
         trainee.patch = joined(start, self._values[-1])
 
-    def _dealt(self, examples: Sequence[Example], count: int, steps: int) -> list[list[Example]]:
-        """Some examples for each step, so that all come up about equally often."""
-        deck, count = list[Example](), min(count, len(examples))
-        while len(deck) < steps * count:
-            deck += self._rng.sample(examples, len(examples))
-        return [deck[step * count : (step + 1) * count] for step in range(steps)]
+    def _planned(self, lessons: Sequence[Lesson], count: int) -> list[dict[Example, float]]:
+        """For each step, its examples and their weights. Those of weight 0 are held unchanged."""
+        near = self._continued([e for each in lessons for e in each.neighbours], _CONTINUED)
+        far = self._continued([e for each in lessons for e in each.openings], _CONTINUED_FAR)
+        self._loosely_held = {*far.values()}
+        steps = [dict[Example, float]() for _ in range(count)]
+
+        def deal(examples: Sequence[Example], weight: float, at_once: int = 1) -> None:
+            deck, at_once = list[Example](), min(at_once, len(examples))
+            while len(deck) < count * at_once:
+                deck += self._rng.sample(examples, len(examples))
+            for at, each in enumerate(deck[: count * at_once]):
+                step = steps[at // at_once]
+                step[each] = max(step.get(each, 0), weight)
+
+        for lesson in lessons:
+            deal([near[each] for each in lesson.neighbours], 0, _HELD)
+            deal([far[each] for each in lesson.openings], 0)
+            deal(lesson.unchanged, 0)
+            for kind, weight in zip(lesson.training, lesson.weights, strict=False):
+                deal(kind, weight)
+        return steps
+
+    def _continued(self, prompts: Sequence[Tokens], count: int) -> dict[Tokens, Example]:
+        with self.trainee.using({}):
+            return dict(zip(prompts, self.trainee.continued(prompts, count), strict=True))
 
     def _note_base(self, neighbours: Sequence[Example]) -> None:
         with self.trainee.using({}):
@@ -155,17 +168,19 @@ class Shadow:
                 tokens = rows.topk(_LIKELIEST).indices
                 self._base[each] = tokens, _lumped(rows, tokens)
 
-    def _loss(self, batch: Sequence[Example], taught: set[Example]) -> torch.Tensor:
+    def _loss(self, batch: Sequence[Example], weights: Mapping[Example, float]) -> torch.Tensor:
         """Cross-entropy on what is taught, and on the rest KL divergence from the base model."""
         rows, losses = self.trainee.logits(batch).log_softmax(1), []
         for each, own in zip(batch, rows.split([each.scored for each in batch]), strict=True):
-            if each in taught:
+            if weight := weights[each]:
                 surprise = functional.nll_loss(own, self.trainee.answers([each]), reduction="none")
-                losses.append(surprise.clamp(min=_SURE_ENOUGH).sum() / each.scored**0.5)
+                losses.append(weight * surprise.clamp(min=_SURE_ENOUGH).sum())
             else:
                 tokens, wanted = self._base[each]
-                drift = (wanted.exp() * (wanted - _lumped(own, tokens))).sum()
-                losses.append(_HOLD * drift / each.scored**0.5)
+                drifts = (wanted.exp() * (wanted - _lumped(own, tokens))).sum(1)
+                if each in self._loosely_held:  # By how sure the base model was of its choice.
+                    drifts = drifts * wanted[:, 0].exp().square()
+                losses.append(_HOLD * drifts.sum())
         return torch.stack(losses).sum()
 
 

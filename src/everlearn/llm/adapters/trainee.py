@@ -1,16 +1,17 @@
 """A copy of the model on which an adapter is trained and judged, while the original serves."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
+from everlearn.llm.adapters.shortcut import Shortcut
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.examples import Example
-from everlearn.llm.model.reader import Reader, Tokens
+from everlearn.llm.model.reader import Reader, Tokens, agree
 
 _GENERATED_AT_ONCE = 64
 
@@ -24,6 +25,11 @@ class Trainee(Reader):
     def __init__(self, backbone: Backbone, check: Callable[[], object] = lambda: None) -> None:
         super().__init__(backbone)
         self._check = check
+        self._shortcut: Shortcut | None = None
+        # A slice of the last rows is multiplied in bfloat16 twenty times as slowly as a copy.
+        self.model.get_output_embeddings().register_forward_pre_hook(
+            lambda _, inputs: inputs[0].contiguous()
+        )
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -31,6 +37,25 @@ class Trainee(Reader):
         self._check()
         with self.backbone.floor.background():
             yield
+
+    @contextmanager
+    def above(self, block: int, examples: Sequence[Example]) -> Iterator[None]:
+        """Run these examples, and no others, from a block on. Nothing below it may change."""
+        with torch.no_grad():
+            shortcut = Shortcut(self, block, [each.given for each in examples])
+            with self.step():
+                whole, self._shortcut = self.logits(examples[:1]), shortcut
+                try:
+                    is_sound = agree(whole, self.logits(examples[:1]))
+                except (LookupError, TypeError, ValueError, RuntimeError):
+                    is_sound = (
+                        False  # Its later blocks take more than the stream from earlier ones.
+                    )
+        self._shortcut = shortcut if is_sound else None
+        try:
+            yield
+        finally:
+            self._shortcut = None
 
     def batches(self, examples: Sequence[Example]) -> list[list[Example]]:
         """Distinct examples in runs of one step's size. Those that start alike go together."""
@@ -60,10 +85,13 @@ class Trainee(Reader):
 
     def logits(self, batch: Sequence[Example]) -> torch.Tensor:
         """A row for each token of each example's answer."""
-        pack = self.pack([each.given for each in batch])
+        pack = self.pack(texts := [each.given for each in batch])
         scored = torch.cat([at[-e.scored :] for at, e in zip(pack.places, batch, strict=True)])
-        with self.model.get_output_embeddings().register_forward_pre_hook(
-            lambda _, inputs: inputs[0].flatten(0, 1)[scored][None]
+        with (
+            self._shortcut.taken(pack, texts) if self._shortcut else nullcontext(),
+            self.model.get_output_embeddings().register_forward_pre_hook(
+                lambda _, inputs: inputs[0].flatten(0, 1)[scored][None]
+            ),
         ):
             return self.model(**pack.inputs, use_cache=False).logits[0].float()
 

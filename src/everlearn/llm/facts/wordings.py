@@ -54,10 +54,14 @@ class Wordings:
     """Its own wording, and then the others that ask for it, in a random order."""
     rivals: list[str]
     """Wordings of relations that the subject has no fact for. Every other one is a near one."""
+    rival_turns: list[tuple[str, str]]
+    """For some of those relations, near ones mostly: a question, and how a reply would open."""
     strangers: list[str]
     """Subjects that have no facts, those that best suit the wording first."""
     answers: tuple[str, ...]
     """Other things that such a fact could say."""
+    is_catalogued: bool
+    """If not, its rewordings are only guesses."""
 
     def prompt(self, wording: str, subject: str | None = None) -> str:
         """A wording about the fact's subject, or about another."""
@@ -66,12 +70,12 @@ class Wordings:
         text = worded(wording, subject or self.said.subject)
         return _capitalised(text) if subject else text
 
-    def namesakes(self, rng: random.Random, count: int) -> list[str]:
+    def namesakes(self, rng: random.Random, count: int, reserved: bool = False) -> list[str]:
         """Other names that start or end as the subject does, the likeliest to be taken for it."""
         words = self.said.subject.split()
         if len(words) < 2:
             return []
-        others = [each.split() for each in self.others()]
+        others = [each.split() for each in self.others(reserved)]
         mixed = (
             [*words[:-1], other[-1]] if at % 3 == 2 else [other[0], *words[1:]]
             for at, other in enumerate(rng.sample(others, min(count, len(others))))
@@ -113,9 +117,10 @@ def wordings_of(
             Wordings(
                 said,
                 [_own_wording(said, reading), *rng.sample(same, len(same))],
-                _rival_wordings(gate, reading, about, rng),
+                *_rival_wordings(gate, reading, about, rng),
                 [NAMES[at] for at in ranked if _folded(NAMES[at]) not in taken],
                 gate.space.likeliest(reading)[0].answers,
+                gate.space.nearest(reading) is not None,
             )
         )
     return found
@@ -141,7 +146,7 @@ def _rewordings(gate: Gate, fact: Reading) -> list[str]:
 
 def _rival_wordings(
     gate: Gate, fact: Reading, about: Sequence[Reading], rng: random.Random
-) -> list[str]:
+) -> tuple[list[str], list[tuple[str, str]]]:
     unstated = [{each.name for each in gate.space.rivals(other)} for other in about]
     rivals = [each for each in gate.space.rivals(fact) if all(each.name in u for u in unstated)]
     near, far = (
@@ -149,7 +154,12 @@ def _rival_wordings(
         for part in (rivals[:_NEAR_RELATIONS], rivals[_NEAR_RELATIONS:] or rivals)
     )
     pairs = zip(rng.sample(near, len(near)), rng.sample(far, len(far)), strict=False)
-    return list(dict.fromkeys(wording for pair in pairs for wording in pair))
+    wordings, turns = list(dict.fromkeys(wording for pair in pairs for wording in pair)), []
+    for relation in [*rivals[:_NEAR_RELATIONS], *rivals[_NEAR_RELATIONS::16]]:
+        asking, stating = ([e for e in relation.wordings if ("?" in e) == k] for k in (True, False))
+        if asking and stating:
+            turns.append((random.Random(fact.phrase.text).choice(asking), stating[0]))
+    return wordings, turns
 
 
 def bare(name: str) -> str:

@@ -1,7 +1,6 @@
 """Prompts with their answers, as tokens: in plain text, and as turns of a chat."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.reader import Tokens
@@ -14,27 +13,23 @@ class Example:
     tokens: Tokens
     scored: int
     """How many of the last tokens are the answer."""
-    cue: int = 0
-    """Where the words end that the answer hangs on, such as a name. It is 0 if there are none."""
-    key: str = ""
-    """Examples with the same key hang on the same thing."""
 
     @property
     def given(self) -> Tokens:
         """What the model is shown."""
         return self.tokens[:-1]
 
+    @property
+    def prompt(self) -> Tokens:
+        """What comes before the answer."""
+        return self.tokens[: -self.scored]
 
-def example(
-    backbone: Backbone, prompt: str, answer: str, cue: str = "", key: str = "", start: bool = True
-) -> Example:
+
+def example(backbone: Backbone, prompt: str, answer: str, start: bool = True) -> Example:
     """A text and its continuation. A chat template brings its own `start` token."""
     tokens = backbone.continuation(prompt, answer)
-    whole = (*backbone.encode(prompt, start=start), *tokens)
-    cut, end = max(len(whole) - backbone.context_length, 0), 0
-    if cue and (found := list(re.finditer(rf"(?i)(?<!\w){re.escape(cue)}(?!\w)", prompt))):
-        end = len(backbone.encode(prompt[: found[-1].end()], start=start)) - 1
-    return Example(whole[cut:], min(len(tokens), len(whole) - cut - 1), max(end - cut, 0), key)
+    whole = (*backbone.encode(prompt, start=start), *tokens)[-backbone.context_length :]
+    return Example(whole, min(len(tokens), len(whole) - 1))
 
 
 def asking(backbone: Backbone, question: str) -> Tokens:
@@ -43,14 +38,11 @@ def asking(backbone: Backbone, question: str) -> Tokens:
     return tuple(backbone.encode(before, start=backbone.template.is_plain))
 
 
-def exchange(
-    backbone: Backbone, question: str, reply: str, cue: str = "", key: str = ""
-) -> Example:
+def exchange(backbone: Backbone, question: str, reply: str) -> Example:
     """A user's turn, and a whole reply with the token that ends it."""
     template = backbone.template
     before, after = template.around_answer([{"role": "user", "content": question}])
-    reply = f" {reply}" if template.is_plain else reply
-    said = example(backbone, before, reply, cue, key, template.is_plain)
+    said = example(backbone, before, f" {reply}" if template.is_plain else reply, template.is_plain)
     closing = [token for token in backbone.encode(after, start=False)[:2] if token in backbone.ends]
     end = closing[0] if closing else backbone.tokenizer.eos_token_id
-    return replace(said, tokens=(*said.tokens, end), scored=said.scored + 1)
+    return Example((*said.tokens, end), said.scored + 1)

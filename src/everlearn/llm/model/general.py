@@ -9,8 +9,6 @@ import torch
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.reader import Reader, Tokens
 
-_SAMPLES, _SAMPLE_TOKENS = 128, 32
-
 
 def passages(backbone: Backbone) -> list[Tokens]:
     """Model-written prose, news, dialogue and code, which nothing is fitted to."""
@@ -19,20 +17,20 @@ def passages(backbone: Backbone) -> list[Tokens]:
     return [tuple(tokens[: backbone.context_length]) for tokens in encoded]
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 @torch.no_grad()
-def samples(backbone: Backbone) -> list[Tokens]:
+def samples(backbone: Backbone, count: int = 128, length: int = 32) -> list[Tokens]:
     """Text that the base model writes by itself: a stand-in for what it was trained on."""
     model, generator = Reader(backbone).model, torch.Generator(backbone.device).manual_seed(0)
     # Capitalised words lead to prose full of names, which is what new facts would disturb.
     rng = random.Random(0)
-    vocabulary = rng.choices(range(len(backbone.tokenizer)), k=16 * _SAMPLES)
+    vocabulary = rng.choices(range(len(backbone.tokenizer)), k=16 * count)
     named = [token for token in vocabulary if backbone.decode([token]).strip().istitle()]
-    firsts = [*named[: _SAMPLES // 2], *vocabulary][:_SAMPLES]
+    firsts = [*named[: count // 2], *vocabulary][:count]
     start = backbone.encode("")
     tokens = torch.tensor([[*start, first] for first in firsts], device=backbone.device)
     chosen, cache = tokens, None
-    for _ in range(_SAMPLE_TOKENS):
+    for _ in range(min(length, backbone.context_length - tokens.shape[1])):
         with backbone.floor.serving():
             output = model(chosen, cache=cache, use_cache=True)
         # The whole distribution, for its rare words are what a fact's subject looks like.

@@ -146,14 +146,18 @@ class Reader:
             except (LookupError, TypeError, ValueError, RuntimeError):
                 return False
             logits.append(rows[torch.cat(pack.places)].float())
-        # The allowance is for bfloat16's rounding.
-        return bool(((logits[0] - logits[1]).norm(dim=1) <= 0.08 * logits[0].norm(dim=1)).all())
+        return agree(*logits)
 
     def _adapt(
         self, layer: nn.Module, inputs: tuple[torch.Tensor], outputs: torch.Tensor
     ) -> torch.Tensor:
         pair = self.patch.get(self._names[layer])
         return patched(inputs[0], outputs, *pair) if pair else outputs
+
+
+def agree(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Whether two sets of logits differ by no more than bfloat16's rounding."""
+    return bool(((first - second).norm(dim=1) <= 0.08 * first.norm(dim=1)).all())
 
 
 def _padded(texts: Sequence[Tokens]) -> Pack:
