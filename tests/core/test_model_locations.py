@@ -12,7 +12,7 @@ import pytest
 from xopen import xopen
 
 from everlearn import Classifier, ConflictError, ModelFileError, StreamModel
-from everlearn.core.reading import COMPRESSIONS, compression_of
+from everlearn.core.compression import COMPRESSIONS, compression_of
 
 TEXT = "the cat sat on the mat\n"
 

@@ -83,7 +83,8 @@ def test_csv_and_quoted_tsv(filtered, cells, separator, end, quoting, mark):
     rows = [(f"00{n}", text, other, "z") for n, (text, other) in enumerate(cells)]
     header, *lines = map(spelled, [("id", "text", "note", "note"), *rows])
     content = (mark + "".join(line + end for line in (header, *lines))).encode()
-    body = "".join(f"{line}{separator}0.5{end}" for line in lines)
+    score = "0,5" if mark and separator == ";" else "0.5"
+    body = "".join(f"{line}{separator}{score}{end}" for line in lines)
     assert filtered("a.csv", content).decode() == f"{mark}{header}{separator}score{end}{body}"
     keys = "id", "text", "note", "note.1", "score"
     expected = [dict(zip(keys, (*row, 0.5), strict=True)) for row in rows]

@@ -5,6 +5,7 @@ import json
 import tarfile
 import unicodedata
 import zipfile
+import zlib
 
 import openpyxl
 import pandas
@@ -170,7 +171,22 @@ def test_a_cut_off_file_is_an_error_or_is_set_aside(save, name):
     assert json.loads(bad.file.getvalue())["source"].endswith(name)
 
 
+@pytest.mark.parametrize("count", [20, 9000])
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.csv.gz", "a.json.gz"])
+def test_a_cut_off_file_keeps_every_record_before_the_cut(save, name, count):
+    texts = [f"{number} {'word ' * 30}end" for number in range(count)]
+    records = [json.dumps({"text": text}) for text in texts]
+    lines = {"jsonl": records, "csv": ["text", *texts], "json": ["[", ",\n".join(records)]}
+    packer = zlib.compressobj(wbits=31)
+    content = packer.compress("\n".join(lines[name.split(".")[1]]).encode()[:-9])
+    source = save(name, content + packer.flush(zlib.Z_SYNC_FLUSH))
+    assert texts_of(source, bad=(bad := BadRecords(1))) == texts[:-1]
+    assert bad.count == 1
+
+
 def test_a_plain_crawl_that_is_cut_off_is_noticed(save):
+    cut = save("b.wet", gzip.decompress(crawl(["whole", "a long page"]))[:-9])
+    assert texts_of(cut, bad=BadRecords(1)) == ["whole"]
     with pytest.raises(EverlearnError, match="record 2 is cut off"):
         texts_of(save("a.wet", gzip.decompress(crawl(["a long page"]))[:-9]))
 

@@ -99,8 +99,8 @@ def test_a_cut_off_shard_is_set_aside(command, shards, options):
     Path("shards/b.jsonl.gz").write_bytes(gzip.compress(Path("shards/b.jsonl").read_bytes())[:-20])
     assert "cannot read shards/b.jsonl.gz" in command("filter", "model", "shards", *options).err
     result = command("filter", "model", "shards", *options, "--max-bad", 1)
-    assert "Set aside shards/b.jsonl.gz, line 1: the whole file" in result.err
-    assert "200 kept, 0 rejected, 1 bad" in result.err
+    assert "Set aside shards/b.jsonl.gz, line 50: the rest of the file" in result.err
+    assert "249 kept, 0 rejected, 1 bad" in result.err
 
 
 def test_a_damaged_archive_among_shards_is_set_aside(command, shards):
@@ -182,3 +182,30 @@ def test_a_cluster_with_no_workers_ends_the_job(tmp_path, monkeypatch, caplog):
     ):
         list(Engine(cluster=cluster.scheduler_address).run(shards, tmp_path, BadRecords()))
     assert "has no workers; waiting" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "mark"),
+    [
+        ("price;text\n1.234,50;the cat\n", ","),
+        ("\ufeffday;text\n01.02.24;the cat\n", ","),
+        ("id;text\n1;the cat\n", "."),
+        ("price;text\n2.5;the cat\n", "."),
+        ("price\ttext\n2,5\tthe cat\n", ","),
+        ("price\ttext\n2,500\tthe cat\n", "."),
+        ('price,text\n"2,5",the cat\n', "."),
+    ],
+)
+def test_a_score_has_its_tables_decimal_mark(command, shards, rows, mark):
+    Path("a.csv").write_text(rows)
+    command("filter", "model", "a.csv", "-o", "scored.csv")
+    added = Path("scored.csv").read_text().partition("the cat")[2][1:]
+    assert added.strip().replace(mark, "", 1).isdigit()
+    assert "1 kept" in command("filter", "--scored", "scored.csv", "--max", 20).err
+
+
+@pytest.mark.parametrize("preset", ["words", "fast"])
+def test_learning_tells_of_a_file_that_is_all_bad(command, shards, preset):
+    Path("cut.txt.gz").write_bytes(gzip.compress(b"the cat")[:10])
+    result = command("learn", "new", "cut.txt.gz", "--preset", preset, "--max-bad", 1)
+    assert "Set aside cut.txt.gz" in result.err

@@ -22,9 +22,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from everlearn.core.atomic import is_locked, locked, replacing
+from everlearn.core.compression import compressing, compression_of, decompressed
 from everlearn.core.errors import ConflictError, EverlearnError, ModelFileError, explaining
 from everlearn.core.paths import PathLike, as_path
-from everlearn.core.reading import Input, compressing, compression_of, decompressed, is_url
+from everlearn.core.reading import Input, is_url
 from everlearn.kernels.arrays import CACHE_LINE
 
 FORMAT_VERSION = 1

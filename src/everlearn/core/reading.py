@@ -14,11 +14,9 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain, dropwhile, islice
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from xopen import xopen
-
+from everlearn.core.compression import COMPRESSIONS, decompressed
 from everlearn.core.encodings import marked_encoding, normalised, shows_utf8
 from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
 from everlearn.core.splitting import split_keeping_ends, split_lines
@@ -27,15 +25,12 @@ from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unp
 MAX_LINE_BYTES = 64 << 20
 STANDARD_INPUT = "-"
 
-COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ", ".zst": b"\x28\xb5\x2f\xfd"}
-"""The suffix of each, and the bytes that its files start with."""
 ENCODING_ADVICE = "name its encoding, such as --encoding cp1252 for Excel on Windows"
 
 _BLOCK = 1 << 20
 _SNIFFED = 8192
 _MARK_BYTES = 8
 _UNMARKED_WIDE = re.compile(rb"([^\0]\0){4}|(\0[^\0]){4}")
-_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # RFC 8878, section 3.1.2
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 Progress = Callable[[int], object]
@@ -201,12 +196,14 @@ class Input:
             raise EverlearnError(f"{self.name} is not valid {encoding}: {reason}") from None
 
     def pieces(self, progress: Progress | None = None) -> Generator[bytes, None, None]:
-        """The bytes, decompressed and otherwise as they are."""
+        """The bytes, decompressed and otherwise as they are, up to any cut."""
         with self.open() as stored:
             content, position, total = decompressed(stored), 0, 0
-            # Decompressors give little at a time, and only a pipe's reader must not wait.
-            read = content.read1 if self.size is None else content.read
-            while piece := read(_BLOCK):
+            # Only a pipe's reader must not wait for a whole block.
+            is_pipe = self.size is None
+            for piece in (
+                iter(lambda: content.read1(_BLOCK), b"") if is_pipe else self._whole(content)
+            ):
                 total += len(piece)
                 if self.member:
                     check_unpacked(self.name, self.member.archive.size or 0, total)
@@ -215,6 +212,25 @@ class Input:
                 if progress:
                     progress(advance)
                 yield piece
+
+    def _whole(self, content: io.BufferedReader) -> Iterator[bytes]:
+        """A file's blocks. A read that meets a cut loses what it had, so that is read again."""
+        count = 0
+        try:
+            while block := content.read(_BLOCK):
+                count += 1
+                yield block
+        except EOFError:
+            rest = bytearray()
+            with suppress(DamagedInputError), self.open() as stored:
+                content = decompressed(stored)
+                for _ in range(count):
+                    content.read(_BLOCK)
+                while byte := content.read1(1):
+                    rest += byte
+            if rest:
+                yield bytes(rest)
+            raise
 
     def lines(
         self, progress: Progress | None = None, keep_ends: bool = False
@@ -306,10 +322,13 @@ def _start_of(source: Input, finding: object) -> bytes:
     # Damage is reported when the input is read, where it can be set aside.
     with suppress(DamagedInputError), source.peeking(), source.open() as stored:
         content = decompressed(stored)
-        while len(start) < _SNIFFED and (piece := content.read1(_SNIFFED - len(start))):
-            start += piece
-            if source.size is None and b"\n" in start.lstrip():
-                break
+        try:
+            while len(start) < _SNIFFED and (piece := content.read1(_SNIFFED - len(start))):
+                start += piece
+                if source.size is None and b"\n" in start.lstrip():
+                    break
+        except EOFError:
+            start = next(source.pieces(), b"") if source.size else start
     return start
 
 
@@ -329,33 +348,6 @@ def open_archive(source: Input, version: str) -> OpenArchive:
 def _holding(archive: OpenArchive) -> Iterator[None]:
     with archive.lock:
         yield
-
-
-def decompressed(stored: io.BufferedReader) -> io.BufferedReader:
-    """The content of a file, whether or not it is compressed."""
-    # pzstd starts a file with a skippable frame, which xopen does not know.
-    format = "zst" if _SKIPPABLE_FRAME.match(stored.peek(4)) else None
-    return xopen(stored, "rb", threads=0, format=format)  # type: ignore[return-value]
-
-
-def compression_of(path: Path) -> str | None:
-    """The suffix of the compression that a file has, whatever its name says."""
-    with path.open("rb") as file:
-        start = file.read(8)
-    if _SKIPPABLE_FRAME.match(start):
-        return ".zst"
-    return next((suffix for suffix, magic in COMPRESSIONS.items() if start.startswith(magic)), None)
-
-
-@contextmanager
-def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
-    """Open a file for writing, through the compression that `suffix` names, if it names one."""
-    with path.open("wb") as file:
-        if suffix.lower() not in COMPRESSIONS:
-            yield file
-            return
-        with xopen(file, "wb", format=suffix.lower()[1:], threads=0) as compressor:
-            yield compressor
 
 
 def as_bytes(text: object) -> bytes:

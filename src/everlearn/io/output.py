@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from everlearn.core.atomic import locked, replacing
+from everlearn.core.compression import compressing
 from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError, explaining
 from everlearn.core.model_file import is_model
 from everlearn.core.paths import PathLike
-from everlearn.core.reading import STANDARD_INPUT, compressing
+from everlearn.core.reading import STANDARD_INPUT
 
 
 @contextmanager

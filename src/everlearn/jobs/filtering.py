@@ -242,7 +242,9 @@ def _digests_of(scores: Path) -> Path:
 
 
 def _as_score(value: object) -> float:
-    return math.nan if value in (None, "", " ") else as_number(value)
+    if value in (None, "", " "):
+        return math.nan
+    return as_number(value.replace(",", ".") if isinstance(value, str) else value)
 
 
 def _spooled(documents: Documents, path: Path) -> Documents:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from everlearn.core.atomic import locked
+from everlearn.core.compression import COMPRESSIONS
 from everlearn.core.errors import EverlearnError, explaining
-from everlearn.core.reading import COMPRESSIONS, Input, is_url
+from everlearn.core.reading import Input, is_url
 from everlearn.core.storage import file_system
 from everlearn.io.documents import Documents
 from everlearn.io.output import writing

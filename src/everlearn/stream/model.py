@@ -307,6 +307,8 @@ class StreamModel(TextLearner, Threaded):
         with self._lock.reading():
             ledger = Ledger() if again else self._ledger
             known, size = already_learned(ledger, documents, replace(bad, file=None, quiet=True))
+        if not size and bad.limit:
+            list(documents.blocks(bad))  # All of it may be bad, which must be told and counted.
         if known == size:
             _log.warning("Skipped %s: %s", name, "already learned" if size else "empty")
             return None

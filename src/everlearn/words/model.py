@@ -178,6 +178,8 @@ class WordModel(TextLearner, Threaded):
                     )
                 elif extends is not None and self._corpus.ledger.release(extends):
                     extends, done = None, 0  # Its start is counted for a duplicate.
+            if not size and bad.limit:
+                list(documents.blocks(bad))  # All of it may be bad, which must be told and counted.
             if not resume_at and (done or not size):
                 skipped = start.name if done == size else f"the first {done} bytes of {start.name}"
                 _log.warning("Skipped %s: %s", skipped, "already learned" if size else "empty")

@@ -14,8 +14,9 @@ from typing import IO, Any, ClassVar
 import orjson
 import xxhash
 
+from everlearn.core.compression import decompressed
 from everlearn.core.errors import DamagedInputError, EverlearnError
-from everlearn.core.reading import Input, Progress, decompressed
+from everlearn.core.reading import Input, Progress
 from everlearn.io.records.values import MissingFieldError, converted, locate
 
 __all__ = ["BadRecords", "Batch", "Fields", "MissingFieldError", "Records", "Writer", "locate"]
@@ -209,14 +210,19 @@ class Records(ABC):
     def _batched(self, rows: Iterable[tuple[int, list[Any], Any, int]]) -> Iterator[Batch]:
         """Batches of records, given the line, values, stored form and size of each."""
         batch, total = Batch(numbers := list[int](), [[] for _ in self.fields], []), 0
-        for line, values, stored, size in rows:
-            numbers.append(line)
-            batch.stored.append(stored)
-            for column, value in zip(batch.columns, values, strict=True):
-                column.append(value)
-            if (total := total + size) >= BATCH_BYTES:
+        try:
+            for line, values, stored, size in rows:
+                numbers.append(line)
+                batch.stored.append(stored)
+                for column, value in zip(batch.columns, values, strict=True):
+                    column.append(value)
+                if (total := total + size) >= BATCH_BYTES:
+                    yield batch
+                    batch, total = Batch(numbers := [], [[] for _ in self.fields], []), 0
+        except DamagedInputError:
+            if batch:
                 yield batch
-                batch, total = Batch(numbers := [], [[] for _ in self.fields], []), 0
+            raise
         yield batch
 
     @contextmanager

@@ -2,13 +2,14 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, repeat
 from operator import itemgetter
 
 from everlearn.core import reading
-from everlearn.core.errors import EverlearnError
+from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes, suffix_of
 from everlearn.io.formats import NOT_UTF8, require_text
 from everlearn.io.records import headers
@@ -26,6 +27,8 @@ from everlearn.io.records.headers import Header, Row, find_header
 from everlearn.io.records.quoting import Spelling, votes
 
 _ENDS = b"\r\n"
+# Three digits after the mark could be a group of thousands.
+_DECIMAL = re.compile(r"-?[\d.,]*\d([.,])(\d\d?|\d{4,})")
 _CLEAR_LEAD = 20
 _MOST_VOTING_BYTES = 16 << 20
 """TSV is read ahead until one kind of quoting leads by _CLEAR_LEAD rows, or this far."""
@@ -83,11 +86,13 @@ class _DelimitedWriter(Writer):
         pieces = row * len(rows)
         pieces[:: len(row)] = rows
         for at, values in enumerate(columns, 1):
-            pieces[2 * at :: len(row)] = (
-                spelled(values, b"")
-                if is_numeric(values)
-                else [as_bytes(spelling.row([value])) if value else b"" for value in values]
-            )
+            if not is_numeric(values):
+                cells = [as_bytes(spelling.row([value])) if value else b"" for value in values]
+            elif first.has_decimal_comma:
+                cells = [cell.replace(b".", b",") for cell in spelled(values, b"")]
+            else:
+                cells = spelled(values, b"")
+            pieces[2 * at :: len(row)] = cells
         self.file.write(b"".join(pieces))
 
 
@@ -99,6 +104,7 @@ class DelimitedRecords(Records):
     spelling: Spelling
     header_row: bytes
     line_end: bytes
+    has_decimal_comma: bool
 
     def names(self) -> list[str]:
         """The header's names."""
@@ -144,6 +150,7 @@ class DelimitedRecords(Records):
                 ) from None
             raise
         self._take_spelling(b"".join(lines[header.first - 1 : header.last] or lines[:1]))
+        self.has_decimal_comma = self._shows_decimal_comma(readings[header.separator])
         return lines
 
     def _take_spelling(self, spelled_header: bytes) -> None:
@@ -160,13 +167,35 @@ class DelimitedRecords(Records):
         has_quoted_names = header.first and (row.startswith(b'"') or b'\t"' in row)
         self._is_in_doubt = separator == b"\t" and not quoting and not has_quoted_names
 
+    def _shows_decimal_comma(self, rows: list[Row]) -> bool:
+        numbers = (_DECIMAL.fullmatch(cell.strip()) for row in rows for cell in row.cells)
+        marks = [number[1] for number in numbers if number and number[0].count(number[1]) == 1]
+        if not marks:
+            # Excel writes semicolons where the comma is taken, and never UTF-8 without a mark.
+            return self.header.separator == ";" and self.source.encoding is not None
+        return self.header.separator != "," and marks.count(",") > marks.count(".")
+
     def _require_utf8(self, header: bytes) -> None:
         if not self.source.dialect.any_bytes and NOT_UTF8.search(_decoded([header])[0]):
             where = f"{self.source.name}, line {self.header.first}"
             raise EverlearnError(f"{where}: not UTF-8; {ENCODING_ADVICE}")
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        blocks = self.source.lines(progress, keep_ends=True)
+        damage = list[DamagedInputError]()
+
+        def blocks() -> Iterator[list[bytes]]:
+            try:
+                yield from self.source.lines(progress, keep_ends=True)
+            except DamagedInputError as error:  # It waits for the rows that were read ahead.
+                damage.append(error)
+
+        yield from self._batches(blocks(), damage)
+        if damage:
+            raise damage[0]
+
+    def _batches(
+        self, blocks: Iterator[list[bytes]], damage: list[DamagedInputError]
+    ) -> Iterator[Batch]:
         if (lines := self._begin(blocks)) is None:
             return
         self._places = [self.header.place_of(name) for name in self.fields]
@@ -183,7 +212,7 @@ class DelimitedRecords(Records):
             # A row that is still open is tried again when it has doubled, to keep the time linear.
             size = sum(map(len, lines))
             is_last = not _extend(lines, blocks, min(size, reading.MAX_LINE_BYTES // 8))
-            if is_last and not lines:
+            if is_last and (damage or not lines):
                 return
             if size > reading.MAX_LINE_BYTES:
                 raise self.source.too_long(first)

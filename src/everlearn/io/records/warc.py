@@ -9,8 +9,9 @@ from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
 from everlearn.core import reading
+from everlearn.core.compression import COMPRESSIONS
 from everlearn.core.errors import DamagedInputError, EverlearnError
-from everlearn.core.reading import COMPRESSIONS, Input, Progress
+from everlearn.core.reading import Input, Progress
 from everlearn.io.records.base import Batch, Column, Records, Writer, is_numeric, spelled, to_json
 from everlearn.io.records.values import value_of
 

@@ -11,9 +11,9 @@ from typing import IO, NamedTuple, Protocol
 import xxhash
 from xopen import xopen
 
+from everlearn.core.compression import COMPRESSIONS
 from everlearn.core.encodings import UTF16_MARKS, normalised
 from everlearn.core.errors import EverlearnError, whole_number
-from everlearn.core.reading import COMPRESSIONS
 
 EDGE = 512
 _BLOCK = 1 << 19

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from everlearn.core.compression import COMPRESSIONS
 from everlearn.core.encodings import UTF16_MARKS
 from everlearn.core.errors import EverlearnError
-from everlearn.core.reading import COMPRESSIONS, STANDARD_INPUT, Input, is_url
+from everlearn.core.reading import STANDARD_INPUT, Input, is_url
 from everlearn.core.storage import is_archive
 from everlearn.logs.following.files import Position
 
