@@ -55,3 +55,10 @@ def test_the_bad_log_is_never_among_the_good_and_a_mistake_is_no_finding(diff, c
     assert diff(build(4, "FATAL gone\n"), "bad").status == 1
     result = command("diff", "bad", "--good", "nothing")
     assert (result.status, result.refused("nothing")) == (2, True)
+
+
+def test_an_empty_or_misplaced_bad_log_is_an_error(command):
+    Path("good.log").write_text("built\n")
+    Path("bad.log").write_text("")
+    assert "the bad log has no lines" in command("diff", "bad.log", "--good", "good.log").err
+    assert "bad log first" in command("diff", "--good", "good.log", "bad.log").err

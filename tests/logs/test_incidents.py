@@ -180,3 +180,30 @@ def test_two_close_first_lines_do_not_make_a_message_bursty(watch):
     slow = steady(range(2), 1, message="payment settled") + at_random(1, 60, 60, HOUR)
     (page,) = pages(watch(merged(steady(range(2 * HOUR), 5), slow), "--warm-up", 50))
     assert (page["kind"], "payment" in page["text"]) == ("silence", True)
+
+
+@pytest.mark.parametrize(
+    ("between", "after", "gap", "severity"),
+    [
+        ("starting mailer", "handed the mail over to the relay", 10, "notice"),
+        ("cache is warm", "handed the mail over to the relay", 10, "page"),
+        ("starting mailer", "waiting for a lock", 10, "page"),
+        ("starting mailer", "cannot hand the mail to the relay", 10, "page"),
+        ("starting mailer", "handed the mail over to the relay", 200, "page"),
+    ],
+)
+def test_a_reworded_message_does_not_page_for_silence(watch, between, after, gap, severity):
+    made = steady(range(1800), 1) + steady(range(1200), 10, message="sent the mail to the relay")
+    made += steady(range(1), 1, message="starting mailer")
+    made += steady(range(1200, 1201), 1, message=between)
+    made += steady(range(1201, 1800), gap, message=after)
+    events = watch(log("plain", iter(sorted(made, key=lambda entry: entry[0]))))
+    assert [event["severity"] for event in events if event["kind"] == "silence"] == [severity]
+
+
+def test_a_warm_up_names_the_errors_that_it_takes_as_normal(command):
+    lines = ["INFO polled", "ERROR no space left on device"] * 50
+    Path("app.log").write_text("\n".join(lines) + "\n")
+    told = command("watch", "model", "app.log", "--once").err
+    assert told.count("ERROR no space left on device") == 1
+    assert "polled" not in told

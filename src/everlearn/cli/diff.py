@@ -24,7 +24,10 @@ class _DiffCommand(click.Command):
             elif is_good and spread[-1] != "--good":
                 spread.append("--good")
             spread.append(argument)
-        return super().parse_args(ctx, spread)
+        try:
+            return super().parse_args(ctx, spread)
+        except click.MissingParameter:
+            raise click.UsageError("name the bad log first: diff BAD --good PATH...") from None
 
 
 @click.command(cls=_DiffCommand)

@@ -128,6 +128,8 @@ def watch(
         job.tick, job.before_saving = outputs.tick, outputs.before_saving
         job.run(locations)
     _log.info("Read %d lines, and flagged %d.", job.lines_read, job.monitor.lines_flagged)
+    if job.monitor.pages:
+        _log.info("Pages: %d.", job.monitor.pages)
 
 
 def _open_model(path: Path) -> "LogModel":

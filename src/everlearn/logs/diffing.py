@@ -59,6 +59,8 @@ def differences(
     if not any(runs):
         raise EverlearnError("the good logs have no lines")
     found, findings = reader.read(judge, bad, trusted=False), []
+    if not found:
+        raise EverlearnError("the bad log has no lines")
     for message, finding in found.items():
         finding.usual = max(run[message].count if message in run else 0 for run in runs)
         if message.score:

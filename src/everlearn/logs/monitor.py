@@ -1,5 +1,6 @@
 """From blocks of lines to the events that are reported, each with its severity."""
 
+import logging
 import re
 import time
 from collections import deque
@@ -9,12 +10,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError
 from everlearn.logs.events import Event, decoded, id_of
 from everlearn.logs.knowledge import Origin, Taken
 from everlearn.logs.messages.message import Message
 from everlearn.logs.messages.severity import GRAVE, PAGE, URGENT
 from everlearn.logs.model import LogModel
+from everlearn.logs.reading import words
 from everlearn.logs.reading.lexicon import ERROR
 from everlearn.logs.reading.records import Records
 from everlearn.logs.traffic.logs import Onset
@@ -24,6 +27,9 @@ _QUIET_TO_PAGE_AGAIN = 3600.0, 12 * 3600.0
 """Before a flagged message's second page, and before each later one. A flood pages sooner."""
 _STORM_PAGES, _STORM_SECONDS = 10, 60.0
 _MOST_FOLLOWED, _LONGEST_TEXT = 5000, 64 << 10
+_MOST_EXCUSED, _SHOWN_BYTES = 10, 200
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -64,6 +70,7 @@ class Monitor:
     ignore: list[re.Pattern[bytes]] = field(default_factory=list)
     page_on: list[re.Pattern[bytes]] = field(default_factory=list)
     lines_flagged: int = 0
+    pages: int = 0
     waiting: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -71,6 +78,7 @@ class Monitor:
         self._repeats: dict[str, _Repeats] = {}
         self._pages: deque[float] = deque(maxlen=_STORM_PAGES)
         self._paged_on: set[str] = set()
+        self._excused: set[str] = set()
 
     def take(
         self, records: Records, origin: Origin, resumes: bool = False, normal: int = 0
@@ -84,6 +92,8 @@ class Monitor:
         warm_up = max(model.warm_up, model.lines_learned + normal)
         for part, trusted in knowledge.warming_up(records, warm_up):
             taken = knowledge.take(part, origin, trusted, model.patience, resumes)
+            if trusted:
+                self._tell_of_errors(part, taken)
             if taken.flagged or taken.events or self.page_on:
                 taken.times = np.where(taken.times == 0, time.time(), taken.times)
                 self._report([*self._of_messages(part, origin, taken), *taken.events], origin.log)
@@ -140,7 +150,25 @@ class Monitor:
                 elif event.score < URGENT:
                     pages.append(event.time)
                 incidents.note_page(event)
+            if event.severity == "page":
+                self.pages += 1
             self.waiting.append(event)
+
+    def _tell_of_errors(self, records: Records, taken: Taken) -> None:
+        """Only the user can know whether a warm-up fell in an outage."""
+        rows, messages = records.rows, self._knowledge.judge.catalogue.messages
+        errors = np.flatnonzero((rows["level"] >= ERROR) | (rows["flags"] & words.GRAVE > 0))
+        for index in np.sort(errors[np.unique(taken.numbers[errors], return_index=True)[1]]):
+            id = messages[taken.numbers[index]].id
+            if id not in self._excused and len(self._excused) < _MOST_EXCUSED:
+                if not self._excused:
+                    _log.warning(
+                        "The warm-up takes these errors as normal. If they are not, begin a new "
+                        "model with `everlearn learn --preset logs` on a good log."
+                    )
+                self._excused.add(id)
+                head = records.text_of(index).partition(b"\n")[0]
+                _log.warning("  %s", printable(head[:_SHOWN_BYTES]))
 
     def _of_messages(self, records: Records, origin: Origin, taken: Taken) -> list[Onset]:
         events, flagged = list[tuple[int, Event]](), taken.flagged

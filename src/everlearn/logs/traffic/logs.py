@@ -19,6 +19,7 @@ from everlearn.logs.traffic.detectors import WHOLE_LOG
 from everlearn.logs.traffic.gauges import GAUGE
 from everlearn.logs.traffic.history import Episode, History
 from everlearn.logs.traffic.incidents import Incidents
+from everlearn.logs.traffic.rewording import is_reworded
 from everlearn.logs.traffic.series import SERIES
 from everlearn.logs.traffic.signals import CHANGED, ENDED, KINDS, RATE, SILENCE, VALUE
 
@@ -148,7 +149,12 @@ class Traffic:
             event.reason, event.line = _reason(kind, key, observed, usual), line
             if context.records and kind != SILENCE:
                 _quote(event, context.records, record, number if kind == VALUE else None)
-            events.append((event, None if phase == CHANGED else onset))
+            may_page = phase != CHANGED
+            if kind == SILENCE and is_reworded(
+                history.detectors.rows()[0], key, onset, now, context.message
+            ):
+                may_page, event.reason = False, f"seems reworded after a restart: {event.reason}"
+            events.append((event, onset if may_page else None))
         return events
 
     def overdue(self, history: History, now: float, context: Context) -> list[Onset]:
