@@ -35,6 +35,7 @@ _VARIANTS = [
 ]
 """The most labels, the most examples, and the share of labels that are drawn at random."""
 _WITH_LABELS_LEFT_OUT = [(25, 7000, 0), (65, 7000, 0), (130, 12_000, 0)]
+_TINY = [(3, 8, 0), (5, 24, 0)]
 _SHORT = {"banking77", "clinc150", "sst2", "squad", "questions", "polarity", "chat", "languages"}
 _TOPICAL = {"ag", "r8", "reuters", "banking77", "clinc150", "squad"}
 _TUNING_BOOKS = "03-shakespeare.txt", "04-kjv.txt", "14-python-docs.txt", "07-federalist.txt"
@@ -136,7 +137,7 @@ def short_text_tasks(data: Path, nltk: Path) -> Iterator[Task]:
     for name, corpus in corpora.for_fitting(data, nltk):
         if name not in _SHORT:
             continue
-        variants = _VARIANTS + (_WITH_LABELS_LEFT_OUT if name in _TOPICAL else [])
+        variants = _VARIANTS + (_WITH_LABELS_LEFT_OUT + _TINY if name in _TOPICAL else [])
         for examples, size, rng in _variants(corpus, variants):
             near = rng.permutation(corpus.inputs[~np.isin(corpus.labels, examples.labels)])
             mixed = rng.permutation([*near[: len(passages)], *passages]).tolist()
@@ -161,12 +162,15 @@ def _variants(
 
 
 def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
-    """Reuters' stories and titles, and other corpora's examples joined in twos and threes."""
+    """Reuters' stories and titles, and other corpora's examples alone and in twos and threes.
+
+    Where a topical corpus has labels to spare, their texts are the strangers.
+    """
     stories = corpora.reuters(nltk, "training").shuffled(0)
     titles = Examples(
         np.array([text.partition("\n")[0] for text in stories.inputs], object), stories.labels
     )
-    sets = [("reuters", stories, stories[:0]), ("titles", titles, titles[:0])]
+    sets = [("reuters", stories, stories[:0], list[str]()), ("titles", titles, titles[:0], [])]
     for name, corpus in corpora.for_fitting(data, nltk):
         if name in ("banking77", "clinc150", "ag", "questions", "chat"):
             for labels in (4,) if name == "ag" else (5, 100):
@@ -177,11 +181,17 @@ def several_label_tasks(data: Path, nltk: Path) -> Iterator[Task]:
                     corpora.joined(examples[:cut], cut),
                     corpora.joined(examples[cut:], 1000),
                 )
-                sets.append((f"{name} {labels}", train, test))
-    for name, train, test in sets:
-        for size in (60, 600, 6000):
+                spare = corpus[~np.isin(corpus.labels, examples.labels)].shuffled(0)
+                others = spare.inputs.tolist() if name in _TOPICAL else []
+                sets.append((f"{name} {labels}", train, test, others))
+                if labels < 10:
+                    alone = np.fromiter(([each] for each in examples.labels.tolist()), object)
+                    single = Examples(examples.inputs, alone)
+                    sets.append((f"{name} alone", single[:cut], single[cut:], others))
+    for name, train, test, others in sets:
+        for size in (8, 24, 60, 600, 6000):
             held = test if len(test.labels) else train[-_MOST_TESTS:]
-            yield _read(f"{name} {size}", train[:size], held, [], multi_label=True)
+            yield _read(f"{name} {size}", train[:size], held, others, multi_label=True)
 
 
 def fit(start: Formula, tasks: Sequence[Task], steps: int = _STEPS) -> Formula:
@@ -216,7 +226,9 @@ def loss(formula: OneLabel | SeveralLabels, task: Task) -> float:
     tests, others = np.split(probabilities(formula, task), [len(task.truth)])
     if isinstance(formula, SeveralLabels):
         right = np.where(task.truth, tests, 1 - tests)[:, 1:]
-        return float(-np.log(right + 1e-9).mean() * right.shape[1] ** 0.8)
+        charge = -np.log(1 - others[:, 1:] + 1e-9).mean() if len(others) else 0
+        mean = -np.log(right + 1e-9).mean() + _STRANGER_CHARGE * charge
+        return float(mean * right.shape[1] ** 0.8)
     charge = -np.log(1.02 - others.max(axis=1)).mean() if len(others) else 0
     return float(-np.log(tests[task.truth]).mean() + _STRANGER_CHARGE * charge)
 

@@ -30,6 +30,7 @@ from everlearn.jobs.experiments.runner import Run, Suite
 
 _SETS = {"Banking77": "banking77", "CLINC150": "clinc150", "AG News": "ag", "R8": "r8"}
 _UNSEEN_BOOKS = "11-marcus-aurelius.txt", "08-darwin.txt", "06-moby-dick.txt", "09-whitman.txt"
+_FOREIGN_BOOKS = "finnish.txt", "french.txt", "german.txt", "portuguese.txt"
 _FASTTEXT = {"lr": 1.0, "epoch": 25, "thread": 12}
 """Single words in 100 dimensions, as by default, which makes its smallest and quickest model.
 With fewer than ten threads it leaves some weights unset. It predicts on one thread regardless."""
@@ -60,6 +61,8 @@ def build(folder: Path, nltk: Path | None, parts: Sequence[str], validation: boo
 def quality(folder: Path, nltk: Path | None, validation: bool) -> list[Figures]:
     """Accuracy, confidence and size."""
     strangers, rows = corpora.strangers(folder / "domains" / name for name in _UNSEEN_BOOKS), []
+    books = [nltk / "genesis" / name for name in _FOREIGN_BOOKS] if nltk else []
+    foreign = corpora.strangers(books) if books else []
     held_back = [] if validation else corpora.held_back(folder, nltk)
     for name, (train, test) in [
         *_sets(folder, validation),
@@ -85,6 +88,7 @@ def quality(folder: Path, nltk: Path | None, validation: bool) -> list[Figures]:
                 "MB": _megabytes(model.save),
                 "compact MB": _megabytes(compact.save),
             }
+            | ({"foreign, above 0.5": _share(_best(model, foreign)[1] > 0.5)} if foreign else {})
             | _fasttext_quality(train, test)
         )
     return rows

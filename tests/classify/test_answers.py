@@ -178,3 +178,25 @@ def test_threads_learn_and_predict_at_once(phrases):
         list(map(step, threads))
     expected = Classifier().fit(texts[:200], labels[:200]).predict_proba(probes)
     np.testing.assert_allclose(classifier.predict_proba(probes), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_another_language_gets_little_confidence(multi_label):
+    texts = [
+        f"{who} {did} the {what} {when}."
+        for who in ("The minister", "Our president", "A student")
+        for did in ("presented", "contested", "considered")
+        for what in ("national programme", "information", "important question")
+        for when in ("in September", "in a moment")
+    ]
+    model = Classifier(multi_label=multi_label).fit(texts, [["en"] if multi_label else "en"] * 54)
+    french = "Le ministre conteste les informations importantes du programme en septembre."
+    foreign, own = model.confidences([french, "The student presented the programme."])[:, 0]
+    assert foreign < 0.5 < own
+
+
+def test_a_few_examples_of_several_labels_give_no_certainty():
+    texts = ["charged twice this month", "app crashes on start", "please add dark mode"]
+    model = Classifier(multi_label=True).fit(texts, [["billing"], ["bug"], ["feature"]])
+    assert model.confidences(["the weather on this day", "please call me", "on"]).max() < 0.7
+    assert model.predict(texts).tolist() == [["billing"], ["bug"], ["feature"]]

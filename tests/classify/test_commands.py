@@ -149,3 +149,14 @@ def test_doubtful_texts_are_learned_with_one_warning(classify):
 def test_learning_does_not_replace_a_file_that_is_no_model(command):
     Path("train.txt").write_text(FASTTEXT, encoding="utf-8")
     assert command("classify", "learn", "train.txt", "train.txt").refused("not an everlearn model")
+
+
+def test_labels_that_differ_only_in_case_are_mentioned_once(classify):
+    line = b"__label__Track my box"
+    assert "'Track' and 'track' are two labels" in classify("learn", stdin=line).err
+    assert "two labels" not in classify("learn", stdin=line).err
+
+
+def test_unlearning_names_a_label_that_has_gone(classify):
+    classify("rename", "track", "parcel")
+    assert "there is no label 'track'" in classify("unlearn", "train.csv").err

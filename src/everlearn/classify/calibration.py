@@ -23,9 +23,10 @@ LONG_TEXT = 24
 """Distinct words. On shorter texts counts alone are as accurate as a ridge, and need no solve."""
 _FAMILIAR_SHARE = 0.25
 """A text is wholly familiar once this share of its words and long pieces has been seen."""
-_USUAL_SHARE = 2 / 3
-"""And once it has this share of the known words that a text like the examples would have. On
-training splits, more spoilt the calibration of web pages, and less let foreign ones pass."""
+_FOREIGN_SHARE, _USUAL_SHARE = 0.4, 0.75
+"""Of what a text like the examples would have seen, it is foreign with the first share and
+familiar with the second. On training splits of 17 corpora, higher ones rejected texts with typing
+errors or names, and lower ones passed other languages."""
 _FEWEST, _MOST = 10, 30_000
 """Numbers of examples beyond those that the constants were fitted on count as these."""
 _LONGEST = 1000
@@ -58,10 +59,13 @@ def familiarity(texts: Reading, sizes: NDArray[np.int64], novelty: float) -> NDA
 
     `novelty` is the share of words that are expected to be unknown.
     """
-    by_pieces = texts.words[:, KNOWN_PIECES] / np.maximum(sizes[1], 1) / _FAMILIAR_SHARE
+    words, known_pieces = sizes[0], texts.words[:, KNOWN_PIECES] / np.maximum(sizes[1], 1)
+    # Pieces spare misspellings and new compounds, and words tell related languages apart.
+    known = (texts.words[:, KNOWN_WORDS] + known_pieces * words) / 2
     # Two imagined known words keep one name or misspelling from sinking a short text.
-    by_words = (texts.words[:, KNOWN_WORDS] + 2) / (sizes[0] * (1 - novelty) + 2) / _USUAL_SHARE
-    return np.minimum(by_pieces, by_words).clip(max=1)
+    share = (known + 2) / (words * (1 - novelty) + 2)
+    usualness = (share - _FOREIGN_SHARE) / (_USUAL_SHARE - _FOREIGN_SHARE)
+    return np.minimum(known_pieces / _FAMILIAR_SHARE, usualness).clip(0, 1)
 
 
 class OneLabel(NamedTuple):

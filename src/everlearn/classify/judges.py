@@ -91,9 +91,7 @@ class Judge:
         traits = calibration.traits(texts, sizes, scorer.profile)
         logits = self._formula.logits(texts, traits, scorer.profile, scorer.weights)
         if not by_vectors:
-            # Sums over sets of labels hold each text several times, and so show no word as new.
-            novelty = 1 if self.multi_label else scorer.profile.novelty
-            return logits, calibration.familiarity(texts, sizes, novelty), traits
+            return logits, calibration.familiarity(texts, sizes, scorer.profile.novelty), traits
         words = min(_WORDS_SHARE * self.totals.mean() ** _WORDS_POWER, 0.5)
         return words * logits + (_BOTH_SHARES - words) * by_vectors[0], np.ones(batch.size), None
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from everlearn.classify import counts, text_code
 from everlearn.classify.calibration import LONG_TEXT
-from everlearn.classify.counts import Amounts, Counts
+from everlearn.classify.counts import Amounts, Counts, Table
 from everlearn.classify.evidence import ORDINARY_SIZE, Profile
 from everlearn.classify.inputs import Lesson
 from everlearn.classify.scorer import Scorer
@@ -75,6 +75,8 @@ class TextReadout:
             # Whole words alone say too little of how much a label's short texts repeat each other.
             mass, squares = self.counts.sizes(len(totals))
             profile = profile._replace(mass=mass, squares=squares)
+        if multi_label:
+            profile = profile._replace(novelty=self._profile_of_all(totals).novelty)
         return Scorer(self.counts, profile, solved)
 
     def without_traces(self, totals: Amounts) -> Self:
@@ -119,6 +121,18 @@ class TextReadout:
 
     def _profile(self, totals: Amounts) -> Profile:
         return Profile.of(self.counts.words(), totals, self.sums and self.sums.values())
+
+    def _profile_of_all(self, totals: Amounts) -> Profile:
+        """Of label 0 alone. Sets of labels hold each text several times, so no word seems new."""
+
+        def first(table: Table) -> Table:
+            return Table(*(column[table.labels == 0] for column in table))
+
+        values = None
+        if self.sums:
+            sums, squares = self.sums.values()
+            values = first(sums), squares[sums.labels == 0]
+        return Profile.of(first(self.counts.words()), totals[:1], values)
 
 
 def _needs_ridge(profile: Profile) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from everlearn.classify.counts import Amounts
 from everlearn.classify.inputs import (
+    NEVER_LEARNED,
     InputError,
     Inputs,
     Label,
@@ -77,6 +78,13 @@ def unlearn(known: Knowledge, examples: Examples, settings: Settings) -> Knowled
         )
     known = known.ready_for(examples.inputs, settings)
     keys, weights = _keys(known, examples, settings), -examples.weights
+    known.check(examples.inputs)
+    for key in chain.from_iterable(keys):
+        if key not in known.labels.numbers and key not in known.labels.parents and key != EVERY:
+            raise InputError(
+                f"{NEVER_LEARNED}: there is no label {key!r:.60}; if it was renamed or merged, "
+                "give its new name"
+            )
     try:
         return known.learned(examples.inputs, keys, weights, settings.room)
     except InputError:

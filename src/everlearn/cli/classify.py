@@ -74,8 +74,10 @@ def learn(
             raise EverlearnError(f"{model_path} was made without {option}; learn into a new file")
         model.max_size = model.max_size if max_size is None else max_size
         model.half_life = half_life or model.half_life
+        before = model.classes_.tolist()
         count = given.apply(model.partial_fit, model, given.batches(model_path, model, **reading))
-    _log.info("Learned %d examples. %s has %d labels.", count, model_path, len(model.classes_))
+    _mention_twins(model.classes_.tolist(), before)
+    _log.info("Learned %d examples. %s", count, _has_labels(model_path, model))
 
 
 @classify.command()
@@ -84,7 +86,7 @@ def unlearn(model_path: Path, **reading: Any) -> None:
     """Take out examples that MODEL has learned."""
     with _editing(model_path) as model:
         count = given.apply(model.unlearn, model, given.batches(model_path, model, **reading))
-    _log.info("Unlearned %d examples. %s has %d labels.", count, model_path, len(model.classes_))
+    _log.info("Unlearned %d examples. %s", count, _has_labels(model_path, model))
 
 
 @classify.command()
@@ -98,7 +100,7 @@ def split(model_path: Path, old: str, **reading: Any) -> None:
         whole = [each for _, batch in given.batches(model_path, model, **reading) for each in batch]
         change = partial(model.split_label, given.label_reader(model)(old))
         given.apply(change, model, iter([("", whole)]))
-    _log.info("%s has %d labels.", model_path, len(model.classes_))
+    _log.info("%s", _has_labels(model_path, model))
 
 
 @classify.command()
@@ -231,7 +233,7 @@ def remove(model_path: Path, names: tuple[str, ...]) -> None:
     """Remove labels from MODEL."""
     with _editing(model_path) as model:
         model.remove_label(*map(given.label_reader(model), names))
-    _log.info("%s has %d labels.", model_path, len(model.classes_))
+    _log.info("%s", _has_labels(model_path, model))
 
 
 @classify.command()
@@ -253,7 +255,7 @@ def merge(model_path: Path, names: tuple[str, ...], into: str) -> None:
     with _editing(model_path) as model:
         as_label = given.label_reader(model)
         model.merge_labels(list(map(as_label, names)), as_label(into))
-    _log.info("%s has %d labels.", model_path, len(model.classes_))
+    _log.info("%s", _has_labels(model_path, model))
 
 
 def _classifier() -> type["BaseClassifier"]:
@@ -271,6 +273,19 @@ def _editing(path: Path, new: "BaseClassifier | None" = None) -> Iterator["BaseC
         model = new if new and not path.exists() else _classifier().load(path)
         yield model
         model.save(path)
+
+
+def _has_labels(path: Path, model: "BaseClassifier") -> str:
+    return f"{path} has {len(model.classes_)} label{'' if len(model.classes_) == 1 else 's'}."
+
+
+def _mention_twins(labels: list[object], before: list[object]) -> None:
+    """Labels that differ only in case are kept apart, but are usually a slip in typing."""
+    first, old = dict[str, object](), set(before)
+    for label in labels:
+        twin = first.setdefault(str(label).casefold(), label)
+        if twin != label and not {twin, label} <= old:
+            _log.warning("%r and %r are two labels, which differ only in case.", twin, label)
 
 
 def _cell(label: object) -> str:
