@@ -37,7 +37,7 @@ def _is_held_back(name: str) -> bool:
 
 
 def _lines(path: Path) -> list[str]:
-    return [line.decode() for lines in Input(str(path)).lines() for line in lines]
+    return list(map(bytes.decode, b"".join(Input(str(path)).blocks()).splitlines()))
 
 
 def _text(lines: Iterable[str]) -> bytes:

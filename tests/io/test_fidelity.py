@@ -41,8 +41,8 @@ def filtered(tmp_path_factory):
         writer = (make or records.writer)(file := io.BytesIO(), "score", name=name)
         try:
             for batch in records:
-                batch = batch.where([line > skip for line in batch.lines])
-                writer.write(records, batch, [0.5] * len(batch))
+                batch = batch.where(np.array(batch.lines) > skip)
+                writer.write(records, batch, np.full(len(batch), 0.5))
         finally:
             writer.close()
         return file.getvalue()

@@ -315,7 +315,7 @@ MIXED = st.text(f"e \né\u0301\u0323{NO_BREAK_SPACES}か\u3099\u1100\u1161Ωи\u
 @given(st.lists(st.lists(MIXED | st.just("x" * 70)).map("".join)), st.integers(1, 9))
 def test_the_plain_form_is_nfc_with_spaces_wherever_blocks_end(texts, size):
     encoded, expected = [text.encode() for text in texts], [plain(text).encode() for text in texts]
-    assert plain_texts(encoded) == expected
+    assert list(plain_texts(encoded)) == expected
     whole = b"\n".join(encoded)
     blocks = (whole[at : at + size] for at in range(0, len(whole), size))
     assert b"".join(plain_blocks(blocks)) == b"\n".join(expected)

@@ -44,7 +44,11 @@ def test_a_text_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, saved
     monkeypatch.setattr(reading, "_BLOCK", block)
     (path := tmp_path / "text").write_bytes(saved)
     assert read(path) == CLEAN
-    assert [line for lines in Input(str(path)).lines() for line in lines] == CLEAN.splitlines()
+    assert [
+        line
+        for first, lines in Input(str(path)).whole_lines()
+        for line in enumerate(lines.splitlines(), first)
+    ] == list(enumerate(CLEAN.splitlines(), 1))
 
 
 @pytest.mark.parametrize("raw", [b"caf\xe9 \x00\x80 \xed\xa0\x80 \xe2\x82", b"\xef", b"\xef\xbb"])
@@ -73,7 +77,7 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_LINE_BYTES", 1 << 20)
     (path := tmp_path / "text").write_bytes(b"short\n" + b"x" * (3 << 20))
     with pytest.raises(EverlearnError, match="line 2: longer than the limit of 1 MiB"):
-        list(Input(str(path)).lines())
+        list(Input(str(path)).whole_lines())
 
 
 def test_a_folder_gives_its_text_files_in_order(tmp_path, caplog):

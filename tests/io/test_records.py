@@ -4,6 +4,7 @@ import io
 import json
 import math
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -37,7 +38,7 @@ def rewritten(source, values):
     records, file = open_records(source, {"text": as_text}), io.BytesIO()
     writer = records.writer(file, "score", replaces=["score"])
     for batch in records:
-        writer.write(records, batch, values[: len(batch)])
+        writer.write(records, batch, np.array(values[: len(batch)]))
     writer.close()
     return file.getvalue()
 
@@ -136,7 +137,7 @@ def test_a_row_of_many_lines_is_limited_too(save, monkeypatch):
 def test_several_fields_with_their_own_types(save):
     fields = {"stars": as_number, "text": as_text}
     (batch,) = open_records(save("a.csv", "text,stars\ngood,4.5\n"), fields)
-    assert (batch.columns, [*batch.lines]) == ([[4.5], [b"good"]], [2])
+    assert ([*map(list, batch.columns)], [*batch.lines]) == ([[4.5], [b"good"]], [2])
     with pytest.raises(EverlearnError, match="line 2: the field 'stars' is 'nan'"):
         list(open_records(save("a.csv", "text,stars\ngood,nan\n"), fields))
 

@@ -144,7 +144,7 @@ def _from_records(
                 sets = (list(compress(flags, row)) for row in zip(*others, strict=True))
                 yield list(map(Example, batch.lines, texts, sets, *others[len(flags) :]))
             else:
-                lists = lists or LabelLists(others[0], layout.multi_label)
+                lists = lists or LabelLists(list(others[0]), layout.multi_label)
                 yield _with_lists_read(records, batch, lists)
     except MissingFieldError as error:
         options = "--field and --label" if labelled else "--field"

@@ -17,16 +17,6 @@ def printable(text: str | bytes) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def printable_lines(texts: list[bytes]) -> list[bytes]:
-    """Each text as `printable` gives it, in UTF-8. One look at them all usually shows them safe."""
-    import numpy as np  # `--help` imports this module, and should not wait for NumPy.
-
-    everything = np.frombuffer(b" ".join([*texts, b" "]), np.uint8)
-    if everything.min() >= ord(" ") and everything.max() <= ord("~"):
-        return texts
-    return [printable(text).encode() for text in texts]
-
-
 def human_size(size: float) -> str:
     """A number of bytes in the largest binary unit that fits, such as "1.5 MiB"."""
     if size < 1024:

@@ -21,7 +21,6 @@ from xopen import xopen
 
 from everlearn.core.encodings import marked_encoding, normalised, shows_utf8
 from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
-from everlearn.core.splitting import split_keeping_ends, split_lines
 from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unpacked, file_system
 
 MAX_LINE_BYTES = 64 << 20
@@ -216,21 +215,21 @@ class Input:
                     progress(advance)
                 yield piece
 
-    def lines(
+    def whole_lines(
         self, progress: Progress | None = None, keep_ends: bool = False
-    ) -> Iterator[list[bytes]]:
-        """The lines in batches, by default without their ends. From a pipe, as they arrive."""
+    ) -> Iterator[tuple[int, bytes]]:
+        """Blocks of whole lines, each with its first line's number. From a pipe, as they arrive."""
         unfinished, number = bytearray(), 1
         for block in self.blocks(progress, keep_ends):
-            head, *rest = split_keeping_ends(block) if keep_ends else split_lines(block)
-            unfinished += head
-            if len(unfinished) > MAX_LINE_BYTES:
+            may_be_long = len(unfinished) + len(block) > MAX_LINE_BYTES
+            if may_be_long and len(unfinished + block.splitlines(keep_ends)[0]) > MAX_LINE_BYTES:
                 raise self.too_long(number)
-            if rest:
-                yield [bytes(unfinished), *rest[:-1]]
-                unfinished, number = bytearray(rest[-1]), number + len(rest)
+            if whole := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+                yield number, b"".join([unfinished, memoryview(block)[:whole]])
+                unfinished, number = bytearray(), number + line_ends(block)
+            unfinished += block[whole:]
         if unfinished:
-            yield [bytes(unfinished)]
+            yield number, bytes(unfinished)
 
     def too_long(self, line: int) -> EverlearnError:
         """The error for a record past the limit."""
@@ -356,6 +355,19 @@ def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
             return
         with xopen(file, "wb", format=suffix.lower()[1:], threads=0) as compressor:
             yield compressor
+
+
+def line_ends(block: bytes) -> int:
+    """How many of LF, CRLF and CR there are. NumPy counts ten times as fast as `bytes.count`."""
+    import numpy as np  # `--help` imports this module, and should not wait for NumPy.
+
+    array = np.frombuffer(block, np.uint8)
+    ends = array == ord("\n")
+    if b"\r" in block:
+        returns = array == ord("\r")
+        np.greater(ends[1:], returns[:-1], out=ends[1:])  # An LF after a CR ends no further line.
+        ends |= returns
+    return int(np.count_nonzero(ends))
 
 
 def as_bytes(text: object) -> bytes:

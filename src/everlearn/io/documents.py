@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from everlearn.core.errors import DamagedInputError, EverlearnError
-from everlearn.core.reading import Dialect, Input, Progress, suffix_of
+from everlearn.core.reading import Dialect, Input, Progress, line_ends, suffix_of
 from everlearn.core.storage import is_archive
 from everlearn.io.finding import Paths, find_inputs
 from everlearn.io.formats import BINARY_FORMATS, StrayBytes, format_of, require_text
 from everlearn.io.plain import plain_blocks
 from everlearn.io.records import READERS, BadRecords, Records, as_text, chosen_format
 from everlearn.io.records.values import MissingFieldError, as_saved_text
+from everlearn.io.texts import as_lines
 
 DEFAULT_FIELD = "text"
 USUAL_FIELDS = DEFAULT_FIELD, "messages", "conversations"
@@ -44,7 +45,7 @@ class Documents:
         if self.format == "text":
             return self._text(bad or BadRecords(), progress)
         batches = self.records(bad).batches(progress)
-        return (b"\n".join([*batch.columns[0], b""]) for batch in batches if batch)
+        return (as_lines(batch.columns[0]) for batch in batches if batch)
 
     def _text(self, bad: BadRecords, progress: Progress | None) -> Iterator[bytes]:
         line, stray, blocks = 1, StrayBytes(self.source, bad.quiet), self.source.blocks(progress)
@@ -52,7 +53,7 @@ class Documents:
             require_text(self.source, is_plain=True)
             for block in plain_blocks(blocks) if self.plain else blocks:
                 stray.mention(block)
-                line += block.count(b"\n") if bad.limit else 0
+                line += line_ends(block) if bad.limit else 0
                 yield block
         except DamagedInputError as damage:
             bad.add_rest(self.source, line, damage)

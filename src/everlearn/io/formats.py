@@ -6,6 +6,7 @@ import re
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Input, open_archive, suffix_of
 from everlearn.core.storage import is_archive
+from everlearn.io.texts import is_utf8
 
 BINARY_FORMATS = "parquet", "xlsx", "warc"
 
@@ -88,10 +89,7 @@ class StrayBytes:
 
     def mention(self, text: bytes) -> None:
         """Look at the next piece of the text."""
-        try:
-            if not (self._is_done or text.isascii()):
-                text.decode()
-        except UnicodeError:
+        if not (self._is_done or is_utf8(text)):
             self._is_done = True
             logging.getLogger(__name__).warning(
                 "%s has bytes that are not UTF-8, and they are taken as they are. Otherwise %s",

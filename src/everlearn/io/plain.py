@@ -5,21 +5,21 @@ Models read this form, so that how a text was typed does not change its score.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from everlearn.core.reading import as_bytes
-
-NO_BREAK_SPACES = "\xa0\u2007\u202f"
+from everlearn.io.plain_scan import NO_BREAK_SPACES, with_plain_spaces
+from everlearn.io.texts import Texts, as_lines, joined, sizes_of
 
 # Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
 # ASCII or an ideograph, which joins nothing before it.
 _PIECE = re.compile(r".{1,2000}[^\x00-\x7f\u4e00-\u9fff]{0,2000}", re.DOTALL)
 _BEYOND_ASCII = bytes(range(128, 256))
 _MOST_HELD = 1 << 20
+_SCANNED_FROM = 2000
+"""Fewer bytes are quicker to decode than to hand to a kernel."""
 
 
 def plain_string(text: str) -> str:
@@ -28,24 +28,38 @@ def plain_string(text: str) -> str:
         return text
     for space in NO_BREAK_SPACES:
         text = text.replace(space, " ")
+    if unicodedata.is_normalized("NFC", text):
+        return text
     return "".join([unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text)])
 
 
-def plain_texts(texts: list[bytes]) -> list[bytes]:
-    """UTF-8 texts in their plain form. Bytes that are not UTF-8 stay."""
-    is_ascii = np.frombuffer(bytes(map(bytes.isascii, texts)), bool)
-    if not (places := np.flatnonzero(~is_ascii).tolist()):
-        return texts
-    from everlearn.io.plain_scan import changed  # ASCII does not pay for loading a kernel.
+def plain_text(text: bytes) -> bytes:
+    """UTF-8 in its plain form. Bytes that are not UTF-8 stay."""
+    if text.isascii():
+        return text
+    if len(text) < _SCANNED_FROM:
+        return _decoded_and_composed(text)
+    lines, doubtful = with_plain_spaces(text)
+    # Most accents have no composed form, which one look at all of their lines shows.
+    if unicodedata.is_normalized("NFC", joined(lines[doubtful]).decode(errors="surrogateescape")):
+        return lines.data[: lines.ends[-1]]
+    return joined(lines.replaced(doubtful, list(map(_decoded_and_composed, lines[doubtful]))))
 
-    texts = texts.copy()
-    for at, text, has_accents in changed(list(map(texts.__getitem__, places))):
-        if has_accents:
-            text = plain_string(text.decode(errors="surrogateescape")).encode(
-                errors="surrogateescape"
-            )
-        texts[places[at]] = text
-    return texts
+
+def plain_texts(texts: Sequence[bytes]) -> Sequence[bytes]:
+    """`plain_text` of each."""
+    if texts.data.isascii() if isinstance(texts, Texts) else all(map(bytes.isascii, texts)):
+        return texts
+    if (after := plain_text(before := as_lines(texts))) == before:
+        return texts
+    # No line end comes or goes, so a text ends at the one with the same number as before.
+    numbers = Texts.lines(before).ends.searchsorted((sizes_of(texts) + 1).cumsum() - 1)
+    lines = Texts.lines(after)
+    return Texts.end_to_end(lines.data, lines.ends[numbers], 1)
+
+
+def _decoded_and_composed(text: bytes) -> bytes:
+    return plain_string(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def plain_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -58,18 +72,18 @@ def plain_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
             if len(block) - end <= _MOST_HELD:
                 block, held = block[:end], block[end:]
         if block:
-            yield plain_texts([block])[0]
+            yield plain_text(block)
     if held:
-        yield plain_texts([held])[0]
+        yield plain_text(held)
 
 
 def given_text(text: object) -> bytes:
     """What a model reads of a caller's text: a string's plain form, or bytes as they are."""
     data = as_bytes(text)
-    return plain_texts([data])[0] if isinstance(text, str) and not text.isascii() else data
+    return plain_text(data) if isinstance(text, str) and not text.isascii() else data
 
 
-def given_texts(texts: list[Any]) -> list[bytes]:
+def given_texts(texts: list[Any]) -> Sequence[bytes]:
     """`given_text` of each, with no Python code run for each text if they are of one type."""
     try:
         return plain_texts(list(map(str.encode, texts)))

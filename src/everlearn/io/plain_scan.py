@@ -1,20 +1,19 @@
-"""Replacing no-break spaces, and finding the few texts with loose accents, without decoding."""
+"""Replacing no-break spaces, and finding the few lines with loose accents, without decoding."""
 
 import unicodedata
-from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.io.plain import NO_BREAK_SPACES
+from everlearn.io.scanning import Bytes, Offsets, copy, within
+from everlearn.io.texts import Texts
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import u64
-from everlearn.kernels.simd import U8x64, Vector, bitmask, load, lowest_bit, store
+from everlearn.kernels.simd import U8x64, Vector, bitmask, load, lowest_bit
 
-Bytes = NDArray[np.uint8]
-Offsets = NDArray[np.int64]
+NO_BREAK_SPACES = "\xa0\u2007\u202f"
 
 _SPACE, _ACCENT = 1, 2
 _STRIDE = 64
@@ -23,14 +22,13 @@ _WORTH_ASKING = range(0x300, 0x3100), range(0xA600, 0xAC00), range(0xF900, 0xFE3
 """Elsewhere in the basic plane, nothing combines or is replaced. A test checks that."""
 
 
-def changed(texts: list[bytes]) -> Iterator[tuple[int, bytes, bool]]:
-    """Each doubtful text's position, its bytes with plain spaces, and if it may need composing."""
-    ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
-    data = np.frombuffer(bytearray().join([*texts, bytes(_STRIDE)]), np.uint8)
-    found, spans = np.zeros(len(texts), np.uint8), np.empty((len(texts), 2), np.int64)
-    _scan(data, ends, character_kinds(), found, spans)
-    for at in np.flatnonzero(found).tolist():
-        yield at, data[slice(*spans[at])].tobytes(), found[at] >= _ACCENT
+def with_plain_spaces(text: bytes) -> tuple[Texts, Offsets]:
+    """Its lines with their ends and with plain spaces, and which of them may need composing."""
+    lines = Texts.lines(text)
+    ends, has_accents = np.minimum(lines.ends + 1, len(text)), np.zeros(len(lines), bool)
+    out = np.empty(len(lines.data), np.uint8)
+    _scan(lines.array, character_kinds(), out, ends, has_accents)
+    return Texts.end_to_end(out.tobytes(), ends), np.flatnonzero(has_accents)
 
 
 @cache
@@ -47,35 +45,37 @@ def character_kinds() -> Bytes:
 
 
 @kernel
-def _scan(data: Bytes, ends: Offsets, kinds: Bytes, found: Bytes, spans: Offsets) -> None:
-    """Note each text's kinds of character, and close it up around its no-break spaces."""
-    start = 0
-    for number in range(len(ends)):
-        end, kind = ends[number], 0
-        source = target = start  # All before `source` has been moved to before `target`.
-        for first in range(start, end, _STRIDE):
-            leads = _doubtful_leads(load(U8x64, data, first))
-            while leads:
-                at = first + int(lowest_bit(leads))
-                leads &= leads - u64(1)
-                if at >= end:
-                    break
-                own, width = _kind_at(data, at, kinds)
-                kind |= own
-                if own == _SPACE and at + width <= end:
-                    target = _move(data, source, at, target)
-                    data[u64(target)] = 32
-                    source, target = at + width, target + 1
-        found[number] = kind
-        spans[number, 0], spans[number, 1] = start, _move(data, source, end, target)
-        start = end
+def _scan(
+    data: Bytes, kinds: Bytes, out: Bytes, ends: Offsets, has_accents: NDArray[np.bool_]
+) -> None:
+    """Copy the text with plain spaces, and move each line's end to where it is in the copy."""
+    size, line = ends[-1], 0
+    source = target = 0  # All before `source` has been copied to before `target`.
+    for first in range(0, size, _STRIDE):
+        leads = within(_doubtful_leads(load(U8x64, data, first)), size - first)
+        while leads:
+            at = first + lowest_bit(leads)
+            leads &= leads - 1
+            kind, width = _kind_at(data, at, kinds)
+            while kind and ends[line] <= at:
+                ends[line] -= source - target
+                line += 1
+            if kind == _ACCENT:
+                has_accents[line] = True
+            elif kind == _SPACE:
+                target = copy(data, source, at, out, target)
+                out[u64(target)] = 32
+                source, target = at + width, target + 1
+    copy(data, source, size, out, target)
+    for later in range(line, len(ends)):
+        ends[later] -= source - target
 
 
 @part
 def _doubtful_leads(block: Vector) -> int:
     """A bit for each byte that may start such a character. Most letters start with others."""
     russian, ideographs = bitmask(block - 0xD0 < 2), bitmask(block - 0xE4 < 6)
-    return u64(bitmask(block == 0xC2) | (bitmask(block > 0xCB) & ~(russian | ideographs)))
+    return bitmask(block == 0xC2) | (bitmask(block > 0xCB) & ~(russian | ideographs))
 
 
 @part
@@ -91,15 +91,3 @@ def _kind_at(data: Bytes, at: int, kinds: Bytes) -> tuple[int, int]:
     if second < 64 and third < 64 and code >= 0x800:
         return int(kinds[u64(code)]), 3
     return 0, 1
-
-
-@part
-def _move(data: Bytes, start: int, stop: int, target: int) -> int:
-    """Move bytes down to `target`, and return where they end."""
-    if target < start:
-        whole = stop - (stop - start) % _STRIDE
-        for at in range(start, whole, _STRIDE):
-            store(data, target - start + at, load(U8x64, data, at))
-        for at in range(whole, stop):
-            data[u64(target - start + at)] = data[u64(at)]
-    return target + stop - start

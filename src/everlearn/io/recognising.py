@@ -14,7 +14,7 @@ from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Dialect, Input, suffix_of
 from everlearn.core.sources import Fingerprint, Ledger
 from everlearn.io.documents import USUAL_FIELDS, Documents
-from everlearn.io.plain import plain_texts
+from everlearn.io.plain import plain_text
 from everlearn.io.records import BadRecords
 
 _OLD_DIALECT = Dialect(quoting="csv", any_bytes=True)
@@ -104,7 +104,7 @@ def _same_place(old: Documents, offset: int, new: Documents) -> int:
         last = lines + 1 if unfinished else lines
         pairs = (zip(each.lines, each.columns[0], strict=True) for each in new.records(_tolerant()))
         return sum(len(text) + 1 for batch in pairs for line, text in batch if line <= last)
-    place = len(plain_texts([unfinished])[0])
+    place = len(plain_text(unfinished))
     for block in new.blocks(_tolerant()):
         if (count := block.count(b"\n")) >= lines:
             return place + len(block) - len(block.split(b"\n", lines)[-1])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import not_
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from everlearn.core.contracts import Compares, LearnsExamples, Scores, ScoresBytes
 from everlearn.core.errors import EverlearnError
 from everlearn.io.plain import plain_string
+from everlearn.io.texts import Texts
 from everlearn.jobs.scoring import SavedModel
 from everlearn.jobs.text_statistics import repeated_shares, word_perplexities
 
@@ -135,13 +135,13 @@ class Measures:
         model, kept = self._classifier, self._kept_columns()
         names = np.array(list(map(str, model.classes_.tolist())), object)
         scores, predictions = np.full(len(texts), math.nan), np.full(len(texts), None)
-        places = np.flatnonzero(~_are_blank(texts))
+        places = np.flatnonzero(~_are_blank(texts := Texts.of(texts)))
         step, (_, least) = (
             1 + _CONFIDENCES_AT_ONCE // len(names),
             model.usual_limits(None, self.threshold),
         )
         for part in (places[start : start + step] for start in range(0, len(places), step)):
-            found = model.confidences([texts[at] for at in part])
+            found = model.confidences(list(texts[part]))
             # Labels that exclude each other add up. Of others, the likeliest is a lower bound.
             adds = kept and not model.multi_label
             scores[part] = (
@@ -156,5 +156,4 @@ class Measures:
 
 def _are_blank(texts: Sequence[bytes]) -> NDArray[np.bool_]:
     """Whether each text is only white space, which a model finds cheap and nobody wants."""
-    spaces = np.frombuffer(bytes(map(bytes.isspace, texts)), bool)
-    return spaces | np.frombuffer(bytes(map(not_, texts)), bool)
+    return Texts.of(texts).stripped().sizes == 0

@@ -8,9 +8,11 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from everlearn.core import model_file
 from everlearn.core.contracts import Adapts, ScoresBytes, TextModel, UsesThreads
-from everlearn.core.display import printable, printable_lines
+from everlearn.core.display import printable
 from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Input, Progress
@@ -18,7 +20,8 @@ from everlearn.core.threads import thread_count
 from everlearn.io.documents import Documents
 from everlearn.io.output import writing
 from everlearn.io.records import BadRecords, Batch, Records
-from everlearn.io.records.base import spelled
+from everlearn.io.spelling import printable_texts, rounded, spelled, whole_numbers
+from everlearn.io.texts import Texts, joined
 from everlearn.jobs.models import lacking, text_class_of
 from everlearn.jobs.outputs import WORK_FOLDER, OutputFolder
 from everlearn.jobs.shards import Engine, Shard, key_of, portable
@@ -155,16 +158,17 @@ class Scoring:
 
     def _lines(self, model: TextModel, documents: Documents, bad: BadRecords) -> Iterator[bytes]:
         name = (json.dumps if self.as_json else printable)(documents.source.name)
-        name = name.replace("%", "%%")
         unit = "bits_per_byte" if isinstance(model, ScoresBytes) else "surprise"
         records = documents.records(bad)
         for batch, scores in scored(records, lambda batch: model.score_many(batch.columns[0])):
-            texts, bits = batch.columns[0], scores.tolist()
-            # A template for each line is several times as quick as json.dumps or an f-string.
+            texts = Texts.of(batch.columns[0])
+            lines = whole_numbers(np.asarray(batch.lines, np.int64))
             if self.as_json:
-                template = f'{{"source": {name}, "line": %d, "bytes": %d, "{unit}": %b}}\n'.encode()
-                rows = zip(batch.lines, map(len, texts), spelled(bits, b"null"), strict=True)
-                yield b"".join(map(template.__mod__, rows))
+                yield joined(
+                    *(f'{{"source": {name}, "line": '.encode(), lines),
+                    *(b', "bytes": ', whole_numbers(texts.sizes)),
+                    *(f', "{unit}": '.encode(), spelled(scores, b"null"), b"}\n"),
+                )
             else:
-                shown = zip(bits, batch.lines, printable_lines(texts), strict=True)
-                yield b"".join(map(f"%6.3f  {name}:%d: %b\n".encode().__mod__, shown))
+                place = f"  {name}:".encode(), lines, b": "
+                yield joined(rounded(scores), *place, printable_texts(texts), b"\n")

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from everlearn.core.contracts import Scores
+from everlearn.io.scanning import Bytes, Offsets
+from everlearn.io.texts import Texts, joined, sizes_of
 from everlearn.kernels.hashing import scramble
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import u64
@@ -21,9 +23,6 @@ _WINDOW, _STRIDE = 32, 16
 _MOST_TABLE_BITS = 22
 _MOST_BITS_PER_WORD = 1023
 """Two to this power is still a finite float, which JSON can hold."""
-
-Bytes = NDArray[np.uint8]
-Offsets = NDArray[np.int64]
 
 
 def repeated_shares(texts: Sequence[bytes]) -> Scores:
@@ -52,8 +51,7 @@ def word_perplexities(texts: Sequence[bytes], bits_per_byte: Scores) -> Scores:
 
 
 def _joined(texts: Sequence[bytes]) -> tuple[Bytes, Offsets]:
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    return np.frombuffer(b"".join(texts), np.uint8), lengths.cumsum()
+    return np.frombuffer(joined(Texts.of(texts)), np.uint8), sizes_of(texts).cumsum()
 
 
 @kernel

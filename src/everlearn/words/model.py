@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -305,7 +305,7 @@ class WordModel(TextLearner, Threaded):
     def __repr__(self) -> str:
         return f"<WordModel of order {self.order}: {self.bytes_learned:,} bytes learned>"
 
-    def _totals(self, texts: Iterable[list[bytes]]) -> tuple[Scores, np.ndarray]:
+    def _totals(self, texts: Iterable[Sequence[bytes]]) -> tuple[Scores, np.ndarray]:
         with self._lock.reading():
             scorer = self._corpus.counts.scorer(self.threads)
             return scorer.totals(scorer.tasks_of(texts))

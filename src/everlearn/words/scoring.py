@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.io.texts import as_lines, sizes_of
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import i64, u64
 from everlearn.words import spelling
@@ -38,7 +39,8 @@ _TASKS_AHEAD = 3
 class Task(NamedTuple):
     """Texts for one call of the kernel."""
 
-    texts: list[bytes]
+    texts: Sequence[bytes]
+    sizes: Offsets
     lead: int = 0
     """Of a later piece of a long text: how many tokens are only context."""
     lead_bytes: int = 0
@@ -100,16 +102,16 @@ class Scorer(NamedTuple):
         """The bits of each byte, end to end. A token's bytes share its cost equally."""
         return np.concatenate([_NO_BITS, *(each.per_byte for each in self._run(iter(tasks), True))])
 
-    def tasks_of(self, batches: Iterable[list[bytes]]) -> Iterator[Task]:
+    def tasks_of(self, batches: Iterable[Sequence[bytes]]) -> Iterator[Task]:
         """Put short texts together, and cut long ones up."""
         for texts in batches:
-            ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
+            ends = np.cumsum((sizes := sizes_of(texts)) + 1)
             first = 0
             while first < len(texts):
                 room = SIZE + (ends[first - 1] if first else 0)
                 last = int(ends.searchsorted(room, "right"))
                 if last > first:
-                    yield Task(texts[first:last])
+                    yield Task(texts[first:last], sizes[first:last])
                 else:
                     yield from self.tasks_of_stream([texts[first]])
                 first = max(last, first + 1)
@@ -117,7 +119,7 @@ class Scorer(NamedTuple):
     def tasks_of_stream(self, blocks: Iterable[bytes]) -> Iterator[Task]:
         """Cut up one text that arrives in blocks."""
         for piece in pieces(blocks, len(self.words.tables) - 1):
-            yield Task([piece.text], piece.lead, piece.lead_bytes)
+            yield Task([piece.text], sizes_of([piece.text]), piece.lead, piece.lead_bytes)
 
     def _run(self, tasks: Iterator[Task], per_byte: bool) -> Iterator[Costs]:
         first = list(islice(tasks, 2))
@@ -133,8 +135,8 @@ class Scorer(NamedTuple):
             yield from (future.result() for future in running)
 
     def _score(self, task: Task, per_byte: bool) -> Costs:
-        text = np.frombuffer(b"\n".join([b"", *task.texts, PADDING]), np.uint8)
-        sizes = np.fromiter(map(len, task.texts), np.int64, len(task.texts))
+        text = np.frombuffer(b"".join([b"\n", as_lines(task.texts), PADDING]), np.uint8)
+        sizes = task.sizes
         separators, totals = np.zeros(len(sizes) + 1, np.int64), np.zeros(len(sizes) + 1, np.int64)
         np.cumsum(sizes + 1, out=separators[1:])
         bits = np.empty(separators[-1]) if per_byte else _NO_BITS

@@ -7,15 +7,16 @@ and each record can be written back as it was spelled.
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from everlearn.core import reading
 from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import Progress, as_bytes
 from everlearn.io.formats import require_text
-from everlearn.io.records.base import Batch, Column, Records
+from everlearn.io.records.base import Batch, Records
 from everlearn.io.records.lines import JsonRecords, JsonWriter
+from everlearn.io.spelling import Column
 
 _DECODER = json.JSONDecoder()
 _TOKEN = re.compile(r"[^ \t\n]")
@@ -47,7 +48,7 @@ class ArrayRecords(JsonRecords):
 
     format, writer = "json", ArrayWriter
 
-    def as_json(self, stored: list[bytes]) -> list[bytes]:
+    def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each object without its line ends, which cannot be within a string."""
         return [_INDENT.sub(b"", record) for record in stored]
 

@@ -7,23 +7,24 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
+from operator import itemgetter
 from typing import IO, Any, ClassVar
 
-import orjson
+import numpy as np
 import xxhash
 
 from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import Input, Progress, decompressed
-from everlearn.io.records.values import MissingFieldError, converted, locate
+from everlearn.io.records.values import MissingFieldError, as_taken_by, converted, locate
+from everlearn.io.spelling import Column
+from everlearn.io.texts import Flags, Texts, as_lines
 
 __all__ = ["BadRecords", "Batch", "Fields", "MissingFieldError", "Records", "Writer", "locate"]
 
 Fields = Mapping[str, Callable[[Any], Any]]
 """The name of each field wanted, and the function that converts its values."""
-Column = list[Any]
-"""A value to write into each record: all strings or all floats. NaN and None are absent values."""
 
 BATCH_BYTES = 1 << 20
 
@@ -34,36 +35,41 @@ class Batch:
 
     lines: Sequence[int]
     """Where each starts, counted from 1. In Parquet, a workbook or WARC, its row or record."""
-    columns: list[list[Any]]
+    columns: Sequence[Sequence[Any]]
     """For each field asked for, the value in each record."""
     stored: Any
     """The whole records, in a form that only their format knows."""
-    names: Collection[str] | None = None
-    """Every field that any of them has, if that was cheap to find."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, chosen: list[bool]) -> "Batch":
+    def where(self, chosen: Flags) -> "Batch":
         """The chosen records."""
-        if all(chosen):
+        if chosen.all():
             return self
-        listed = isinstance(self.stored, list)
-        return Batch(
-            list(compress(self.lines, chosen)),
-            [list(compress(column, chosen)) for column in self.columns],
-            list(compress(self.stored, chosen)) if listed else self.stored.filter(chosen),
-            self.names,
-        )
+        lines = np.asarray(self.lines, np.int64)[chosen].data
+        columns = [_chosen(column, chosen) for column in self.columns]
+        is_arrow = not isinstance(self.stored, Sequence)
+        stored = self.stored.filter(chosen) if is_arrow else _chosen(self.stored, chosen)
+        return Batch(lines, columns, stored)
 
     def digest(self) -> bytes:
         """Eight bytes that are the same whenever these records are read, parsed or not."""
-        if isinstance(self.stored, list) and self.stored and isinstance(self.stored[0], bytes):
-            return xxhash.xxh3_64_digest(b"\n".join(self.stored))
+        if isinstance(self.stored, Sequence) and self.stored and isinstance(self.stored[0], bytes):
+            return xxhash.xxh3_64_digest(as_lines(self.stored)[:-1])
         hashed = xxhash.xxh3_64()
         for value in (value for column in self.columns for value in column):
             hashed.update(pickle.dumps(value))
         return hashed.digest()
+
+
+def numbered(first: int, count: int) -> Sequence[int]:
+    """A range for `Batch.lines`, which NumPy can take without looking at each number."""
+    return np.arange(first, first + count, dtype=np.int64).data
+
+
+def _chosen(values: Sequence[Any], chosen: Flags) -> Sequence[Any]:
+    return values[chosen] if isinstance(values, Texts) else list(compress(values, chosen.data))
 
 
 @dataclass
@@ -180,7 +186,7 @@ class Records(ABC):
         return list(record) if isinstance(record, dict) else []
 
     @abstractmethod
-    def as_json(self, stored: Any) -> list[bytes]:
+    def as_json(self, stored: Any) -> Sequence[bytes]:
         """Each whole record as a JSON object, on one line."""
 
     @abstractmethod
@@ -188,13 +194,13 @@ class Records(ABC):
         """Batches whose values are not yet converted."""
 
     def _converted(self, batch: Batch) -> Batch:
-        pairs = zip(self.fields.values(), batch.columns, strict=True)
+        converters = self.fields.values()
+        batch = replace(batch, columns=list(map(as_taken_by, converters, batch.columns)))
         try:
-            columns = [converted(convert, column) for convert, column in pairs]
+            return replace(batch, columns=list(map(converted, converters, batch.columns)))
         except ValueError:
             good = [self._converts(batch, row) for row in range(len(batch))]
-            return self._converted(batch.where(good))
-        return Batch(batch.lines, columns, batch.stored, batch.names)
+            return self._converted(batch.where(np.array(good)))
 
     def _converts(self, batch: Batch, row: int) -> bool:
         for (name, convert), column in zip(self.fields.items(), batch.columns, strict=True):
@@ -208,16 +214,19 @@ class Records(ABC):
 
     def _batched(self, rows: Iterable[tuple[int, list[Any], Any, int]]) -> Iterator[Batch]:
         """Batches of records, given the line, values, stored form and size of each."""
-        batch, total = Batch(numbers := list[int](), [[] for _ in self.fields], []), 0
-        for line, values, stored, size in rows:
-            numbers.append(line)
-            batch.stored.append(stored)
-            for column, value in zip(batch.columns, values, strict=True):
-                column.append(value)
-            if (total := total + size) >= BATCH_BYTES:
-                yield batch
-                batch, total = Batch(numbers := [], [[] for _ in self.fields], []), 0
-        yield batch
+        held, total = [], 0
+        for row in rows:
+            held.append(row)
+            if (total := total + row[3]) >= BATCH_BYTES:
+                yield self._batch_of(held)
+                held, total = [], 0
+        yield self._batch_of(held)
+
+    def _batch_of(self, rows: Sequence[Sequence[Any]]) -> Batch:
+        """One batch, given the line, values and stored form of each record."""
+        lines, values, stored = (list(map(itemgetter(at), rows)) for at in range(3))
+        places = range(len(self.fields))
+        return Batch(lines, [list(map(itemgetter(at), values)) for at in places], stored)
 
     @contextmanager
     def _seekable(self) -> Iterator[tuple[IO[bytes], int]]:
@@ -234,23 +243,6 @@ class Records(ABC):
             copy.seek(0)
             with source.explaining(DamagedInputError):
                 yield copy, size
-
-
-def spelled(values: Column, absent: bytes) -> list[bytes]:
-    """Values as JSON. Numbers are in full, so that cutting again decides as the first cut did."""
-    if not is_numeric(values):
-        return [absent if value is None else to_json(value) for value in values]
-    return orjson.dumps(values)[1:-1].replace(b"null", absent).split(b",")[: len(values)]
-
-
-def is_numeric(values: Column) -> bool:
-    """Whether a column to be written holds floats, and not strings."""
-    return bool(values) and isinstance(values[0], float)
-
-
-def to_json(value: Any) -> bytes:
-    """Bytes that were not UTF-8 come out as escapes, which keeps the line valid JSON."""
-    return json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace")
 
 
 def distinct(names: list[str]) -> list[str]:

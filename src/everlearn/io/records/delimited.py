@@ -1,29 +1,24 @@
 """The rows of CSV and TSV files. Each is stored as it was spelled, and written back so."""
 
 import codecs
-import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, repeat
+from itertools import islice
 from operator import itemgetter
+
+import numpy as np
 
 from everlearn.core import reading
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes, suffix_of
 from everlearn.io.formats import NOT_UTF8, require_text
 from everlearn.io.records import headers
-from everlearn.io.records.base import (
-    Batch,
-    Column,
-    Records,
-    Writer,
-    distinct,
-    is_numeric,
-    spelled,
-    to_json,
-)
+from everlearn.io.records.base import Batch, Records, Writer, distinct
 from everlearn.io.records.headers import Header, Row, find_header
 from everlearn.io.records.quoting import Spelling, votes
+from everlearn.io.records.table_scan import regular_rows
+from everlearn.io.spelling import Column, is_numeric, spelled, to_json
+from everlearn.io.texts import Texts, joined
 
 _ENDS = b"\r\n"
 _CLEAR_LEAD = 20
@@ -46,13 +41,15 @@ class _DelimitedWriter(Writer):
             # Without a mark, Excel takes UTF-8 for the local encoding.
             self.file.write(codecs.BOM_UTF8 if records.source.encoding else b"")
             if records.header.first:
-                added = [[name] for name in self.fields]
+                added = [np.array([name], object) for name in self.fields]
                 self._write(first, self._rows(records, [records.header_row], kept), added)
         elif names != self._names:
             raise self._other_columns(records)
         self._write(first, self._rows(records, batch.stored, kept), list(columns))
 
-    def _rows(self, records: "DelimitedRecords", rows: list[bytes], kept: list[int]) -> list[bytes]:
+    def _rows(
+        self, records: "DelimitedRecords", rows: Sequence[bytes], kept: list[int]
+    ) -> Sequence[bytes]:
         assert self._first
         own, shared, width = records.spelling, self._first.spelling, len(records.header.names)
         if own.quoted and not shared.quoted and (own.separator != "\t" or b'"' in b"".join(rows)):
@@ -76,19 +73,19 @@ class _DelimitedWriter(Writer):
             return start
         return as_bytes(spelling.row(spelling.cells(_decoded([row])[0])[: len(kept)]))
 
-    def _write(self, first: "DelimitedRecords", rows: list[bytes], columns: list[Column]) -> None:
+    def _write(
+        self, first: "DelimitedRecords", rows: Sequence[bytes], columns: list[Column]
+    ) -> None:
         spelling = first.spelling
         separator = (spelling.separator + (" " if spelling.padded else "")).encode()
-        row = [b"", *[separator, b""] * len(columns), first.line_end]
-        pieces = row * len(rows)
-        pieces[:: len(row)] = rows
-        for at, values in enumerate(columns, 1):
-            pieces[2 * at :: len(row)] = (
-                spelled(values, b"")
-                if is_numeric(values)
-                else [as_bytes(spelling.row([value])) if value else b"" for value in values]
-            )
-        self.file.write(b"".join(pieces))
+        parts: list[Texts | bytes] = [Texts.of(rows)]
+        for values in columns:
+            if is_numeric(values):
+                parts += separator, spelled(values, b"")
+            else:
+                cells = [as_bytes(spelling.row([value])) if value else b"" for value in values]
+                parts += separator, Texts.of(cells)
+        self.file.write(joined(*parts, first.line_end))
 
 
 class DelimitedRecords(Records):
@@ -102,27 +99,30 @@ class DelimitedRecords(Records):
 
     def names(self) -> list[str]:
         """The header's names."""
-        return self.header.names if self._begin(self.source.lines(keep_ends=True)) else []
+        return self.header.names if self._begin(self._blocks(None)) else []
 
-    def as_json(self, stored: list[bytes]) -> list[bytes]:
+    def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each row as an object of strings."""
         names, rows = distinct(self.header.names), map(self.spelling.cells, _decoded(stored))
         return [to_json(dict(zip(names, cells, strict=False))) for cells in rows]
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
-        """The rows, with their cells as strings."""
+        """The rows, with their cells not converted."""
         return self._read(progress)
 
     def _separators(self) -> str:
         return "\t,;|" if suffix_of(self.source.name) == ".tsv" else ",\t;|"
 
-    def _begin(self, blocks: Iterator[list[bytes]]) -> list[bytes] | None:
+    def _blocks(self, progress: Progress | None) -> Iterator[bytes]:
+        return (block for _, block in self.source.whole_lines(progress, keep_ends=True))
+
+    def _begin(self, blocks: Iterator[bytes]) -> list[bytes] | None:
         """Find the header. Returns the lines that were read for that, or None for no table."""
         require_text(self.source)
         lines, dialect = list[bytes](), self.source.dialect
         searched = max(headers.ROWS_SEARCHED, dialect.header or 0)
         while len(lines) < searched and (more := next(blocks, None)):
-            lines += more
+            lines += more.splitlines(True)
         is_whole, start = len(lines) < searched, _decoded(lines[: searched * searched])
         readings = {}
         for separator in self._separators():
@@ -166,37 +166,36 @@ class DelimitedRecords(Records):
             raise EverlearnError(f"{where}: not UTF-8; {ENCODING_ADVICE}")
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        blocks = self.source.lines(progress, keep_ends=True)
+        blocks = self._blocks(progress)
         if (lines := self._begin(blocks)) is None:
             return
         self._places = [self.header.place_of(name) for name in self.fields]
-        self._is_regular = True
-        lines, first, is_last = lines[self.header.last :], self.header.last + 1, False
+        text, first, is_last = b"".join(lines[self.header.last :]), self.header.last + 1, False
         while True:
-            if self._is_in_doubt and b'"' in b"".join(lines):
-                self._settle_quoting(lines, blocks)
-            batch, used = self._all_at_once(lines, first) or self._one_by_one(lines, first, is_last)
+            if self._is_in_doubt and b'"' in text:
+                text = self._settle_quoting(text, blocks)
+            batch, used, text = self._all_at_once(text, first) or self._one_by_one(
+                text, first, is_last
+            )
             yield batch
-            lines, first = lines[used:], first + used
             if is_last:
                 return
             # A row that is still open is tried again when it has doubled, to keep the time linear.
-            size = sum(map(len, lines))
-            is_last = not _extend(lines, blocks, min(size, reading.MAX_LINE_BYTES // 8))
-            if is_last and not lines:
+            first, size = first + used, len(text)
+            text, is_last = _extended(text, blocks, min(size, reading.MAX_LINE_BYTES // 8))
+            if is_last and not text:
                 return
             if size > reading.MAX_LINE_BYTES:
                 raise self.source.too_long(first)
 
-    def _settle_quoting(self, lines: list[bytes], blocks: Iterator[list[bytes]]) -> None:
-        """Decide whether a TSV file is quoted. Lines that are read ahead join `lines`."""
+    def _settle_quoting(self, text: bytes, blocks: Iterator[bytes]) -> bytes:
+        """Decide whether a TSV file is quoted. Returns `text` with what was read ahead."""
         width, is_last = len(self.header.names), False
         while True:
-            plain, quoted = votes(_decoded(lines), width, is_last)
-            size = sum(map(len, lines))
-            if is_last or abs(plain - quoted) >= _CLEAR_LEAD or size >= _MOST_VOTING_BYTES:
+            plain, quoted = votes(_decoded(text.splitlines(True)), width, is_last)
+            if is_last or abs(plain - quoted) >= _CLEAR_LEAD or len(text) >= _MOST_VOTING_BYTES:
                 break
-            is_last = not _extend(lines, blocks, size)
+            text, is_last = _extended(text, blocks, len(text))
         if plain and plain == quoted:
             raise EverlearnError(
                 f"{self.source.name} has rows whose quotation marks enclose cells, and rows where "
@@ -204,29 +203,20 @@ class DelimitedRecords(Records):
             )
         self.spelling = replace(self.spelling, quoted=quoted >= plain)
         self._is_in_doubt = not (plain or quoted)
+        return text
 
-    def _all_at_once(self, lines: list[bytes], first: int) -> tuple[Batch, int] | None:
-        """Take the lines if each is one good row, as nearly all are."""
-        if not self._is_regular:
+    def _all_at_once(self, text: bytes, first: int) -> tuple[Batch, int, bytes] | None:
+        """As `_one_by_one`, if every row is good."""
+        if len(text) > reading.MAX_LINE_BYTES:
             return None
-        spelling, stored = self.spelling, list(map(bytes.rstrip, lines, repeat(_ENDS)))
-        try:
-            texts = list(map(bytes.decode, stored))
-            if spelling.padded or (spelling.quoted and b'"' in b"".join(stored)):
-                rows = list(spelling.parser(texts))
-            else:  # Several times as quick as the parser.
-                rows = list(map(str.split, texts, repeat(spelling.separator)))
-        except (csv.Error, UnicodeError):
+        if not (rows := regular_rows(text, self.spelling, len(self.header.names), self._places)):
             return None
-        if len(rows) != len(lines) or set(map(len, rows)) != {len(self.header.names)}:
-            return None
-        if not all(map(str.strip, texts, repeat(f' \t\xa0"{spelling.separator}'))):
-            return None
-        columns = [list(map(itemgetter(at), rows)) for at in self._places]
-        return Batch(range(first, first + len(rows)), columns, stored), len(rows)
+        batch = Batch((first + rows.lines[:-1]).data, rows.columns, rows.stored)
+        return batch, int(rows.lines[-1]), text[rows.size :]
 
-    def _one_by_one(self, lines: list[bytes], first: int, is_last: bool) -> tuple[Batch, int]:
-        """Take the rows that end within the lines, and say how many lines they fill."""
+    def _one_by_one(self, text: bytes, first: int, is_last: bool) -> tuple[Batch, int, bytes]:
+        """The rows that end within the text, how many lines they fill, and what is left."""
+        lines = text.splitlines(True)
         width, separator = len(self.header.names), self.spelling.separator.encode()
         numbers, rows, stored, stop = [], [], [], 0
         try:
@@ -251,9 +241,8 @@ class DelimitedRecords(Records):
                 numbers.append(first + start)
                 rows.append(cells)
                 stored.append(row.rsplit(separator, len(cells) - width)[0])
-        self._is_regular = len(rows) == stop
         columns = [_with_line_feeds(list(map(itemgetter(at), rows))) for at in self._places]
-        return Batch(numbers, columns, stored), stop
+        return Batch(numbers, columns, stored), stop, b"".join(lines[stop:])
 
 
 class TabRecords(DelimitedRecords):
@@ -265,7 +254,7 @@ class TabRecords(DelimitedRecords):
         return "\t,;|"
 
 
-def _decoded(lines: list[bytes]) -> list[str]:
+def _decoded(lines: Sequence[bytes]) -> list[str]:
     return [line.decode(errors="surrogateescape") for line in lines]
 
 
@@ -279,10 +268,11 @@ def _with_line_feeds(cells: list[str]) -> list[str]:
     ]
 
 
-def _extend(lines: list[bytes], blocks: Iterator[list[bytes]], size: int) -> bool:
-    """Add a block of lines, or as many as make `size` bytes. False if the input ends first."""
+def _extended(text: bytes, blocks: Iterator[bytes], size: int) -> tuple[bytes, bool]:
+    """The text with a further block, or `size` bytes of them, and if the input ended first."""
+    pieces = [text] if text else []
     for more in blocks:
-        lines += more
-        if size <= 0 or (size := size - sum(map(len, more))) <= 0:
-            return True
-    return False
+        pieces.append(more)
+        if (size := size - len(more)) <= 0:
+            return b"".join(pieces), False
+    return b"".join(pieces), True

@@ -2,24 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-import orjson
+import pydantic_core
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes
 from everlearn.io.formats import NOT_UTF8, StrayBytes, require_text
-from everlearn.io.records.base import Batch, Column, Records, Writer, spelled, to_json
+from everlearn.io.records.base import Batch, Records, Writer, numbered
+from everlearn.io.records.json_scan import strings_named
 from everlearn.io.records.values import value_of
+from everlearn.io.spelling import Column, spelled, to_json
+from everlearn.io.texts import Texts, as_lines, joined
 
 __all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
 _NOT_PUNCTUATION = re.compile(r"[^\s:,]")
-_MANY_LINES = 2000
-"""In a block with fewer, listing the records' names is quicker than searching them for one."""
 _LENIENT = json.JSONDecoder(strict=False)
 
 
@@ -27,7 +29,7 @@ class _TextWriter(Writer):
     """A line of text has no room for another field, so it is written as it was."""
 
     def write(self, records: Records, batch: Batch, *columns: Column) -> None:
-        self.file.write(b"\n".join([*batch.stored, b""]))
+        self.file.write(as_lines(batch.stored))
 
 
 class JsonWriter(Writer):
@@ -40,27 +42,22 @@ class JsonWriter(Writer):
     def _joined(
         self, records: Records, batch: Batch, columns: tuple[Column, ...], end: bytes
     ) -> bytes:
-        objects, keys = records.as_json(batch.stored), list(map(to_json, self.fields))
-        if not objects or not keys:
-            return end.join([*objects, b""])
+        objects, keys = Texts.of(records.as_json(batch.stored)), list(map(to_json, self.fields))
+        if not keys:
+            return joined(objects, end)
         for field, key in zip(self.fields, keys, strict=True):
-            if key in b"".join(objects) if batch.names is None else field in batch.names:
-                objects = [self._without(records, field, key, line) for line in objects]
-        # One row of pieces for each record, filled a column at a time.
-        row = [b"", *(part for key in keys for part in (b", " + key + b": ", b"")), b"}" + end]
-        pieces = row * len(objects)
-        pieces[:: len(row)] = map(bytes.removesuffix, objects, repeat(b"}"))
-        for at, values in enumerate(columns, 1):
-            pieces[2 * at :: len(row)] = spelled(values, b"null")
-        if b"{}" in objects:
-            first = row[1].removeprefix(b", ")
-            pieces[1 :: len(row)] = [first if line == b"{}" else row[1] for line in objects]
-        return b"".join(pieces)
+            places = objects.containing(key)
+            changed = [self._without(records, field, line) for line in objects[places]]
+            objects = objects.replaced(places, changed)
+        parts: list[Texts | bytes] = [Texts(objects.data, objects.starts, objects.ends - 1)]
+        for key, values in zip(keys, columns, strict=True):
+            parts += b", " + key + b": ", spelled(values, b"null")
+        if (is_empty := objects.sizes == len("{}")).any():
+            parts[1] = Texts.of([b", " + keys[0] + b": ", keys[0] + b": "])[is_empty.astype(int)]
+        return joined(*parts, b"}" + end)
 
-    def _without(self, records: Records, name: str, key: bytes, line: bytes) -> bytes:
+    def _without(self, records: Records, name: str, line: bytes) -> bytes:
         """A JSON object less one of its own members, with the others spelled as they were."""
-        if key not in line:
-            return line
         text, members, end = line.decode(errors="surrogateescape"), [], 1
 
         def token_after(at: int) -> int:
@@ -82,17 +79,16 @@ class TextRecords(Records):
 
     format, writer = "text", _TextWriter
 
-    def as_json(self, stored: list[bytes]) -> list[bytes]:
+    def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each line as the field `text`."""
         return [to_json({"text": line.decode(errors="surrogateescape")}) for line in stored]
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         require_text(self.source, is_plain=True)
-        first, stray = 1, StrayBytes(self.source, self.bad.quiet)
-        for lines in self.source.lines(progress):
-            yield Batch(range(first, first + len(lines)), [lines] * len(self.fields), lines)
-            stray.mention(b"\n".join(lines))
-            first += len(lines)
+        stray = StrayBytes(self.source, self.bad.quiet)
+        for batch in _lines(self, progress):
+            yield batch
+            stray.mention(batch.stored.data)
 
 
 class JsonRecords(Records):
@@ -100,46 +96,39 @@ class JsonRecords(Records):
 
     format, writer = "jsonl", JsonWriter
 
-    def as_json(self, stored: list[bytes]) -> list[bytes]:
+    def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each line as it was, less the spaces around it."""
-        return list(map(bytes.strip, stored))
+        return Texts.of(stored).stripped()
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
-        """The lines that are not blank, with no columns."""
-        first = 1
-        for lines in self.source.lines(progress):
-            batch = Batch(range(first, first + len(lines)), [[]] * len(self.fields), lines)
-            yield batch.where(list(map(bool, map(bytes.strip, lines))))
-            first += len(lines)
+        """The lines that are not blank, with their columns not yet taken out."""
+        return (batch.where(batch.stored.stripped().sizes > 0) for batch in _lines(self, progress))
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         require_text(self.source)
-        first = 1
-        for lines in self.source.lines(progress):
+        for batch in _lines(self, progress):
             try:  # Nearly every batch is regular throughout.
-                objects = list(map(orjson.loads, lines))
-                columns = [_column(name, objects) for name in self.fields]
-                are_long = self.fields and len(lines) < _MANY_LINES
-                names = set[str]().union(*objects) if are_long else None
-                batch = Batch(range(first, first + len(lines)), columns, lines, names)
+                batch = replace(batch, columns=self._all_at_once(batch.stored))
             except (ValueError, TypeError, RecursionError, EverlearnError):
-                batch = self._one_by_one(lines, first)
+                batch = self._one_by_one(batch)
             yield batch
-            first += len(lines)
 
-    def _one_by_one(self, lines: list[bytes], first: int) -> Batch:
-        numbers, rows, good = [], [], []
-        for number, line in enumerate(lines, first):
-            if not line.strip():
-                continue
-            try:
-                rows.append(self._values(_parsed(line), line))
-            except EverlearnError as error:
-                self.bad.add(self.source, number, error, line)
-            else:
-                numbers.append(number)
-                good.append(line)
-        return Batch(numbers, [[row[at] for row in rows] for at in range(len(self.fields))], good)
+    def _all_at_once(self, lines: Texts) -> Sequence[Sequence[Any]]:
+        scanned = list(filter(None, map(strings_named, self.fields, repeat(lines))))
+        if self.fields and len(scanned) == len(self.fields):
+            return scanned
+        objects = list(map(pydantic_core.from_json, lines))
+        return [_column(name, objects) for name in self.fields]
+
+    def _one_by_one(self, batch: Batch) -> Batch:
+        rows = []
+        for number, line in zip(batch.lines, batch.stored, strict=True):
+            if line.strip():
+                try:
+                    rows.append((number, self._values(_parsed(line), line), line))
+                except EverlearnError as error:
+                    self.bad.add(self.source, number, error, line)
+        return self._batch_of(rows)
 
     def _values(self, record: Any, stored: bytes) -> list[Any]:
         if self.fields and not isinstance(record, dict):
@@ -151,6 +140,13 @@ class JsonRecords(Records):
             return [value_of(name, record) for name in self.fields]
         except RecursionError:
             raise EverlearnError("nested too deeply") from None
+
+
+def _lines(records: Records, progress: Progress | None) -> Iterator[Batch]:
+    """Every line, which also stands for each of its fields."""
+    for first, block in records.source.whole_lines(progress):
+        lines = Texts.lines(block)
+        yield Batch(numbered(first, len(lines)), [lines] * len(records.fields), lines)
 
 
 def _column(name: str, objects: list[Any]) -> list[Any]:
@@ -168,7 +164,7 @@ def parse_object(line: bytes) -> dict[str, Any]:
 
 
 def _parsed(line: bytes) -> Any:
-    """Unlike orjson, this takes NaN, half a surrogate pair and bytes that are not UTF-8."""
+    """Unlike the quick parser, this takes half a surrogate pair and bytes that are not UTF-8."""
     try:
         return _LENIENT.decode(line.decode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:

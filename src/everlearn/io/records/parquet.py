@@ -10,17 +10,9 @@ from typing import IO, Any
 from everlearn.core import reading
 from everlearn.core.errors import EverlearnError, needing_extra
 from everlearn.core.reading import Progress
-from everlearn.io.records.base import (
-    BATCH_BYTES,
-    Batch,
-    Column,
-    Records,
-    Writer,
-    distinct,
-    is_numeric,
-    to_json,
-)
+from everlearn.io.records.base import BATCH_BYTES, Batch, Records, Writer, distinct, numbered
 from everlearn.io.records.values import MissingFieldError, as_text, folded, locate, value_of
+from everlearn.io.spelling import Column, is_numeric, to_json
 
 _MOST_ROWS = 1024
 """Dictionary encoding hides the true size of rows, so their number is bounded too."""
@@ -51,9 +43,9 @@ class _ParquetWriter(Writer):
         arrow, rows = _arrow(), batch.stored
         rows = rows.select(self._kept(records, rows.schema.names))
         for field, values in zip(self.fields, columns, strict=True):
-            kind = "string" if values and not is_numeric(values) else "float64"
+            kind = "float64" if is_numeric(values) else "string"
             rows = rows.append_column(field, arrow.array(values, kind, from_pandas=True))
-        if not len(rows):  # Only values show the types of the new columns.
+        if not len(rows):  # An empty input need not share the columns of the others.
             self._empty = self._empty or (rows.schema, records.settings)
             return
         self._begin(rows.schema, records.settings)
@@ -165,7 +157,7 @@ class ParquetRecords(Records):
             for row in range(len(rows)):
                 if rows[row : row + 1].nbytes > reading.MAX_LINE_BYTES:
                     raise self.source.too_long(first + row)
-        return Batch(range(first, first + len(rows)), columns, rows)
+        return Batch(numbered(first, len(rows)), columns, rows)
 
     @staticmethod
     def _column(rows: Any, name: str, convert: object) -> list[Any]:

@@ -1,13 +1,14 @@
 """Finding the value of a field, and converting it. A converter raises ValueError with a reason."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import as_bytes
-from everlearn.io.plain import plain_string, plain_texts
+from everlearn.io.plain import plain_string, plain_text, plain_texts
+from everlearn.io.texts import Texts
 
 _KINDS = {type(None): "null", dict: "an object", list: "a list", bool: "true or false"}
 _MESSAGE_TEXTS = "content", "value", "text"
@@ -101,7 +102,7 @@ def _texts_in(value: object) -> Iterator[bytes]:
 
 def as_text(value: object) -> bytes:
     """Text as the bytes that a model reads, in its plain form."""
-    return plain_texts([as_saved_text(value)])[0]
+    return plain_text(as_saved_text(value))
 
 
 def as_string(value: object) -> str:
@@ -126,10 +127,18 @@ def as_number(value: object) -> float:
     return number
 
 
-def converted(convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+def as_taken_by(convert: Callable[[Any], Any], values: Sequence[Any]) -> Sequence[Any]:
+    """A column as its converter takes it. Texts that are not wanted as bytes become strings."""
+    is_wanted = convert in (as_text, as_saved_text)
+    return values.strings() if isinstance(values, Texts) and not is_wanted else values
+
+
+def converted(convert: Callable[[Any], Any], values: Sequence[Any]) -> Sequence[Any]:
     """A whole column. The usual kinds take a built-in, which is several times as quick."""
     if convert is as_text:
         return plain_texts(converted(as_saved_text, values))
+    if isinstance(values, Texts):
+        return values
     is_bytes = bool(values) and type(values[0]) is bytes and set(map(type, values)) == {bytes}
     with suppress(TypeError, ValueError, OverflowError):
         if convert is as_number and math.isfinite(sum(numbers := list(map(float, values)))):

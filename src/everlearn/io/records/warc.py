@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from everlearn.core import reading
 from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import COMPRESSIONS, Input, Progress
-from everlearn.io.records.base import Batch, Column, Records, Writer, is_numeric, spelled, to_json
+from everlearn.io.records.base import Batch, Records, Writer
 from everlearn.io.records.values import value_of
+from everlearn.io.spelling import Column, is_numeric, spelled, to_json
 
 _NAMES = {"warc-target-uri": "url", "warc-date": "date", "warc-record-id": "id"}
 """As datatrove calls them. Any other header is a field under its own name."""
@@ -48,8 +49,7 @@ class _WarcWriter(Writer):
         if self.name.lower().endswith(tuple(COMPRESSIONS.keys() - {".gz"})):
             raise EverlearnError(f"cannot write {self.name}: WARC is written plain or as .gz")
         texts = [
-            list(map(bytes.decode, spelled(values, b""))) if is_numeric(values) else values
-            for values in columns
+            spelled(values, b"").strings() if is_numeric(values) else values for values in columns
         ]
         for page, *added in zip(batch.stored, *texts, strict=True):
             kept = self._kept(records, (name for name, _ in page.headers))

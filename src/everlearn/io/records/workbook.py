@@ -12,9 +12,10 @@ from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import Progress
 from everlearn.core.storage import check_unpacked
 from everlearn.io.records import headers
-from everlearn.io.records.base import Batch, Column, Records, Writer, distinct, to_json
+from everlearn.io.records.base import Batch, Records, Writer, distinct
 from everlearn.io.records.headers import Header, Row, find_header
 from everlearn.io.records.values import MissingFieldError, locate
+from everlearn.io.spelling import Column, to_json
 
 Cell = tuple[Any, str, str]
 """A value, its type as openpyxl codes it, and its number format."""
@@ -41,7 +42,7 @@ class _WorkbookWriter(Writer):
                 self._append([records.header_row[at] for at in kept], self.fields)
         elif names != self._names:
             raise self._other_columns(records)
-        for cells, *added in zip(batch.stored, *columns, strict=True):
+        for cells, *added in zip(batch.stored, *(each.tolist() for each in columns), strict=True):
             self._append([cells[at] for at in kept], added)
 
     def close(self) -> None:

@@ -3,13 +3,14 @@
 A row is a dict of cells, and a cell is a number, a string, a bool, None or an `Estimate`.
 """
 
+import json
+import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Real
 from statistics import fmean, stdev
 from typing import Any, Literal
-
-import orjson
 
 CONFIDENCE = 0.95
 
@@ -119,8 +120,7 @@ def table_each(finished: Iterable[Finished]) -> list[Table]:
 
 def to_json(value: object) -> bytes:
     """One line of JSON. NumPy's numbers and paths are taken too, and NaN becomes null."""
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-    return orjson.dumps(value, default=_plain, option=options)
+    return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def estimate(values: Iterable[float]) -> Estimate:
@@ -180,8 +180,15 @@ def cell_text(cell: Cell) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # orjson takes only contiguous arrays.
-        return value.tolist()
-    if hasattr(value, "__fspath__"):
+    """A value in the types that JSON has."""
+    if is_dataclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, str | os.PathLike):
         return str(value).encode(errors="backslashreplace").decode()
-    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,5 +1,6 @@
 """Running a suite of experiments. `everlearn.bench` has an example, in its `runner` module."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +10,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import orjson
 import xxhash
 
 import everlearn
@@ -120,7 +120,7 @@ def _perform(each: Run) -> bytes:
 
 
 def _parsed(record: bytes) -> Finished:
-    return Finished(**orjson.loads(record))
+    return Finished(**json.loads(record))
 
 
 def _label(each: Run) -> str:

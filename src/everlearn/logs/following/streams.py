@@ -35,12 +35,10 @@ class FollowedStream:
         return list(filter(None, (self.read() for _ in range(self._blocks.qsize()))))
 
     def _pump(self, source: Input, _held: object) -> None:
-        first = 1
         try:
-            for lines in source.lines():
-                text = b"\n".join([*lines, b""]).replace(b"\0", b"")
+            for first, lines in source.whole_lines():
+                text = (lines.removesuffix(b"\n") + b"\n").replace(b"\0", b"")
                 self._put(Block(source.name, first, text, more=True, live=source.size is None))
-                first += len(lines)
             self._put(None)
         except Exception as error:
             self._put(error)
