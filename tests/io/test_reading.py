@@ -15,6 +15,7 @@ from everlearn.core import reading, storage
 from everlearn.core.errors import DamagedInputError
 from everlearn.core.reading import Dialect, Input
 from everlearn.io.finding import find_inputs
+from everlearn.io.texts import whole_lines
 
 TEXT = "première ligne\n\nदूसरी पंक्ति\n"
 CLEAN = TEXT.encode()
@@ -46,7 +47,7 @@ def test_a_text_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, saved
     assert read(path) == CLEAN
     assert [
         line
-        for first, lines in Input(str(path)).whole_lines()
+        for first, lines in whole_lines(Input(str(path)))
         for line in enumerate(lines.splitlines(), first)
     ] == list(enumerate(CLEAN.splitlines(), 1))
 
@@ -77,7 +78,7 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_LINE_BYTES", 1 << 20)
     (path := tmp_path / "text").write_bytes(b"short\n" + b"x" * (3 << 20))
     with pytest.raises(EverlearnError, match="line 2: longer than the limit of 1 MiB"):
-        list(Input(str(path)).whole_lines())
+        list(whole_lines(Input(str(path))))
 
 
 def test_a_folder_gives_its_text_files_in_order(tmp_path, caplog):

@@ -215,22 +215,6 @@ class Input:
                     progress(advance)
                 yield piece
 
-    def whole_lines(
-        self, progress: Progress | None = None, keep_ends: bool = False
-    ) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines, each with its first line's number. From a pipe, as they arrive."""
-        unfinished, number = bytearray(), 1
-        for block in self.blocks(progress, keep_ends):
-            may_be_long = len(unfinished) + len(block) > MAX_LINE_BYTES
-            if may_be_long and len(unfinished + block.splitlines(keep_ends)[0]) > MAX_LINE_BYTES:
-                raise self.too_long(number)
-            if whole := max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
-                yield number, b"".join([unfinished, memoryview(block)[:whole]])
-                unfinished, number = bytearray(), number + line_ends(block)
-            unfinished += block[whole:]
-        if unfinished:
-            yield number, bytes(unfinished)
-
     def too_long(self, line: int) -> EverlearnError:
         """The error for a record past the limit."""
         limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
@@ -355,19 +339,6 @@ def compressing(path: Path, suffix: str) -> Iterator[IO[bytes]]:
             return
         with xopen(file, "wb", format=suffix.lower()[1:], threads=0) as compressor:
             yield compressor
-
-
-def line_ends(block: bytes) -> int:
-    """How many of LF, CRLF and CR there are. NumPy counts ten times as fast as `bytes.count`."""
-    import numpy as np  # `--help` imports this module, and should not wait for NumPy.
-
-    array = np.frombuffer(block, np.uint8)
-    ends = array == ord("\n")
-    if b"\r" in block:
-        returns = array == ord("\r")
-        np.greater(ends[1:], returns[:-1], out=ends[1:])  # An LF after a CR ends no further line.
-        ends |= returns
-    return int(np.count_nonzero(ends))
 
 
 def as_bytes(text: object) -> bytes:

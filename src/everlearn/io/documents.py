@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from everlearn.core.errors import DamagedInputError, EverlearnError
-from everlearn.core.reading import Dialect, Input, Progress, line_ends, suffix_of
+from everlearn.core.reading import Dialect, Input, Progress, suffix_of
 from everlearn.core.storage import is_archive
 from everlearn.io.finding import Paths, find_inputs
 from everlearn.io.formats import BINARY_FORMATS, StrayBytes, format_of, require_text
 from everlearn.io.plain import plain_blocks
 from everlearn.io.records import READERS, BadRecords, Records, as_text, chosen_format
 from everlearn.io.records.values import MissingFieldError, as_saved_text
-from everlearn.io.texts import as_lines
+from everlearn.io.texts import as_lines, line_ends
 
 DEFAULT_FIELD = "text"
 USUAL_FIELDS = DEFAULT_FIELD, "messages", "conversations"

@@ -5,13 +5,41 @@ from numpy.typing import NDArray
 
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import i64, u64
-from everlearn.kernels.simd import U8x32, bitmask, load, lowest_bit, store
+from everlearn.kernels.simd import U8x32, U8x64, bit_count, bitmask, load, lowest_bit, store
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
 
 STRIDE = 32
-PADDING = bytes(2 * STRIDE)
+PADDING = bytes(64)
+
+
+@kernel
+def count_line_ends(data: Bytes) -> int:
+    """How many of LF, CRLF and CR there are. This kernel alone needs no padding."""
+    whole, count, after_return = len(data) - len(data) % 64, 0, 0
+    for at in range(0, whole, 64):
+        block = load(U8x64, data, at)
+        returns = bitmask(block == 13)
+        count += bit_count(returns | bitmask(block == 10) & ~(returns << 1 | after_return))
+        after_return = returns >> 63 & 1
+    for at in range(whole, len(data)):
+        count += data[at] == 13 or (data[at] == 10 and not after_return)
+        after_return = i64(data[at] == 13)
+    return count
+
+
+@kernel
+def find_all(data: Bytes, byte: int, places: Offsets) -> int:
+    """Write where a byte other than 0 occurs, as far as there is room. Returns how often."""
+    count = 0
+    for at in range(0, len(data) - 64, 64):
+        bits = bitmask(load(U8x64, data, at) == byte)
+        while bits:
+            if count < len(places):
+                places[u64(count)] = at + lowest_bit(bits)
+            count, bits = count + 1, bits & bits - 1
+    return count
 
 
 @kernel
@@ -46,12 +74,19 @@ def search(
 
 
 @kernel
-def gather(sources: Offsets, sizes: Offsets, out: Bytes) -> None:
-    """Copy pieces end to end, a column at a time. `sources` holds their addresses."""
+def gather(parts: Offsets, count: int, out: Bytes) -> None:
+    """Write `count` rows, each with a piece of every part.
+
+    A part is the addresses of its data, its starts and its ends. One that is the same in every row
+    is its address, 0 and its length.
+    """
     end = 0
-    for column in range(sources.shape[1]):
-        for row in range(sources.shape[0]):
-            end = copy(sources[row, column], 0, sizes[row, column], out, end)
+    for row in range(count):
+        for at in range(len(parts)):
+            start, stop = parts[at, 1], parts[at, 2]
+            if start:
+                start, stop = load(np.int64, start, 8 * row), load(np.int64, stop, 8 * row)
+            end = copy(parts[at, 0], start, stop, out, end)
 
 
 @part

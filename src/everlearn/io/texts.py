@@ -9,10 +9,15 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from everlearn.core import reading
+from everlearn.core.reading import Input, Progress
 from everlearn.io import scanning
 from everlearn.io.scanning import PADDING, Bytes, Offsets
 
 Flags = NDArray[np.bool_]
+
+_SHORT_LINE = 16
+"""A block of shorter lines is searched twice."""
 
 
 class Texts(Sequence[bytes]):
@@ -30,7 +35,7 @@ class Texts(Sequence[bytes]):
 
     def __init__(self, data: bytes, starts: Offsets, ends: Offsets) -> None:
         self.data = data
-        self.starts, self.ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+        self.starts, self.ends = (np.ascontiguousarray(each, np.int64) for each in (starts, ends))
 
     @classmethod
     def of(cls, texts: Sequence[bytes]) -> "Texts":
@@ -50,8 +55,11 @@ class Texts(Sequence[bytes]):
     def lines(cls, block: bytes, end: bytes = b"\n") -> "Texts":
         """What comes before each `end`, a byte other than 0, and any text after the last."""
         ending = end if block and not block.endswith(end) else b""
-        data = b"".join([block, ending, PADDING])
-        return cls.end_to_end(data, np.flatnonzero(np.frombuffer(data, np.uint8) == end[0]), 1)
+        array = np.frombuffer(data := b"".join([block, ending, PADDING]), np.uint8)
+        ends = np.empty(len(data) // _SHORT_LINE, np.int64)
+        if (count := scanning.find_all(array, end[0], ends)) > len(ends):
+            scanning.find_all(array, end[0], ends := np.empty(count, np.int64))
+        return cls.end_to_end(data, ends[:count], 1)
 
     @property
     def array(self) -> Bytes:
@@ -74,6 +82,8 @@ class Texts(Sequence[bytes]):
     @overload
     def __getitem__(self, index: slice | NDArray[Any]) -> "Texts": ...
     def __getitem__(self, index: int | slice | NDArray[Any]) -> "bytes | Texts":
+        if isinstance(index, np.ndarray) and index.dtype == bool:
+            index = np.flatnonzero(index)  # Several times as quick as choosing by flags twice.
         if isinstance(index, slice | np.ndarray):
             return Texts(self.data, self.starts[index], self.ends[index])
         return self.data[self.starts[index] : self.ends[index]]
@@ -121,19 +131,43 @@ def as_lines(texts: Sequence[bytes]) -> bytes:
 def joined(*parts: Texts | bytes) -> bytes:
     """Rows end to end, each made of one item of every Texts, and all of every bytes object."""
     (count,) = {len(part) for part in parts if isinstance(part, Texts)}
-    sources, sizes = np.empty((2, len(parts), count), np.int64)
-    arrays = []  # Keeps the memory alive while the kernel has only its addresses.
-    for row, part in enumerate(parts):
+    # The kernel has only the addresses of these arrays, and this list keeps them alive.
+    arrays, table, total = [], [], 0
+    for part in parts:
         if isinstance(part, Texts):
             arrays.append(part.array)
-            np.add(part.starts, arrays[-1].ctypes.data, out=sources[row])
-            np.subtract(part.ends, part.starts, out=sizes[row])
+            table.append((arrays[-1].ctypes.data, part.starts.ctypes.data, part.ends.ctypes.data))
+            total += int(part.ends.sum() - part.starts.sum())
         else:
             arrays.append(np.frombuffer(part + PADDING, np.uint8))
-            sources[row], sizes[row] = arrays[-1].ctypes.data, len(part)
-    out = np.empty((total := int(sizes.sum())) + len(PADDING), np.uint8)
-    scanning.gather(sources, sizes, out)
+            table.append((arrays[-1].ctypes.data, 0, len(part)))
+            total += count * len(part)
+    out = np.empty(total + len(PADDING), np.uint8)
+    scanning.gather(np.array(table, np.int64), count, out)
     return out[:total].tobytes()
+
+
+def whole_lines(
+    source: Input, progress: Progress | None = None, keep_ends: bool = False
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks of whole lines, each with its first line's number. From a pipe, as they arrive."""
+    unfinished, number, most = bytearray(), 1, reading.MAX_LINE_BYTES
+    for block in source.blocks(progress, keep_ends):
+        may_be_long = len(unfinished) + len(block) > most
+        if may_be_long and len(unfinished) + len(block.splitlines(keep_ends)[0]) > most:
+            raise source.too_long(number)
+        last = block.rfind(b"\n")
+        if whole := max(last, block.rfind(b"\r", last + 1)) + 1:
+            yield number, b"".join([unfinished, memoryview(block)[:whole]])
+            unfinished, number = bytearray(), number + line_ends(block)
+        unfinished += block[whole:]
+    if unfinished:
+        yield number, bytes(unfinished)
+
+
+def line_ends(block: bytes) -> int:
+    """How many of LF, CRLF and CR there are."""
+    return scanning.count_line_ends(np.frombuffer(block, np.uint8))
 
 
 def is_utf8(data: bytes) -> bool:

@@ -159,7 +159,7 @@ class Filter:
                 scores = columns[self.measures.score_field]
                 verdicts = self.bounds.verdicts(scores, columns.get(REPETITION))
                 for writer, chosen in zip(writers, (verdicts == 0, verdicts > 0), strict=False):
-                    values = (columns[field][chosen] for field in writer.fields)
+                    values = (columns[field].compress(chosen) for field in writer.fields)
                     writer.write(records, batch.where(chosen), *values)
                 if kept is None:
                     writers[0].file.flush()

@@ -47,7 +47,7 @@ class Batch:
         """The chosen records."""
         if chosen.all():
             return self
-        lines = np.asarray(self.lines, np.int64)[chosen].data
+        lines = np.asarray(self.lines, np.int64).compress(chosen).data
         columns = [_chosen(column, chosen) for column in self.columns]
         is_arrow = not isinstance(self.stored, Sequence)
         stored = self.stored.filter(chosen) if is_arrow else _chosen(self.stored, chosen)

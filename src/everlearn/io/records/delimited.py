@@ -18,7 +18,7 @@ from everlearn.io.records.headers import Header, Row, find_header
 from everlearn.io.records.quoting import Spelling, votes
 from everlearn.io.records.table_scan import regular_rows
 from everlearn.io.spelling import Column, is_numeric, spelled, to_json
-from everlearn.io.texts import Texts, joined
+from everlearn.io.texts import Texts, joined, whole_lines
 
 _ENDS = b"\r\n"
 _CLEAR_LEAD = 20
@@ -114,7 +114,7 @@ class DelimitedRecords(Records):
         return "\t,;|" if suffix_of(self.source.name) == ".tsv" else ",\t;|"
 
     def _blocks(self, progress: Progress | None) -> Iterator[bytes]:
-        return (block for _, block in self.source.whole_lines(progress, keep_ends=True))
+        return (block for _, block in whole_lines(self.source, progress, keep_ends=True))
 
     def _begin(self, blocks: Iterator[bytes]) -> list[bytes] | None:
         """Find the header. Returns the lines that were read for that, or None for no table."""

@@ -17,7 +17,7 @@ from everlearn.io.records.base import Batch, Records, Writer, numbered
 from everlearn.io.records.json_scan import strings_named
 from everlearn.io.records.values import value_of
 from everlearn.io.spelling import Column, spelled, to_json
-from everlearn.io.texts import Texts, as_lines, joined
+from everlearn.io.texts import Texts, as_lines, joined, whole_lines
 
 __all__ = ["JsonRecords", "JsonWriter", "TextRecords", "parse_object", "value_of"]
 
@@ -144,7 +144,7 @@ class JsonRecords(Records):
 
 def _lines(records: Records, progress: Progress | None) -> Iterator[Batch]:
     """Every line, which also stands for each of its fields."""
-    for first, block in records.source.whole_lines(progress):
+    for first, block in whole_lines(records.source, progress):
         lines = Texts.lines(block)
         yield Batch(numbered(first, len(lines)), [lines] * len(records.fields), lines)
 

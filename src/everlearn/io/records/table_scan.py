@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.core.reading import line_ends
 from everlearn.io.records.quoting import Spelling
 from everlearn.io.scanning import PADDING, STRIDE, Bytes, Offsets, copy
-from everlearn.io.texts import Texts, is_utf8
+from everlearn.io.texts import Texts, is_utf8, line_ends
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import u64
 from everlearn.kernels.simd import U8x32, bitmask, load, lowest_bit

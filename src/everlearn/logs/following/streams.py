@@ -5,6 +5,7 @@ import sys
 import threading
 
 from everlearn.core.reading import Input
+from everlearn.io.texts import whole_lines
 from everlearn.logs.following.files import Block
 
 
@@ -36,7 +37,7 @@ class FollowedStream:
 
     def _pump(self, source: Input, _held: object) -> None:
         try:
-            for first, lines in source.whole_lines():
+            for first, lines in whole_lines(source):
                 text = (lines.removesuffix(b"\n") + b"\n").replace(b"\0", b"")
                 self._put(Block(source.name, first, text, more=True, live=source.size is None))
             self._put(None)
