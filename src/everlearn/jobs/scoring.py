@@ -95,7 +95,8 @@ def scored(
 ) -> Iterator[tuple[Batch, Result]]:
     """Each batch with its scores. One is scored while its neighbours are read and written."""
     batches = records.batches(progress) if parse else records.unparsed(progress)
-    if records.source.size is None:  # The next batch of a pipe may be long in coming.
+    # The next batch of a pipe may be long in coming, and on one processor nothing can overlap.
+    if records.source.size is None or thread_count(None) == 1:
         yield from ((batch, score(batch)) for batch in batches)
         return
     waiting: list[tuple[Batch, Future[Result]]] = []
