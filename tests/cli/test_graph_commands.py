@@ -132,11 +132,37 @@ def test_a_time_series_is_tested_on_its_end(command):
         for how in (["--sequential"], [], ["--independent"])
     )
     assert told.out == untold.out != apart.out
-    assert not untold.err
     again = json.loads(command("graph", "train", "reservoir.graph", "wave.csv", "--json").out)
     assert (again["mode"], again["test_before"]["r2"] > 0.9) == ("sequences", True)
-    Path("next.csv").write_text("now,unused\n0.5,0\n0.7,0\n")
-    assert "starts from rest" in command("graph", "predict", "reservoir.graph", "next.csv").err
+
+
+def test_later_files_go_on_from_the_end_of_a_series(command):
+    wave = np.sin(np.arange(420) / 5)
+    for name, start, stop in [("first", 0, 400), ("more", 400, 406), ("next", 406, 409)]:
+        lines = [f"{wave[t]},{wave[t + 8]}" for t in range(start, stop)]
+        Path(f"{name}.csv").write_text("\n".join(["now,target", *lines]))
+
+    def predicted(*arguments):
+        lines = command("graph", "predict", "reservoir.graph", *arguments).out.splitlines()
+        return [json.loads(line)["answer"][0] for line in lines]
+
+    first = "graph", "train", *POOL, "first.csv", "--readout=regression", "--overwrite"
+    assert "pass --sequential" in command(*first).err
+    assert "seem" not in command(*first, "--sequential").err
+    assert predicted("more.csv") == pytest.approx(wave[408:414], abs=0.01)
+    scores = json.loads(command("graph", "train", "reservoir.graph", "more.csv", "--json").out)
+    assert max(scores[each]["rmse"] for each in ("test_before", "test_after")) < 0.01
+    assert predicted("next.csv") == pytest.approx(wave[414:417], abs=0.01)
+    assert predicted("next.csv", "--restart") != pytest.approx(wave[414:417], abs=0.01)
+    assert command("graph", "ask", "reservoir.graph", "1").refused("graph predict")
+
+
+def test_the_reservoir_takes_its_sizes_from_a_table(command):
+    Path("wide.csv").write_text("a,b,c,label\n" + "1,0,0,x\n0,1,0,y\n0,0,1,z\n" * 9)
+    assert command("graph", "train", *POOL, "wide.csv").status == 0
+    assert Graph.load("reservoir.graph").predict(np.eye(3)).tolist() == ["x", "y", "z"]
+    Path("prices.csv").write_text("a,y\n" + "".join(f"{n},{n * 1.5}\n" for n in range(40)))
+    assert command("graph", "train", *POOL, "prices.csv", "--overwrite").refused("regression")
 
 
 def test_a_column_of_dates_points_to_the_option_that_leaves_it_out(command):
@@ -152,6 +178,7 @@ def test_a_column_of_dates_points_to_the_option_that_leaves_it_out(command):
         ("a,b,label\n1,two,x\n", "line 2: the field 'b' is 'two'"),
         ("a,b,c,label\n1,2,3,x\n", "has 2 inputs (regions.input.size), but the data has 3"),
         ("a,b,label\n" + "1,2,x\n1,2,y\n1,2,z\n" * 9, "the data has 3 classes"),
+        ("label\nx\n", "no column left to be an input"),
         ("a,b,kind\n1,2,x\n", "no column called target"),
         ("a,b,label\n", "empty"),
         ("a,b,label\n1,2,\n", "has no targets"),
@@ -161,8 +188,8 @@ def test_a_column_of_dates_points_to_the_option_that_leaves_it_out(command):
 )
 def test_bad_data_is_explained_and_nothing_is_saved(command, text, cause):
     Path("bad.csv").write_text(text)
-    unbiased = "--set=regions.pool.threshold=0"
-    assert command("graph", "train", *POOL, unbiased, "bad.csv").refused(cause)
+    unbiased, sized = "--set=regions.pool.threshold=0", "--set=regions.input.size=2"
+    assert command("graph", "train", *POOL, unbiased, sized, "bad.csv").refused(cause)
     assert not Path("reservoir.graph").exists()
 
 

@@ -137,3 +137,27 @@ def test_refused_data_changes_nothing():
     with pytest.raises(EverlearnError, match="size mismatch"):
         graph.learn_online(INPUTS[:5], TARGETS[:4])
     np.testing.assert_equal(graph._snapshot().arrays, before)
+
+
+def test_rows_go_on_from_the_series_that_was_learned():
+    whole, in_parts = (forecaster(**{"readout.penalty": 0.01}) for _ in range(2))
+    for graph in (whole, in_parts):
+        graph.fit(INPUTS[None, :500], TARGETS[None, :500])
+    whole.fit(INPUTS[500:520], TARGETS[500:520])
+    for at in range(500, 520):
+        in_parts.fit(INPUTS[at : at + 1], TARGETS[at : at + 1])
+    predicted = in_parts.predict(INPUTS[520:525])
+    np.testing.assert_array_equal(predicted, in_parts.feed(INPUTS[520:525]))
+    np.testing.assert_allclose(predicted, whole.predict(INPUTS[520:525]), atol=1)
+
+
+def test_an_untrained_readout_does_not_predict():
+    with pytest.raises(EverlearnError, match="not trained"):
+        forecaster().predict(INPUTS)
+
+
+def test_a_reward_that_no_edge_hears_is_explained_once(caplog):
+    graph = forecaster()
+    graph.reward(1)
+    graph.reward(1)
+    assert caplog.text.count("no edge has the rule") == 1

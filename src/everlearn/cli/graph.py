@@ -1,5 +1,6 @@
 """The graph commands."""
 
+import copy
 import json
 import logging
 import shlex
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from everlearn.jobs.experiments.runner import Suite
 
 _ANSWERS_AT_ONCE = 10_000
+_MOST_NUMBERED_CLASSES = 20  # More are likely to be quantities.
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +57,10 @@ def column_options(command: Callable[..., Any]) -> Callable[..., Any]:
         default=None,
         help="Take all rows as one sequence, or not.  [default: as MODEL was last trained]",
     )
-    return targets(sequence(sequential(dialect_options(command))))
+    restart = click.option(
+        "--restart", is_flag=True, help="The rows do not follow on from the series last trained on."
+    )
+    return targets(sequence(sequential(restart(dialect_options(command)))))
 
 
 @click.group()
@@ -76,7 +81,7 @@ def graph() -> None:
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),
     default=0.2,
-    help="With no test set, the share of DATA to measure on and not train on.",
+    help="With no test set, the share of DATA to measure on before it is learned.",
 )
 @click.option(
     "--input", "inputs", multiple=True, metavar="COLUMN", help="[default: all the other columns]"
@@ -111,23 +116,32 @@ def train(
     """Measure MODEL, train its readout on DATA, measure it again, and save it.
 
     DATA is a CSV file with a header, or an NPZ file with arrays x and y. The graph is reset for
-    each row, or only between sequences if the data has them.
+    each row, or only between sequences if the data has them. The model `reservoir` takes its
+    numbers of inputs and outputs from a table.
     """
     from everlearn.graph import training
 
     changes = {"readout.kind": readout, "readout.rule": rule, "seed": seed}
-    opened = open_graph(
-        model, (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None))
-    )
+    settings = (*settings, *(f"{k}={v}" for k, v in changes.items() if v is not None))
+    opened = open_graph(model, settings)
     in_place = output is None and is_saved(model)
     output = writable_model(model) if in_place else output or Path(f"{Path(model).stem}.graph")
     check_output(output, [data, test, None if in_place else model], overwrite or in_place)
-    taught, held = _read(opened, data, inputs, **columns)
+    resizes = model == "reservoir" and not Path(model).is_file()
+    resizes &= not any(each.startswith(("regions.input.", "regions.output.")) for each in settings)
+    whole, held = _read(opened, data, inputs, any_size=resizes, **columns)
+    if resizes:
+        opened = open_graph(model, (*settings, *_sizes_for(opened, whole)))
+    if columns["sequential"] is None and whole.seems_ordered:
+        _log.warning("The rows seem to be a series; to learn them as one, pass --sequential")
     if test:
-        held = _read(opened, test, taught.columns, **columns)[0]
-    elif held is None and holdout:
-        taught, held = taught.split(holdout, opened.spec.seed)
-    scores = training.train(opened, taught, held, epochs, now_and_then("Epoch %d"))
+        held = _read(opened, test, whole.columns, **columns | {"restart": True})[0]
+    taught, measured, progress = whole, opened, now_and_then("Epoch %d")
+    if held is None and holdout:
+        (taught, held), measured = whole.split(holdout, opened.spec.seed), copy.copy(opened)
+    scores = training.train(measured, taught, held, epochs, progress)
+    if measured is not opened:
+        training.fit(opened, whole, epochs, progress)
     opened.save(output)
     facts = sizes(opened) | {
         "learning": training.kinds_of_learning(opened.spec),
@@ -148,9 +162,8 @@ def train(
         for stage, s in scores.items()
     ]
     print_table([["", *(name.replace("_", " ") for name in names)], *rows])
-    click.echo(
-        "Data: {mode}; {train_steps:,} steps trained on, {test_steps:,} held out".format(**facts)
-    )
+    counts = "{mode}; {train_steps:,} steps trained on, {test_steps:,} held out".format(**facts)
+    click.echo(f"Data: {counts}{'' if measured is opened else ' and then learned too'}")
     describe(facts, output)
 
 
@@ -159,20 +172,18 @@ def train(
 @click.argument("data")
 @column_options
 def predict(model: str, data: str, **columns: Any) -> None:
-    """Print a trained graph's answer to each row of DATA, as JSON. MODEL stays as it is."""
+    """Print a trained graph's answer to each row of DATA, as JSON.
+
+    MODEL stays as it is. If it learned a series, DATA has all the rows that have come since.
+    """
     from everlearn.graph import training
 
     opened = open_graph(model)
     if not opened._coding.inputs:
-        raise EverlearnError(f"{model} has no trained readout; run `everlearn graph train` first")
+        advice = "ask` to question it" if opened.ticks or len(opened.history) else "train` first"
+        raise EverlearnError(f"{model} has no trained readout; run `everlearn graph {advice}")
     rows = _read(opened, data, (), labelled=False, **columns)[0]
-    if opened._coding.series and rows.lengths.max() < 2 * (warmup := opened._coding.warmup):
-        _log.warning(
-            "The graph starts from rest, and its answers are rough for up to %d rows; "
-            "put the rows that came before at the top of %s",
-            *(warmup, data),
-        )
-    answers = training.answers(opened.frozen_copy(), rows.inputs, rows.starts)
+    answers = training.answers(opened.frozen_copy(), rows.inputs, rows.resets)
     spell = json.dumps if answers.dtype.kind == "f" else cache(json.dumps)  # Labels repeat.
     for start in range(0, len(answers), _ANSWERS_AT_ONCE):
         spelled = map(spell, answers[start : start + _ANSWERS_AT_ONCE].tolist())
@@ -237,8 +248,27 @@ def example(name: str | None) -> None:
         click.echo(f"{each:<13}{summary.removesuffix('.')}")
 
 
+def _sizes_for(opened: "Graph", data: "Dataset") -> list[str]:
+    """The settings that fit a new graph to the data."""
+    from everlearn.graph.data import sizes_for
+
+    outputs = opened.spec.size_of("output")
+    if data.targets.ndim == 2:
+        outputs = data.targets.shape[1]
+    else:
+        labels = set(data.targets[data.scored])
+        if len(labels) <= _MOST_NUMBERED_CLASSES or all(str(x)[0].isalpha() for x in labels):
+            outputs = max(outputs, len(labels))
+    return [f"{k}={v}" for k, v in sizes_for(opened.spec, data.inputs.shape[1], outputs).items()]
+
+
 def _read(
-    opened: "Graph", path: str, inputs: Sequence[str], sequential: bool | None, **how: Any
+    opened: "Graph",
+    path: str,
+    inputs: Sequence[str],
+    sequential: bool | None,
+    restart: bool,
+    **how: Any,
 ) -> tuple["Dataset", "Dataset | None"]:
     from everlearn.graph.data import read
 
@@ -248,9 +278,12 @@ def _read(
         inputs=inputs or opened.columns[0],
         earlier_targets=opened.columns[1],
         sequential=opened._coding.series if sequential is None else sequential,
+        continues=opened._coding.series and not restart,
         dialect=dialect(),
         **how,
     )
+    if data.continues:
+        _log.info("Taking %s to follow the last row trained on; if not, pass --restart", path)
     if sequential is None and opened._coding.sequential and 1 < data.sequences == len(data.starts):
         _log.warning(
             "This graph was trained on sequences, but it is reset for each row of %s; "

@@ -85,3 +85,5 @@ def describe(facts: dict[str, Any], output: Path | None) -> None:
     click.echo(f"Learning: {'; '.join(facts['learning'])}")
     if output:
         _log.info("Saved %s", output)
+    else:
+        _log.info("Not saved; -o FILE keeps the graph")

@@ -137,6 +137,8 @@ def ask(model: str, questions: tuple[str, ...]) -> None:
     MODEL stays as it is. Put -- before inputs that start with a minus.
     """
     opened = open_graph(model)
+    if opened._coding.inputs and opened.spec.readout:
+        raise EverlearnError(f"{model} has a trained readout; use `everlearn graph predict`")
     if opened.spec.acts:
         opened.learning = False
     names, trial = opened.columns[1], opened.spec.trial

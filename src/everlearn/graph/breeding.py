@@ -94,7 +94,7 @@ def scatter(population: Block, genes: Genes, seeds: Numbers) -> None:
     """Give each graph random edges and thresholds, and shuffle its inhibitory neurons."""
     for member in range(len(population)):
         net = opened(population[member])
-        net.life.chance, first = seeds[member], net.regions[_HIDDEN].first
+        net.life.rng_state, first = seeds[member], net.regions[_HIDDEN].first
         for neuron in range(first, net.head.first_output + net.head.outputs):
             _redraw_threshold(net, neuron)
             other = first + below(net, neuron - first + 1)
@@ -145,7 +145,7 @@ def breed(
         for at in range(0, len(block), 64):
             store(block, at, load(U8x64, population[parents[rank]], at))
         child = opened(block)
-        child.life.chance = seeds[number]
+        child.life.rng_state = seeds[number]
         other = below(child, len(parents))
         if species[other] == species[rank] and draw(child) < _CROSSING:
             _cross(child, opened(population[parents[other]]), genes)

@@ -75,7 +75,7 @@ class Layout:
             np.concatenate(weights, out=net.weights)
         net.signs[:], net.thresholds[:], net.axes[:] = signs, thresholds, axes.ravel()
         net.alive[:] = [region.size for region in self.regions]
-        net.life.chance = rng_for(self.spec).integers(1 << 62)
+        net.life.rng_state = rng_for(self.spec).integers(1 << 62)
         return net
 
     def restored_net(self, snapshot: Snapshot) -> Net:

@@ -14,6 +14,7 @@ from everlearn.core.errors import EverlearnError
 from everlearn.core.paths import PathLike
 from everlearn.core.reading import Dialect, Input, suffix_of
 from everlearn.graph.inputs import as_numbers, as_rows
+from everlearn.graph.loading import load_spec
 from everlearn.graph.net import Floats
 from everlearn.graph.spec import Spec
 from everlearn.io.archives import open_archive
@@ -25,6 +26,9 @@ from everlearn.io.records.base import locate
 
 TARGET_NAMES = ("target", "label", "class", "y")
 SEQUENCE_NAME = "sequence"
+
+_TELLING_ROWS, _ROWS_COMPARED = 50, 1000
+_SMOOTH = 0.5  # A step's mean square over the variance. Shuffled rows give 2.
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +46,13 @@ class Dataset:
     target_columns: list[str] = field(default_factory=list)
     lead: int = 0
     """How many of the first steps are only there to lead up to those held out."""
+    continues: bool = False
+    """Whether the steps go on from the graph's present state, and not from rest."""
+
+    @property
+    def resets(self) -> NDArray[np.bool_]:
+        """Whether the graph returns to rest before each step."""
+        return np.append(False, self.starts[1:]) if self.continues else self.starts
 
     @property
     def sequences(self) -> int:
@@ -59,6 +70,22 @@ class Dataset:
         if self.targets.ndim == 2:
             return ~np.isnan(self.targets).any(axis=1)
         return np.not_equal(self.targets, np.array(None))
+
+    @property
+    def seems_ordered(self) -> bool:
+        """Whether independent rows of quantities are each so like the last as to be a series."""
+        if self.targets.ndim != 2 or len(self.starts) < _TELLING_ROWS or not self.starts.all():
+            return False
+        columns = np.c_[self.inputs, self.targets][self.scored][:_ROWS_COMPARED]
+        varying = columns[:, columns.std(axis=0) > 0].astype(float)
+        changes = np.square(np.diff(varying, axis=0)).mean(axis=0) / varying.var(axis=0)
+        return len(changes) > 1 and bool(np.median(changes) < _SMOOTH)
+
+    def as_series(self, continues: bool) -> "Dataset":
+        """Independent rows as the steps of one sequence. Sequences stay as they are."""
+        if not self.starts.all():
+            return self
+        return replace(self, starts=np.arange(len(self.starts)) == 0, continues=continues)
 
     def steps_of(self, sequences: NDArray[np.int64]) -> NDArray[np.int64]:
         """The steps of the given sequences, one sequence after another."""
@@ -145,6 +172,8 @@ def read(
     targets: Sequence[str] = (),
     sequence: str | None = None,
     sequential: bool = False,
+    continues: bool = False,
+    any_size: bool = False,
     inputs: Sequence[str] = (),
     earlier_targets: Sequence[str] = (),
     labelled: bool = True,
@@ -153,18 +182,18 @@ def read(
     """The data in a file, and its test set if it has one.
 
     In a table, every column is an input but `targets` and `sequence`, unless `inputs` names them.
-    With `sequential`, rows that name no sequence are all one. Unless `labelled`, targets are
-    not read. With no `targets`, they are the `earlier_targets` if the table has them.
+    With `sequential`, rows that name no sequence are all one, which with `continues` goes on from
+    the graph's state. Unless `labelled`, targets are not read. With no `targets`, they are the
+    `earlier_targets` if the table has them. With `any_size`, a table need not fit the model.
     """
     source = find_input(path, dialect)
     if suffix_of(source.name) == ".npz":
         data, test = _read_archive(spec, source, labelled)
     else:
         targets = targets or _usual_targets(source, earlier_targets, labelled)
-        data, test = _read_table(spec, source, targets, sequence, inputs, labelled), None
-    for part in (data, test):
-        if sequential and part and part.starts.all():
-            part.starts[1:] = False
+        data, test = _read_table(spec, source, targets, sequence, inputs, labelled, any_size), None
+    if sequential:
+        data, test = data.as_series(continues), test and test.as_series(continues=False)
     return (_with_targets(data, source.name) if labelled else data), test
 
 
@@ -173,6 +202,12 @@ def is_regression(spec: Spec) -> bool:
     if spec.readout is None:
         raise EverlearnError('readout: is missing; add a [readout] table, with kind = "softmax"')
     return spec.readout.kind == "regression"
+
+
+def sizes_for(spec: Spec, inputs: int, outputs: int) -> dict[str, int]:
+    """The settings that give a model with one input region so many inputs and outputs."""
+    sizes = {"input": inputs, "output": outputs}
+    return {f"regions.{spec.with_role(role)[0]}.size": size for role, size in sizes.items()}
 
 
 def _with_targets(data: Dataset, name: str) -> Dataset:
@@ -191,7 +226,8 @@ def _size_field(spec: Spec, role: str) -> str:
     return f"the graph has {spec.size_of(role)} {role}s ({fields})"
 
 
-def _bare(spec: Spec, inputs: ArrayLike) -> Dataset:
+def unlabelled(spec: Spec, inputs: ArrayLike) -> Dataset:
+    """Steps to be answered."""
     rows, starts, _ = as_steps(spec, inputs)
     return Dataset(rows, np.full(len(rows), None), starts)
 
@@ -215,7 +251,7 @@ def _read_archive(spec: Spec, source: Input, labelled: bool) -> tuple[Dataset, D
     def part(suffix: str) -> Dataset | None:
         if (arrays := archive.part(suffix, labelled)) is None:
             return None
-        data = from_arrays(spec, *arrays) if labelled else _bare(spec, arrays[0])
+        data = from_arrays(spec, *arrays) if labelled else unlabelled(spec, arrays[0])
         sequences = archive.get(SEQUENCE_NAME + suffix)
         if sequences is None:
             return data
@@ -246,6 +282,7 @@ def _read_table(
     sequence: str | None,
     columns: Sequence[str],
     labelled: bool,
+    any_size: bool,
 ) -> Dataset:
     names = [name.strip() for name in column_names(source)]
     keys = [*targets, *([sequence] if sequence else usual_columns(names, [SEQUENCE_NAME]))]
@@ -257,6 +294,14 @@ def _read_table(
     inputs = list(columns) or [name for at, name in enumerate(names) if name and at not in taken]
     if len({*inputs, *keys}) < len(inputs) + len(keys):
         raise EverlearnError(f"{source.name}: one column is named twice, or has two uses")
+    if not inputs:
+        raise EverlearnError(
+            f"{source.name} has no column left to be an input; to forecast a column, add a target "
+            "column that holds its later values"
+        )
+    if any_size:
+        outputs = len(targets) if is_regression(spec) else spec.size_of("output")
+        spec = load_spec(spec, sizes_for(spec, len(inputs), outputs))
     convert = _as_target if is_regression(spec) else _as_name
     fields = dict.fromkeys(inputs, as_number) | dict.fromkeys(keys, as_string)
     numbers, rest = [np.zeros((0, len(inputs)))], [[] for _ in keys]  # type: ignore[var-annotated]
@@ -273,7 +318,7 @@ def _read_table(
     try:
         rows, kind = np.concatenate(numbers), float if is_regression(spec) else object
         answers = np.array(rest[: len(targets)], kind).T
-        data = from_arrays(spec, rows, answers) if labelled else _bare(spec, rows)
+        data = from_arrays(spec, rows, answers) if labelled else unlabelled(spec, rows)
         data = replace(data, columns=inputs, target_columns=list(targets))
         return replace(data, starts=_starts(rest[-1], data)) if len(keys) > len(targets) else data
     except EverlearnError as error:

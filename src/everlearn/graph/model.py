@@ -1,5 +1,6 @@
 """`Graph`: the interface to a running graph."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from everlearn.graph.inputs import NOT_FINITE, as_numbers, as_rows
 from everlearn.graph.live import Live
 from everlearn.graph.net import NOBODY, Floats
 from everlearn.graph.simulation import Simulation
+
+_log = logging.getLogger(__name__)
 
 
 class Graph(Simulation):
@@ -36,8 +39,9 @@ class Graph(Simulation):
     def predict(self, inputs: ArrayLike) -> NDArray[Any]:
         """The readout's label or values for each row, or for each step of each sequence.
 
-        A 2-D array is independent rows, and a 3-D one is sequences. Each starts from rest, on a
-        frozen copy, so this changes nothing.
+        A 3-D array is sequences, each of which starts from rest. A 2-D one is independent rows or,
+        if the graph last learned a single sequence, the steps that come next in it. This runs a
+        frozen copy, and changes nothing.
         """
         return training.predict(self, inputs)
 
@@ -47,7 +51,12 @@ class Graph(Simulation):
         The default ridge rule gives what training on all the data at once would. Only the delta
         rule and CHL have `epochs`.
         """
-        training.fit(self, from_arrays(self.spec, inputs, targets), epochs)
+        data = from_arrays(self.spec, inputs, targets)
+        if self._coding.series:
+            data = data.as_series(continues=True)
+        if data.seems_ordered:
+            _log.warning("The rows seem to be a series; to learn them as one, pass inputs[None]")
+        training.fit(self, data, epochs)
 
     def learn_online(self, steps: ArrayLike, targets: ArrayLike) -> NDArray[Any]:
         """Run on through rows, as `feed` does, and teach the readout each target in turn.

@@ -68,7 +68,7 @@ SETTINGS: dict[str, Any] = {
 }
 # Wiring and what has been learned. An edge is a slot whose weight is not zero.
 LASTING: dict[str, Any] = {
-    "life": _record("ticks trials chance"),
+    "life": _record("ticks trials rng_state"),
     "starts": np.uint32,
     "targets": np.uint32,  # Only sparse rows have these, and they come first in `weights`.
     "weights": np.float32,

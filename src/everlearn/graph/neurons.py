@@ -28,8 +28,8 @@ _FLOOR = 1e-18
 def draw(net: Net) -> float:
     """The graph's next random number, from 0 up to 1."""
     life = net.life
-    life.chance += 1
-    return f32(i64(scramble(scramble(u64(life.chance))) >> u64(40))) * f32(2.0**-24)
+    life.rng_state += 1
+    return f32(i64(scramble(scramble(u64(life.rng_state))) >> u64(40))) * f32(2.0**-24)
 
 
 @part

@@ -137,7 +137,14 @@ class Simulation(Learner):
         """Reward what the graph has just done, or punish it with a negative amount."""
         amount = _checked_amount("a reward", amount)
         with self._turn:
-            if not kernels.reinforce(self._block, amount) and self._warned != "late":
+            if not self._hears_rewards:
+                if self._warned != "deaf":
+                    self._warned = "deaf"
+                    _log.warning(
+                        'a reward changes nothing here, since no edge has the rule "reward" or '
+                        '"actor"; start from the model "agent" or "gates"'
+                    )
+            elif not kernels.reinforce(self._block, amount) and self._warned != "late":
                 self._warned = "late"
                 _log.warning(
                     "a reward was lost, since no neuron had been active in the last %d ticks; "
@@ -260,7 +267,7 @@ class Simulation(Learner):
         self._outputs = layout.indices("output")
         self._silence = np.zeros((1, layout.spec.size_of("input")), np.float32)
         self._questions: dict[Any, Floats] = {}
-        self._at_once = not layout.spec.trial.off
+        self._at_once, self._hears_rewards = not layout.spec.trial.off, layout.spec.hears_rewards
         self._frame, self._votes = self._silence.copy(), np.zeros(len(self._outputs), np.float32)
         self._action_ticks = layout.step_ticks if layout.spec.readout else layout.spec.trial.on
 

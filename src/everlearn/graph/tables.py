@@ -206,4 +206,6 @@ def _answer_columns(
 
 
 def _as_digit(value: Any) -> float:
-    return as_number({"false": 0, "true": 1}.get(as_string(value).lower(), value))
+    return as_number(
+        {"false": 0, "true": 1, "no": 0, "yes": 1}.get(as_string(value).lower(), value)
+    )

@@ -54,8 +54,18 @@ def kinds_of_learning(spec: Spec) -> list[str]:
 def predict(graph: Simulation, inputs: ArrayLike) -> NDArray[Any]:
     """A frozen copy's answers, in the shape of the inputs."""
     rows, starts, shape = as_steps(graph.spec, inputs)
+    if not graph._coding.inputs and not _reaches_outputs(graph):
+        raise EverlearnError("the readout is not trained; call fit or learn_online first")
+    if graph._coding.series and len(shape) == 1:
+        starts[:] = False
     given = answers(graph.frozen_copy(), rows, starts)
     return given.reshape(*shape, *given.shape[1:])
+
+
+def _reaches_outputs(graph: Simulation) -> bool:
+    """Whether any edge leads to an output, as in a graph that was evolved or wired by hand."""
+    _, targets, slots = graph._layout.slots(graph._net)
+    return bool(graph._net.weights[slots[np.isin(targets, graph._outputs)]].any())
 
 
 def measure(graph: Simulation, data: Dataset) -> Score:
@@ -64,7 +74,7 @@ def measure(graph: Simulation, data: Dataset) -> Score:
     if not scored.any():
         raise EverlearnError("the data has no targets")
     twin._net.tally[:] = 0
-    given = answers(twin, data.inputs, data.starts, object)[scored]
+    given = answers(twin, data.inputs, data.resets, object)[scored]
     wanted = data.targets[scored]
     if is_regression(graph.spec):
         error = float(np.mean((given.astype(float) - wanted) ** 2))
@@ -110,7 +120,7 @@ def prepare(graph: Simulation, data: Dataset) -> None:
             warmup=(usual if solved else 0) if settings.warmup is None else settings.warmup,
             extremes=None,
         )
-    sequential = not data.starts.all()
+    sequential = data.continues or not data.starts.all()
     graph._coding = replace(
         coding,
         columns=coding.columns or data.columns,
@@ -148,6 +158,8 @@ def fit(
     """Train the readout by the model's rule. Data that is refused leaves the graph as it was."""
     settings, solved = settings_of(graph), graph.spec.readout_rule == "ridge"
     passes = settings.epochs if epochs is None else whole_number("epochs", epochs, 1)
+    if not solved or _has_local_rules(graph):
+        data = replace(data, continues=False)  # It takes several passes, each from rest.
     with graph._turn:
         refuse_frozen(graph)
         twin = copy.copy(graph)
@@ -174,17 +186,21 @@ def fit(
             descent.descend(graph, data, wanted, rate, passes, progress)
 
 
+def _has_local_rules(graph: Simulation) -> bool:
+    return len(kinds_of_learning(graph.spec)) > 1
+
+
 def _solve(graph: Simulation, data: Dataset, wanted: Floats) -> None:
     """Add the data's states and targets to the readout's sums, and solve them."""
     layout, net = graph._layout, graph._net
-    if len(kinds_of_learning(graph.spec)) > 1:
+    if _has_local_rules(graph):
         # Local rules get a pass of their own, so that the sums are of the graph that they leave.
         answers(graph, data.inputs, data.starts)
     sums, places = readout.sums_to_extend(graph._solved, layout), readout.taps(layout, net)[0]
-    graph.learning = False
+    graph.learning, resets = False, data.resets
     for piece in pieces(len(wanted)):
         frames, taught = graph._rows(data.inputs[piece]), ~np.isnan(wanted[piece, 0])
-        states = graph._step(frames, layout.step_ticks, places, data.starts[piece])
+        states = graph._step(frames, layout.step_ticks, places, resets[piece])
         if taught.all():
             sums.add(states, wanted[piece])
         elif taught.any():
@@ -196,6 +212,8 @@ def _solve(graph: Simulation, data: Dataset, wanted: Floats) -> None:
 
 def _warmed(coding: Coding, data: Dataset) -> NDArray[np.bool_]:
     """The steps that have targets and are past the warm-up, which takes at most half a sequence."""
+    if data.continues:
+        return data.scored
     lengths = data.lengths
     ready = np.flatnonzero(data.starts) + np.minimum(coding.warmup, lengths // 2)
     return data.scored & (np.arange(len(data.starts)) >= np.repeat(ready, lengths))
@@ -213,10 +231,13 @@ def train(
     prepare(untrained, data)
     scores = {"test_before" if test else "train_before": measure(untrained, test or data)}
     fit(graph, data, epochs, progress)
-    scores["train_after"] = measure(graph, data)
+    trained = copy.copy(graph)
+    if data.continues:  # The same steps are answered again, so from the same state.
+        trained._net.running[:], trained._life[0] = untrained._net.running, untrained.ticks
+    scores["train_after"] = measure(trained, data)
     if trouble := scores["train_after"].trouble:
         raise EverlearnError(trouble)
-    return scores | ({"test_after": measure(graph, test)} if test else {})
+    return scores | ({"test_after": measure(trained, test)} if test else {})
 
 
 def answers(
