@@ -59,7 +59,7 @@ def speed(folder: Path, sizes: list[int], store: str | None) -> list[dict[str, A
     with tempfile.TemporaryDirectory() as scratch:
         for size in sizes:
             fill(path := Path(store or scratch, str(size)), texts, size)
-            for _ in range(2):  # The first process warms the disk's cache, and Numba's.
+            for _ in range(2):  # The first process warms the disk's cache.
                 start, command = time.time(), [sys.executable, "-c", _CHILD, str(path)]
                 done = subprocess.run(command, input=questions, stdout=subprocess.PIPE, check=True)
             opened, first, peak, times = orjson.loads(done.stdout)

@@ -18,11 +18,11 @@ from everlearn.llm.adapters.lessons import replay_weights
 from everlearn.memory import Memory
 from everlearn.memory.episodes.distributed import SdmCodes, read_back
 from everlearn.memory.episodes.store import code_of
-from everlearn.sdm.lazy import LazyIndex
+from everlearn.sdm.plain import PlainIndex
 from everlearn.sdm.packed import ones
 
-_PATHS: dict[str, Callable[[int], LazyIndex | SdmCodes]] = {
-    "Hamming index": LazyIndex,
+_PATHS: dict[str, Callable[[int], PlainIndex | SdmCodes]] = {
+    "Hamming index": PlainIndex,
     "SDM": SdmCodes,
     "SDM, the paper's rule": partial(SdmCodes, activation="radius", rule="kanerva"),
 }

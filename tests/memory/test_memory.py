@@ -181,15 +181,6 @@ def test_it_needs_neither_pytorch_nor_numba(folder):
     subprocess.run([sys.executable, "-c", script, folder], check=True)
 
 
-def test_the_compiled_index_finds_what_the_plain_scan_does(memory, folder, monkeypatch):
-    memory.remember_many([f"Note {number}" for number in range(20)], scope="notes")
-    monkeypatch.setattr("everlearn.memory.episodes.ranking._BY_MEANING", 4)
-    expected = texts(memory.recall("memo seven", 1, scope="notes"))
-    monkeypatch.setattr("everlearn.sdm.lazy._FEW", 5)
-    with Memory(folder) as again:
-        assert texts(again.recall("memo seven", 1, scope="notes")) == expected == ["Note 7"]
-
-
 def test_a_folder_of_format_2_opens_whole(folder):
     folder.mkdir()
     stored = Path(__file__).parent / "stored/format-2.sqlite3.xz"

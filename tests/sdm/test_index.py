@@ -11,6 +11,7 @@ from everlearn.sdm import Encoder, HammingIndex
 from everlearn.sdm.cosines import as_int8
 from everlearn.sdm.encoders.hashing import unit_rows
 from everlearn.sdm.packed import ones, random_rows
+from everlearn.sdm.plain import PlainIndex
 
 
 def rows(count, bits, seed=0, density=None):
@@ -256,3 +257,16 @@ def test_a_mistake_with_vectors_is_named_and_changes_nothing(mistake, cause):
         mistake(index)
     np.testing.assert_equal(index.get(index.ids), rows(3, 8))
     np.testing.assert_equal(index.get_vectors(index.ids), np.eye(3))
+
+
+@pytest.mark.parametrize("bits", [40, 384])
+def test_the_plain_index_finds_the_nearest_codes(bits):
+    codes = np.random.default_rng(0).integers(0, 256, (40_000, bits // 8), np.uint8)
+    index, ids = PlainIndex(bits), np.arange(len(codes))
+    for part in np.split(ids, [0, 1, 300, 301, 39_990]):
+        index.add(part, codes[part])
+    distances = np.bitwise_count(codes ^ codes[-1]).sum(axis=1)
+    for among in (None, ids[::3]):
+        allowed = ids if among is None else among
+        expected = allowed[np.argsort(distances[allowed], kind="stable")[:50]]
+        assert np.array_equal(index.search(codes[-1], 50, among), expected)

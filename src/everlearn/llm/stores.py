@@ -14,7 +14,7 @@ from everlearn.memory import Memory
 from everlearn.memory.encoder import Vectors
 from everlearn.memory.episodes.distributed import SdmCodes
 from everlearn.memory.episodes.store import Entry
-from everlearn.sdm.lazy import LazyIndex
+from everlearn.sdm.plain import PlainIndex
 from everlearn.sdm.sentences import SentenceEncoder
 
 
@@ -32,7 +32,7 @@ class Stores:
             recalled=settings.recalled,
             loaded_users=settings.loaded_users,
             create=create,
-            index=SdmCodes if "recall" in settings.sdm else LazyIndex,
+            index=SdmCodes if "recall" in settings.sdm else PlainIndex,
         )
         self.keeper = keeper = self.memory.keeper
         self.database, self.episodes, self.marks = keeper.database, keeper.episodes, keeper.marks

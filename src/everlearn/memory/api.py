@@ -29,7 +29,7 @@ from everlearn.memory.messages import Message, as_messages
 from everlearn.memory.migration import upgrade
 from everlearn.memory.reranker import Reranker, as_reranker
 from everlearn.memory.summaries import Summariser, Write
-from everlearn.sdm.lazy import LazyIndex
+from everlearn.sdm.plain import PlainIndex
 
 if TYPE_CHECKING:
     from everlearn.io.finding import Paths
@@ -68,7 +68,7 @@ class Memory:
         recalled: int = 12,
         loaded_users: int = 16,
         create: bool = True,
-        index: Callable[[int], CodeIndex] = LazyIndex,
+        index: Callable[[int], CodeIndex] = PlainIndex,
     ) -> None:
         names = [heuristics] if isinstance(heuristics, str) else heuristics
         options = Options(
