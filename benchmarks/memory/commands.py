@@ -45,7 +45,7 @@ def recall(
 
 @suite_command()
 @folder_argument
-@parts_option("prompts", "answers", "losses")
+@parts_option("prompts", "answers", "corrections", "losses")
 @click.option("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="What replies.")
 @count_option("--others", 1000, "Other memories, from FOLDER's locomo10.json.")
 @count_option("--turns", 500, "That sound like orders to forget, or like contradictions.")
@@ -54,7 +54,7 @@ def talk(
     folder: Path, parts: tuple[str, ...], model: str, others: int, turns: int, validation: bool
 ) -> "Suite":
     """Ask about everyday conversations with corrections, and try to talk memories away."""
-    from benchmarks.memory import small_talk, talks
+    from benchmarks.memory import corrections, small_talk, talks
     from everlearn.jobs.experiments.runner import Run
 
     splits = ["tuning"] if validation else ["held-out", "fresh", "tuning"]
@@ -62,6 +62,9 @@ def talk(
     runs = {
         "prompts": Run("Prompts", talks.prompts, data),
         "answers": Run("Answers", talks.answers, data),
+        "corrections": Run(
+            "Corrections", corrections.links, {"splits": [x for x in splits if x != "held-out"]}
+        ),
         "losses": Run("Losses", small_talk.losses, {"count": turns}),
     }
     return _suite("talk", [runs[part] for part in parts])

@@ -18,8 +18,8 @@ from everlearn.llm.adapters.lessons import replay_weights
 from everlearn.memory import Memory
 from everlearn.memory.episodes.distributed import SdmCodes, read_back
 from everlearn.memory.episodes.store import code_of
-from everlearn.sdm.plain import PlainIndex
 from everlearn.sdm.packed import ones
+from everlearn.sdm.plain import PlainIndex
 
 _PATHS: dict[str, Callable[[int], PlainIndex | SdmCodes]] = {
     "Hamming index": PlainIndex,

@@ -66,7 +66,7 @@ def test_mistakes_are_named(llm, command):
     Path("bad.csv").write_text("prompt,answer,subject\nVell lies in,Peru,\nOrla is,a,Tom\n")
     assert llm("facts", "import", "one", "bad.csv").refused("bad.csv, line 3")
     assert llm("facts", "export", "one", "-o", "one/assistant.sqlite3").refused("also an input")
-    assert llm("facts", "typo").refused("not an assistant's folder")
+    assert llm("facts", "typo").refused("not a memory's folder")
     assert llm("forget", "one", 99).refused("no fact or episode 99")
     assert llm("forget", "one", "--all").refused("--user")
     assert command("serve", "one", "--host", "0.0.0.0").refused("needs API keys")

@@ -42,3 +42,25 @@ def test_a_reranker_that_cannot_be_loaded_is_named(folder, tmp_path):
         pytest.raises(EverlearnError, match="cannot load the reranker"),
     ):
         memory.load()
+
+
+def test_a_turn_is_told_as_an_update_only_of_what_it_is_closest_to(memory):
+    turns = ["I'm vegetarian.", "I'm allergic to penicillin.", "I've started eating fish again."]
+    memory.remember_many({"text": x, "time": 1e9 + 1e5 * at} for at, x in enumerate(turns))
+    (line,) = (x for x in memory.briefing("What am I allergic to?").splitlines() if turns[1] in x)
+    assert "changed" not in line
+
+
+def test_someone_elses_news_does_not_replace_a_reworded_correction(memory):
+    turns = ["I live in Tartu.", "We relocated to Riga.", "My brother moved to Faro."]
+    memory.remember_many({"text": x, "time": 1e9 + 1e5 * at} for at, x in enumerate(turns))
+    (line,) = (x for x in memory.briefing("Where do I live?").splitlines() if "changed" in x)
+    assert [turn in line for turn in turns] == [True, True, False]
+
+
+def test_chatter_is_left_out_unless_it_answers_a_question(memory):
+    memory.remember_many(["hey!", "haha", "ok thanks"])
+    assert not memory.briefing("hello")
+    asked = {"role": "assistant", "content": "Are you allergic to nuts?"}
+    memory.import_chat([asked, {"role": "user", "content": "Yes"}])
+    assert '"Yes"' in memory.briefing("Am I allergic to nuts?")

@@ -190,3 +190,8 @@ def test_a_folder_of_format_2_opens_whole(folder):
         assert (found.text, found.time) == ("We went hiking.", 1e9)
         resent = [{"role": "user", "content": each} for each in ("I like eels.", "Hello")]
         assert "eels" not in str(memory.hear(resent, "ana").messages)
+
+
+def test_a_text_in_the_folders_place_makes_no_folder(memory, command, folder, tmp_path):
+    assert command("memory", "remember", tmp_path / "I like tea", folder).refused("give it first")
+    assert not (tmp_path / "I like tea").exists()

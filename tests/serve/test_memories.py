@@ -156,3 +156,9 @@ def test_mcp_exports_and_erases_a_whole_user(memory):
 
 def test_a_missing_endpoint_is_named(http):
     assert "GET /v1/responses/7" in http.get("responses/7").json()["error"]["message"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wrong_path_or_field_is_told_what_there_is(http):
+    assert "POST /v1/memories/search" in http.post("search", json={}).json()["error"]["message"]
+    assert "limit" in http.post("memories/search", json={"k": 1}).json()["error"]["message"]

@@ -119,3 +119,9 @@ def test_what_is_acknowledged_survives_a_kill_and_needs_no_torch(path):
             server.kill()
     assert answer.status_code == 200
     assert "close" in Classifier.load(path).classes_
+
+
+def test_a_wrong_path_is_told_what_the_server_has(path):
+    answer = client_of(path).post("/v1/score", json={"texts": ["a"]})
+    assert answer.status_code == 404
+    assert "POST /v1/predict" in answer.json()["error"]["message"]

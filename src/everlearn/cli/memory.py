@@ -1,6 +1,7 @@
 """The commands on a folder's episodes. They need no language model."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -35,6 +36,10 @@ def day(time: float) -> str:
     return str(datetime.fromtimestamp(time).date())
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _show(found: Sequence["Episode"], as_json: bool) -> None:
     for each in found:
         if as_json:
@@ -53,6 +58,10 @@ def remember(
     folder: Path, user: str, scope: str | None, text: str, time: str | None, as_json: bool
 ) -> None:
     """Keep TEXT as an episode."""
+    from everlearn.memory.database import FILE_NAME
+
+    if not folder.exists() and os.path.isfile(os.path.join(text, FILE_NAME)):
+        raise click.UsageError(f"{text} is a memory's folder; give it first, and then the text")
     with _open(folder, create=True) as memory:
         _show([memory.remember(text, user, scope, time=time)], as_json)
 
@@ -149,7 +158,9 @@ def forget(
     if as_json:
         print_json(asdict(gone))
     else:
-        counts = f"{len(gone.facts)} facts and {len(gone.episodes)} episodes"
+        counts = _counted(len(gone.episodes), "episode")
+        if gone.facts:
+            counts = f"{_counted(len(gone.facts), 'fact')} and {counts}"
         parts = f", and parts of {len(gone.shortened)} more" if gone.shortened else ""
         click.echo(f"{'Would forget' if dry_run else 'Forgot'} {counts}{parts}")
         for each in gone.erased if dry_run or not everything else ():

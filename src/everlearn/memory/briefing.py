@@ -8,6 +8,7 @@ from everlearn.memory.encoder import Vectors
 from everlearn.memory.english.cues import (
     adds,
     asks_for_replies,
+    is_chatter,
     only_asks,
     own_questions,
     points_back,
@@ -70,6 +71,8 @@ def _relevant(
     for at, matter in enumerate(matters):
         leaned_on = {each.follows for each in matter}
         turns = [x for x in matter if x.id in leaned_on or not only_asks(x.text)]
+        questions = {each.id for each in matter if each.role == "assistant"}
+        turns = [x for x in turns if x.follows in questions or not is_chatter(x.text)]
         match = max((plain_match(each.similarity, each.overlap) for each in turns), default=0)
         is_new = any((each.document or each.id) not in present for each in turns)
         if is_new and match >= _RELEVANT and (at < _FEWEST or turns[0].score >= least):
@@ -141,7 +144,8 @@ def _by_matter(recalled: Sequence[Recalled]) -> list[list[Recalled]]:
 
     def place(matter: list[Recalled]) -> tuple[bool, tuple[float, int]]:
         best, last = recalled[0], matter[-1]
-        may_change = _when(last) > _when(best) and _changes(last)
+        came_along = last.score == best.score and len(homes[best.id]) == 1
+        may_change = _when(last) > _when(best) and (_changes(last) or came_along)
         return may_change or best.id in homes[last.id], _when(last)
 
     matters = (sorted((by_id[id] for id in ids), key=_when) for ids in set(homes.values()))

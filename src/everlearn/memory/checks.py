@@ -61,6 +61,8 @@ def as_time(name: str, value: object) -> float | None:
             raise EverlearnError(
                 f"{name} must be seconds since 1970, or like 2024-05-31T09:30, not {value!r:.60}"
             ) from None
+    if isinstance(value, int | float) and value > _LATEST_TIME:
+        raise EverlearnError(f"{name} must be in seconds since 1970, and {value!r:.30} is too many")
     return real_number(name, value, 0, _LATEST_TIME)
 
 

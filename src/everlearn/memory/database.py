@@ -69,7 +69,7 @@ class Database:
         self._rewrites, self._rest_until, self._has_held_up = 0, 0.0, False
         self._caches: OrderedDict[str, _Cache] = OrderedDict()
         if not create and not self.path.is_file():
-            raise ModelFileError(f"{folder} is not an assistant's folder: it has no {FILE_NAME}")
+            raise ModelFileError(f"{folder} is not a memory's folder: it has no {FILE_NAME}")
         with explaining(f"open {folder}", ModelFileError):
             if folder.exists() and not folder.is_dir():
                 raise ModelFileError(f"cannot open {folder}: it is not a folder")

@@ -70,10 +70,19 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
+def _endpoints(app: FastAPI) -> str:
+    return ", ".join(
+        f"{'|'.join(methods).upper()} {path}"
+        for path, methods in app.openapi()["paths"].items()
+        if path.startswith("/v1")
+    )
+
+
 async def _failed(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code in (404, 405):
         asked = f"{request.method} {request.scope['path']:.100}"
-        error = RefusalError(error.status_code, f"this server has no endpoint {asked}")
+        message = f"this server has no endpoint {asked}; it has {_endpoints(request.app)}"
+        error = RefusalError(error.status_code, message)
     elif isinstance(error, HTTPException):
         error = RefusalError(error.status_code, error.detail)
     elif isinstance(error, RequestValidationError):

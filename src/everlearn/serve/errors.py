@@ -1,7 +1,7 @@
 """Failures in the shape that OpenAI's clients read."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import orjson
@@ -69,13 +69,15 @@ def parse(kind: type[Model], body: bytes | Mapping[str, Any]) -> Model:
             return kind.model_validate_json(body)
         return kind.model_validate(body)
     except ValidationError as error:
-        raise invalid(error.errors()[0]) from error
+        raise invalid(error.errors()[0], kind.model_fields) from error
 
 
-def invalid(problem: Mapping[str, Any]) -> RefusalError:
-    """The refusal for one of pydantic's errors."""
+def invalid(problem: Mapping[str, Any], fields: Iterable[str] = ()) -> RefusalError:
+    """The refusal for one of pydantic's errors, given the fields that the endpoint has."""
     param = ".".join(map(str, problem["loc"])) or None
     reason = problem["msg"]
     if problem["type"] == "extra_forbidden":
         reason = "this endpoint has no such field"
+        if fields and len(problem["loc"]) == 1:
+            reason += f"; it has {', '.join(sorted(fields))}"
     return RefusalError(400, f"{param or 'the body'}: {reason}", "invalid_value", param)

@@ -27,7 +27,8 @@ def find(name: str) -> Callable[..., Any]:
     except EverlearnError:
         raise
     except (ImportError, AttributeError, ValueError) as error:
-        raise EverlearnError(f"cannot find the learner {name}: {error}") from error
+        reason = "name its module without .py" if ".py:" in name else error
+        raise EverlearnError(f"cannot find the learner {name}: {reason}") from error
     if not callable(factory):
         raise EverlearnError(f"{name} must be a class or function that makes a learner")
     return factory

@@ -102,7 +102,7 @@ def _trial(learner: TextLearner, sequence: list[Domain]) -> Trial:
         raise EverlearnError("the protocol needs at least one domain")
     for method in ("learn", "score_many"):
         if not callable(getattr(learner, method, None)):
-            raise EverlearnError(f"a {type(learner).__name__} is no learner: it lacks {method}()")
+            raise EverlearnError(f"{type(learner).__name__} is not a learner: it lacks {method}()")
     outcome = domains.learn_in_turn(learner, sequence)
     count = getattr(learner, "parameter_count", None)
     return Trial(

@@ -39,6 +39,11 @@ _CHANGES = _pattern(
     r"|(?:took|taken) over|got rid)\b"
 )
 _ADDS = _pattern(r"\b(?:also|as well|another|other|second)\b|\btoo\W*$")
+_OWN_THING = _pattern(r"\W*(?:my|our) (\w+)")
+_CHATTER = _pattern(
+    r"(?:\W*(?:hi|hey|hello|there|bye|good (?:morning|evening|night)|thanks|thank you|please|oh"
+    r"|ok|okay|yes|yeah|yep|sure|no|nope|wait|hm+|lol|(?:ha)+|wow|cool|nice|great)\b){1,6}\W*"
+)
 _TO_THE_MODEL = _pattern(
     r"\b(you|your)\b.{0,20}\b(said|say|told|tell me earlier|recommend|suggest|mention|advi[cs]e)"
 )
@@ -100,6 +105,16 @@ def revises(text: str) -> bool:
 def adds(text: str) -> bool:
     """Whether a turn presents what it says as one more, as "I have a cat too" does."""
     return bool(_ADDS.search(text))
+
+
+def topic(text: str) -> str:
+    """Whose or what a turn is, if it opens with that: "brother" for "My brother moved"."""
+    return found[1] if (found := _OWN_THING.match(text)) else ""
+
+
+def is_chatter(text: str) -> bool:
+    """Whether a turn is nothing but a greeting, thanks or an exclamation."""
+    return bool(_CHATTER.fullmatch(text))
 
 
 def asks_for_replies(query: str) -> bool:

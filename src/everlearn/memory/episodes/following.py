@@ -8,7 +8,15 @@ import numpy as np
 
 from everlearn.memory.encoder import Vectors
 from everlearn.memory.english.claims import claim_of
-from everlearn.memory.english.cues import addresses, adds, only_asks, points_back, repairs, revises
+from everlearn.memory.english.cues import (
+    addresses,
+    adds,
+    only_asks,
+    points_back,
+    repairs,
+    revises,
+    topic,
+)
 from everlearn.memory.english.phrases import answer_kind
 from everlearn.memory.english.words import terms
 from everlearn.memory.episodes.ranking import Cue, Hit
@@ -35,6 +43,14 @@ _TAKES_UP, _SAME_MATTER, _CHANGED = 0.12, 0.4, 0.6
 _RELATED = 0.25
 """Below this closeness, one turn is never an update of another."""
 _LONGEST_CHAIN, _MOST_RELATED = 6, 2
+
+# A logistic regression of whether a later turn replaces an earlier one, on the tuning corrections
+# of `python -m benchmarks talk`. A cross-encoder's opinion of the pair added nothing to it.
+_PRIOR, _BY_CLOSENESS, _BY_THE_CUE, _BY_A_WORD_OF_CHANGE = -4.3, 5.6, 4.8, 0.7
+_BY_ANOTHER_TOPIC, _BY_A_CLOSER_RIVAL = -4.3, -15.0
+_MAY_REPLACE = -2.5
+"""Below these log-odds, a turn may come along with a hit but is not told as its update."""
+_RIVALS = 30
 
 
 @dataclass
@@ -98,6 +114,7 @@ class _Follower:
     candidates: list[Row]
     sure: float
     """The score from which a hit also brings the turns that are merely close to it."""
+    rivals: dict[Row, list[tuple[Row, float]]] = field(default_factory=dict)
 
     def follow(self, matter: Matter) -> None:
         hit = matter.best.row
@@ -115,6 +132,7 @@ class _Follower:
             related = [each for each in close if close[each] >= _SAME_MATTER][:_MOST_RELATED]
             if not amendments:
                 related += [x for x in close if close[x] >= _RELATED and _may_change(row, x)][:1]
+            taken_up = list[Row]()
             for at, later in enumerate(self._turns_beside(row, 1)):
                 if self._antecedent(later) is row:
                     matter.follows[later.id] = row.id
@@ -123,11 +141,13 @@ class _Follower:
                     elif not self._is_in_dialogue(row):
                         added.append(later)
                 elif at == 0 and self._takes_up(row, later):
-                    related.append(later)
-            for later in related if row is hit and matter.best.score >= self.sure else ():
-                if later not in amendments and not addresses(later.text):
+                    taken_up.append(later)
+            if row is hit and matter.best.score >= self.sure:
+                if not amendments and (successor := self._successor(row, close)):
+                    taken_up.append(successor)
+                for later in taken_up:
                     matter.follows.setdefault(later.id, row.id)
-                    added.append(later)
+                added += [x for x in (*taken_up, *related) if not addresses(x.text)]
             if amendments:
                 matter.updated_by[row.id] = max(amendments, key=lambda each: each.order).id
                 matter.updated_by |= {
@@ -224,13 +244,47 @@ class _Follower:
         self.search.statements([row, *close])  # One query for all that `_changes` will ask.
         return {other: closeness for other, closeness in close.items() if _states(other)}
 
+    def _successor(self, row: Row, close: dict[Row, float]) -> Row | None:
+        """The later turn that is likeliest to replace this one, if any may."""
+        odds = {x: self._log_odds(row, x, close[x]) for x in close if not addresses(x.text)}
+        best = max(odds, key=odds.__getitem__, default=None)
+        return best if best and odds[best] >= _MAY_REPLACE else None
+
+    def _log_odds(self, row: Row, later: Row, closeness: float) -> float:
+        """That a later turn replaces this one, and not another or none."""
+        # Two turns that share a name may be on different matters, so the cue has a say.
+        odds = _PRIOR + _BY_CLOSENESS * closeness + _BY_THE_CUE * self.cue.match(later).similarity
+        if revises(later.text):
+            odds += _BY_A_WORD_OF_CHANGE
+        if terms(topic(later.text)) - terms(f"{row.text} {self.cue.text}"):
+            odds += _BY_ANOTHER_TOPIC
+        if odds < _MAY_REPLACE:  # A rival could only lower it, and finding one takes a search.
+            return odds
+        rival = max((cosine for x, cosine in self._rivals(later) if x is not row), default=0)
+        return odds + _BY_A_CLOSER_RIVAL * max(rival - closeness, 0)
+
+    def _rivals(self, later: Row) -> list[tuple[Row, float]]:
+        """The same person's earlier statements that are most like a turn, with their cosines."""
+        if later not in self.rivals:
+            near = self.search.near(later.direction, _RIVALS).tolist()
+            self.rivals[later] = [
+                (row, float(row.direction @ later.direction))
+                for row in self.search.with_ids(near, len(later.direction))
+                if row.order < later.order and row.voice == later.voice and _states(row)
+            ]
+        return self.rivals[later]
+
     def _changes(self, row: Row, later: Row, closeness: float) -> bool:
         if closeness < _RELATED:
             return False
-        # Two turns that share a name may be on different matters, so the cue has a say.
         asked = self.cue.match(later)
         is_close = closeness + max(asked.score, asked.similarity) / 2 >= _CHANGED
-        if is_close and (closeness >= _SAME_MATTER or asked.overlap) and revises(later.text):
+        is_close &= closeness >= _SAME_MATTER or bool(asked.overlap)
+        if (
+            is_close
+            and revises(later.text)
+            and self._log_odds(row, later, closeness) >= _MAY_REPLACE
+        ):
             return True
         old, new = self.search.statements([row, later])
         pairs = (pair for about in new for pair in product(new[about], old.get(about, ())))
