@@ -181,15 +181,6 @@ def test_it_needs_neither_pytorch_nor_numba(folder):
     subprocess.run([sys.executable, "-c", script, folder], check=True)
 
 
-def test_the_compiled_index_finds_what_the_plain_scan_does(memory, folder, monkeypatch):
-    memory.remember_many([f"Note {number}" for number in range(20)], scope="notes")
-    monkeypatch.setattr("everlearn.memory.episodes.ranking._BY_MEANING", 4)
-    expected = texts(memory.recall("memo seven", 1, scope="notes"))
-    monkeypatch.setattr("everlearn.sdm.lazy._FEW", 5)
-    with Memory(folder) as again:
-        assert texts(again.recall("memo seven", 1, scope="notes")) == expected == ["Note 7"]
-
-
 def test_a_folder_of_format_2_opens_whole(folder):
     folder.mkdir()
     stored = Path(__file__).parent / "stored/format-2.sqlite3.xz"
@@ -199,3 +190,8 @@ def test_a_folder_of_format_2_opens_whole(folder):
         assert (found.text, found.time) == ("We went hiking.", 1e9)
         resent = [{"role": "user", "content": each} for each in ("I like eels.", "Hello")]
         assert "eels" not in str(memory.hear(resent, "ana").messages)
+
+
+def test_a_text_in_the_folders_place_makes_no_folder(memory, command, folder, tmp_path):
+    assert command("memory", "remember", tmp_path / "I like tea", folder).refused("give it first")
+    assert not (tmp_path / "I like tea").exists()

@@ -15,8 +15,9 @@ from typing import IO, Any, ClassVar
 import numpy as np
 import xxhash
 
+from everlearn.core.compression import decompressed
 from everlearn.core.errors import DamagedInputError, EverlearnError
-from everlearn.core.reading import Input, Progress, decompressed
+from everlearn.core.reading import Input, Progress
 from everlearn.io.records.values import MissingFieldError, as_taken_by, converted, locate
 from everlearn.io.spelling import Column
 from everlearn.io.texts import Flags, Texts, as_lines
@@ -215,11 +216,16 @@ class Records(ABC):
     def _batched(self, rows: Iterable[tuple[int, list[Any], Any, int]]) -> Iterator[Batch]:
         """Batches of records, given the line, values, stored form and size of each."""
         held, total = [], 0
-        for row in rows:
-            held.append(row)
-            if (total := total + row[3]) >= BATCH_BYTES:
+        try:
+            for row in rows:
+                held.append(row)
+                if (total := total + row[3]) >= BATCH_BYTES:
+                    yield self._batch_of(held)
+                    held, total = [], 0
+        except DamagedInputError:
+            if held:
                 yield self._batch_of(held)
-                held, total = [], 0
+            raise
         yield self._batch_of(held)
 
     def _batch_of(self, rows: Sequence[Sequence[Any]]) -> Batch:

@@ -1,6 +1,7 @@
 """The rows of CSV and TSV files. Each is stored as it was spelled, and written back so."""
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +10,7 @@ from operator import itemgetter
 import numpy as np
 
 from everlearn.core import reading
-from everlearn.core.errors import EverlearnError
+from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes, suffix_of
 from everlearn.io.formats import NOT_UTF8, require_text
 from everlearn.io.records import headers
@@ -21,6 +22,8 @@ from everlearn.io.spelling import Column, is_numeric, spelled, to_json
 from everlearn.io.texts import Texts, joined, whole_lines
 
 _ENDS = b"\r\n"
+# Three digits after the mark could be a group of thousands.
+_DECIMAL = re.compile(r"-?[\d.,]*\d([.,])(\d\d?|\d{4,})")
 _CLEAR_LEAD = 20
 _MOST_VOTING_BYTES = 16 << 20
 """TSV is read ahead until one kind of quoting leads by _CLEAR_LEAD rows, or this far."""
@@ -80,11 +83,14 @@ class _DelimitedWriter(Writer):
         separator = (spelling.separator + (" " if spelling.padded else "")).encode()
         parts: list[Texts | bytes] = [Texts.of(rows)]
         for values in columns:
-            if is_numeric(values):
-                parts += separator, spelled(values, b"")
+            if not is_numeric(values):
+                texts = [as_bytes(spelling.row([value])) if value else b"" for value in values]
+                cells = Texts.of(texts)
             else:
-                cells = [as_bytes(spelling.row([value])) if value else b"" for value in values]
-                parts += separator, Texts.of(cells)
+                cells = spelled(values, b"")
+                if first.has_decimal_comma:
+                    cells = Texts(cells.data.replace(b".", b","), cells.starts, cells.ends)
+            parts += separator, cells
         self.file.write(joined(*parts, first.line_end))
 
 
@@ -96,6 +102,7 @@ class DelimitedRecords(Records):
     spelling: Spelling
     header_row: bytes
     line_end: bytes
+    has_decimal_comma: bool
 
     def names(self) -> list[str]:
         """The header's names."""
@@ -144,6 +151,7 @@ class DelimitedRecords(Records):
                 ) from None
             raise
         self._take_spelling(b"".join(lines[header.first - 1 : header.last] or lines[:1]))
+        self.has_decimal_comma = self._shows_decimal_comma(readings[header.separator])
         return lines
 
     def _take_spelling(self, spelled_header: bytes) -> None:
@@ -160,13 +168,33 @@ class DelimitedRecords(Records):
         has_quoted_names = header.first and (row.startswith(b'"') or b'\t"' in row)
         self._is_in_doubt = separator == b"\t" and not quoting and not has_quoted_names
 
+    def _shows_decimal_comma(self, rows: list[Row]) -> bool:
+        numbers = (_DECIMAL.fullmatch(cell.strip()) for row in rows for cell in row.cells)
+        marks = [number[1] for number in numbers if number and number[0].count(number[1]) == 1]
+        if not marks:
+            # Excel writes semicolons where the comma is taken, and never UTF-8 without a mark.
+            return self.header.separator == ";" and self.source.encoding is not None
+        return self.header.separator != "," and marks.count(",") > marks.count(".")
+
     def _require_utf8(self, header: bytes) -> None:
         if not self.source.dialect.any_bytes and NOT_UTF8.search(_decoded([header])[0]):
             where = f"{self.source.name}, line {self.header.first}"
             raise EverlearnError(f"{where}: not UTF-8; {ENCODING_ADVICE}")
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
-        blocks = self._blocks(progress)
+        damage = list[DamagedInputError]()
+
+        def blocks() -> Iterator[bytes]:
+            try:
+                yield from self._blocks(progress)
+            except DamagedInputError as error:  # It waits for the rows that were read ahead.
+                damage.append(error)
+
+        yield from self._batches(blocks(), damage)
+        if damage:
+            raise damage[0]
+
+    def _batches(self, blocks: Iterator[bytes], damage: list[DamagedInputError]) -> Iterator[Batch]:
         if (lines := self._begin(blocks)) is None:
             return
         self._places = [self.header.place_of(name) for name in self.fields]
@@ -183,7 +211,7 @@ class DelimitedRecords(Records):
             # A row that is still open is tried again when it has doubled, to keep the time linear.
             first, size = first + used, len(text)
             text, is_last = _extended(text, blocks, min(size, reading.MAX_LINE_BYTES // 8))
-            if is_last and not text:
+            if is_last and (damage or not text):
                 return
             if size > reading.MAX_LINE_BYTES:
                 raise self.source.too_long(first)
