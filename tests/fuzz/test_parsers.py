@@ -82,7 +82,7 @@ def rewrite(path):
         try:
             for batch in records:
                 for writer in (own, as_json):
-                    writer.write(records, batch, [1.5] * len(batch))
+                    writer.write(records, batch, np.full(len(batch), 1.5))
         finally:
             own.close()
         for line in as_json.file.getvalue().split(b"\n")[:-1]:

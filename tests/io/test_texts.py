@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from everlearn.core.display import printable
 from everlearn.io import spelling
+from everlearn.io.json_scan import strings_named
 from everlearn.io.plain import plain_string, plain_text, plain_texts
-from everlearn.io.records.json_scan import strings_named
 from everlearn.io.records.quoting import Spelling
-from everlearn.io.records.table_scan import regular_rows
+from everlearn.io.table_scan import regular_rows
 from everlearn.io.texts import Texts, joined, line_ends
 
 seeded = settings(deadline=None, derandomize=True, max_examples=150)

@@ -17,8 +17,8 @@ from everlearn.io.records import headers
 from everlearn.io.records.base import Batch, Records, Writer, distinct
 from everlearn.io.records.headers import Header, Row, find_header
 from everlearn.io.records.quoting import Spelling, votes
-from everlearn.io.records.table_scan import regular_rows
 from everlearn.io.spelling import Column, is_numeric, spelled, to_json
+from everlearn.io.table_scan import regular_rows
 from everlearn.io.texts import Texts, joined, whole_lines
 
 _ENDS = b"\r\n"

@@ -13,8 +13,8 @@ import pydantic_core
 from everlearn.core.errors import EverlearnError
 from everlearn.core.reading import ENCODING_ADVICE, Progress, as_bytes
 from everlearn.io.formats import NOT_UTF8, StrayBytes, require_text
+from everlearn.io.json_scan import strings_named
 from everlearn.io.records.base import Batch, Records, Writer, numbered
-from everlearn.io.records.json_scan import strings_named
 from everlearn.io.records.values import value_of
 from everlearn.io.spelling import Column, spelled, to_json
 from everlearn.io.texts import Texts, as_lines, joined, whole_lines

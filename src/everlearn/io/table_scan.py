@@ -1,16 +1,18 @@
 """Splitting a block of a table into rows and cells, if every row is regular, as nearly all are."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.io.records.quoting import Spelling
 from everlearn.io.scanning import PADDING, STRIDE, Bytes, Offsets, copy
 from everlearn.io.texts import Texts, is_utf8, line_ends
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import u64
 from everlearn.kernels.simd import U8x32, bitmask, load, lowest_bit
+
+if TYPE_CHECKING:
+    from everlearn.io.records.quoting import Spelling
 
 _QUOTE, _SPACE, _CR, _LF = b'" \r\n'
 _IRREGULAR, _OPEN = -1, -2
@@ -29,7 +31,7 @@ class Rows(NamedTuple):
     """How many bytes they fill."""
 
 
-def regular_rows(block: bytes, spelling: Spelling, width: int, places: list[int]) -> Rows | None:
+def regular_rows(block: bytes, spelling: "Spelling", width: int, places: list[int]) -> Rows | None:
     """The rows with their cells at `places`. None if one may be bad or blank, or none is whole.
 
     Line ends within a cell become LF. A row whose quote is still open is left out.
