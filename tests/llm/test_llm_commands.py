@@ -30,7 +30,7 @@ def test_facts_are_listed_corrected_pooled_and_forgotten(llm, tiny_models):
         == 0
     )
     assert listed(llm("facts", "two", "--json"), "answer") == ["glassblower", "Chile"]
-    assert "1 facts" in llm("forget", "one", "what Orla Finch does for a living").out
+    assert "1 fact " in llm("forget", "one", "what Orla Finch does for a living").out
     assert listed(llm("forget", "one", 3, "--json"), "facts") == [[3]]
     assert llm("facts", "one").out == ""
 
