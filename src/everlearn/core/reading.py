@@ -19,7 +19,6 @@ from typing import Any
 from everlearn.core.compression import COMPRESSIONS, decompressed
 from everlearn.core.encodings import marked_encoding, normalised, shows_utf8
 from everlearn.core.errors import DamagedInputError, EverlearnError, one_of, whole_number
-from everlearn.core.splitting import split_keeping_ends, split_lines
 from everlearn.core.storage import Guarded, OpenArchive, Pipe, Replay, check_unpacked, file_system
 
 MAX_LINE_BYTES = 64 << 20
@@ -231,22 +230,6 @@ class Input:
             if rest:
                 yield bytes(rest)
             raise
-
-    def lines(
-        self, progress: Progress | None = None, keep_ends: bool = False
-    ) -> Iterator[list[bytes]]:
-        """The lines in batches, by default without their ends. From a pipe, as they arrive."""
-        unfinished, number = bytearray(), 1
-        for block in self.blocks(progress, keep_ends):
-            head, *rest = split_keeping_ends(block) if keep_ends else split_lines(block)
-            unfinished += head
-            if len(unfinished) > MAX_LINE_BYTES:
-                raise self.too_long(number)
-            if rest:
-                yield [bytes(unfinished), *rest[:-1]]
-                unfinished, number = bytearray(rest[-1]), number + len(rest)
-        if unfinished:
-            yield [bytes(unfinished)]
 
     def too_long(self, line: int) -> EverlearnError:
         """The error for a record past the limit."""
