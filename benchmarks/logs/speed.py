@@ -1,5 +1,6 @@
 """Lines a second, the start on many files, and memory over a long log."""
 
+import json
 import string
 import tempfile
 import time
@@ -38,7 +39,11 @@ def _watch(folder: Path, *paths: Path) -> tuple[float, float]:
 
 
 def throughput(folder: Path, lines: int) -> list[dict[str, Any]]:
-    """The whole command, start and save included, beside Drain3 on a tenth of the lines."""
+    """The whole command, start and save included, beside Drain3 on a tenth of the lines.
+
+    The logs are repeated to the length asked for, except Loghub's samples. Those are short, and
+    have hundreds of new messages, each of which is judged in Python.
+    """
     require_linux()
     logs = {
         "HDFS": b"".join(Input(str(folder / "HDFS_2pct.log.xz")).blocks()),
@@ -46,17 +51,22 @@ def throughput(folder: Path, lines: int) -> list[dict[str, Any]]:
         "a random name in each line": service_log(1, lines // 10),
         "up to seven random words in each line": b"".join(_searches(lines // 4)),
     }
+    samples = [
+        json.loads(line)["line"].encode()
+        for each in sorted(folder.glob("loghub/*.jsonl*"))
+        for line in b"".join(Input(str(each)).blocks()).splitlines()
+    ]
+    made = {name: text.splitlines() for name, text in logs.items()}
+    made = {name: (each * -(-lines // len(each)))[:lines] for name, each in made.items()}
     rows = []
     with tempfile.TemporaryDirectory() as scratch, one_processor():
         (path := Path(scratch, "log")).write_bytes(service_log(0, 2000))
         _watch(Path(scratch), path)  # Compiles the kernels.
-        for name, text in logs.items():
-            each = text.splitlines()
-            each = (each * -(-lines // len(each)))[:lines]
+        for name, each in (made | ({"Loghub's samples": samples} if samples else {})).items():
             path.write_bytes(b"\n".join(each))
-            ours, began = lines / _watch(Path(scratch), path)[0], time.perf_counter()
-            drain(each[: lines // _PEER_SHARE])
-            peer = lines // _PEER_SHARE / (time.perf_counter() - began)
+            ours, began = len(each) / _watch(Path(scratch), path)[0], time.perf_counter()
+            drain(share := each[: lines // _PEER_SHARE])
+            peer = len(share) / (time.perf_counter() - began)
             rows.append(
                 {"log": name, "lines/s": round(ours), "Drain3": round(peer), "ratio": ours / peer}
             )
