@@ -6,9 +6,11 @@ import pytest
 from safetensors.numpy import load_file
 from words.test_word_scores import taught
 
+from benchmarks.samples import invented_language
 from everlearn import EverlearnError, WordModel
 from everlearn.io.documents import find_documents
 from everlearn.words import counts
+from everlearn.words.table import Table
 
 
 def tables(model, tmp_path):
@@ -216,3 +218,15 @@ def test_counts_are_halved_before_they_overflow(monkeypatch):
     model = taught([b"a b c " * 1000] * 9)
     assert model._corpus.counts.words.largest_count() <= 5000
     assert model.score("a b c a b c a b c") < 0.3
+
+
+def test_a_new_model_grows_its_tables_for_all_of_its_files(tmp_path, monkeypatch):
+    paths = [written(tmp_path / str(seed), invented_language(seed, 300_000)) for seed in range(8)]
+    rebuild, rebuilt = Table.rebuild, []
+    monkeypatch.setattr(Table, "rebuild", lambda *given: rebuilt.append(rebuild(*given)))
+    (together := WordModel()).learn_files(paths)
+    count, apart = len(rebuilt), WordModel()
+    for path in paths:
+        apart.learn_files(path)
+    assert count < len(rebuilt) - count
+    assert tables(together, tmp_path) == tables(apart, tmp_path)

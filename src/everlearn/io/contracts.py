@@ -26,6 +26,9 @@ class LearnsSources(TextModel, Absorbs, Grows, UsesThreads, Protocol):
     def sources(self) -> list[Source]:
         """What it has learned, oldest first."""
 
+    def expect(self, inputs: list[Documents]) -> None:
+        """Hear which inputs are about to be learned."""
+
     def learn_in_steps(
         self,
         documents: Documents,

@@ -24,6 +24,9 @@ class TextLearner(Learner):
     ) -> Iterator[int]:
         """Learn one input, yielding how many bytes of its text are done after each step."""
 
+    def expect(self, inputs: list[Documents]) -> None:
+        """Hear which inputs are about to be learned. That changes only how quickly it learns."""
+
     @abstractmethod
     def absorb(self, other: Self) -> None:
         """Merge another model into this one, which spares the copy that `merge` makes."""
@@ -49,7 +52,8 @@ class TextLearner(Learner):
             progress: called with each further number of stored bytes that has been dealt with.
             dialect: `encoding`, `quoting`, `header` or `sheet`, as the command's options are.
         """
-        for documents in find_documents(paths, field, format, Dialect(**dialect)):
+        self.expect(inputs := find_documents(paths, field, format, Dialect(**dialect)))
+        for documents in inputs:
             for _ in self.learn_in_steps(documents, again=again, progress=progress):
                 pass
 

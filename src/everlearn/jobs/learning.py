@@ -45,6 +45,7 @@ class Learning:
         model, first, resume_at = self._resumed(keys) or (self.model, 0, 0)
         if progress:
             progress(sum(documents.source.size or 0 for documents in self.inputs[:first]))
+        model.expect(self.inputs[first:])
         due = time.monotonic() + checkpoint_seconds
         for number, documents in enumerate(self.inputs[first:], first):
             steps = model.learn_in_steps(
@@ -152,6 +153,7 @@ def _learn_shard(
 
 
 def _learn_all(model: LearnsSources, inputs: list[Documents], again: bool, bad: BadRecords) -> None:
+    model.expect(inputs)
     for documents in inputs:
         for _ in model.learn_in_steps(documents, again=again, bad=bad):
             pass

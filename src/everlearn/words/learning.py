@@ -20,6 +20,8 @@ _PIECES_IN_A_BATCH = 16
 _CAP_PER_PIECE = 1024
 """A batch can add about 20 times its size, and should add no more than a third of the cap."""
 _LEAST_PIECE = 4096
+_STORED_PER_BYTE = 3
+"""What a byte of Wikipedia adds to a model. Tables never grow ahead for text past the cap."""
 _THREADED_FROM = 128 << 10
 _HEADER_BYTES = 8192
 _LEDGER_SHARE = 0.25
@@ -46,6 +48,7 @@ class Corpus:
         threads: int,
         lock: Callable[[], AbstractContextManager[None]],
         extends: int | None = None,
+        later: int = 0,
     ) -> Iterator[int]:
         """Learn a text, yielding how many of its bytes are done after each batch.
 
@@ -58,6 +61,7 @@ class Corpus:
             threads: how many may share the work.
             lock: held while anything changes.
             extends: the number of the entry that holds the text's start already.
+            later: about how many bytes of other texts will follow.
         """
         fingerprint, last, blocks = Fingerprint(), None, iter(blocks)
         if extends is not None:
@@ -78,7 +82,9 @@ class Corpus:
             before = fingerprint.size
             for piece in batch:
                 fingerprint.add(piece.new_text)
-            writer.count(batch, 1, max(size - fingerprint.size, 0) / (fingerprint.size - before))
+            room = (self.max_size - self.size) // _STORED_PER_BYTE
+            coming = max(min(size + later - fingerprint.size, room), 0)
+            writer.count(batch, 1, coming / (fingerprint.size - before))
             if extends in self.ledger.entries:
                 before = self.ledger.entries[extends].size
                 self.ledger.remove(extends)

@@ -74,6 +74,7 @@ class WordModel(TextLearner, Threaded):
         self._corpus = Corpus(whole_number("order", order, 2, 5), SMALLEST_MAX_SIZE)
         self.max_size = DEFAULT_MAX_SIZE if max_size is None else max_size
         self.threads = threads
+        self._expected = 0  # Stored bytes of the inputs still to come
 
     @property
     def order(self) -> int:
@@ -144,6 +145,11 @@ class WordModel(TextLearner, Threaded):
             steps = self._corpus.learn(start, [text], len(text), self.threads, nullcontext)
             uninterrupted(partial(list, steps))
 
+    def expect(self, inputs: list[Documents]) -> None:
+        """Let a new model's tables grow in a few steps. Any other model may skip most inputs."""
+        sizes = (documents.source.size or 0 for documents in inputs)
+        self._expected = 0 if self.bytes_learned else sum(sizes)
+
     def learn_in_steps(
         self,
         documents: Documents,
@@ -161,6 +167,7 @@ class WordModel(TextLearner, Threaded):
         self._refuse_if_read_only("learn")
         source, bad = documents.source, bad or BadRecords()
         start, extends, size = Entry(source.name, 0, "", place_of(source)), None, 0
+        self._expected = max(self._expected - (source.size or 0), 0)
         if source.size is not None:
             # This also finds a damaged archive or a bad record before any of the file is learned.
             blocks = documents.blocks(replace(bad, file=None, quiet=True))
@@ -188,8 +195,10 @@ class WordModel(TextLearner, Threaded):
                     progress(source.size)
                 return
         blocks = documents.blocks(bad, progress)
+        # The later inputs are taken to hold as much text for their size as this one.
+        later = self._expected * size // (source.size or 1)
         yield from self._corpus.learn(
-            start, blocks, size, self.threads, self._lock.writing, extends
+            start, blocks, size, self.threads, self._lock.writing, extends, later
         )
 
     def unlearn(self, data: Text) -> None:
