@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 import zlib
 
+import numpy as np
 import openpyxl
 import pandas
 import pyarrow
@@ -22,7 +23,7 @@ from everlearn.core import reading, storage
 from everlearn.core.reading import Dialect
 from everlearn.io.documents import find_documents
 from everlearn.io.plain import NO_BREAK_SPACES, plain_blocks, plain_texts
-from everlearn.io.plain_scan import character_kinds
+from everlearn.io.plain_scan import _INERT, character_kinds
 from everlearn.io.records import BadRecords, column_names
 
 TEXTS = ["plain", 'with, "quotes"', "two\nlines", "é"]
@@ -338,7 +339,7 @@ def test_the_plain_form_is_nfc_with_spaces_wherever_blocks_end(texts, size):
 
 
 def test_no_character_that_can_change_is_overlooked():
-    kinds = character_kinds()
+    kinds = character_kinds() & ~np.uint16(_INERT)
     for code in range(0x30000):
         parts = unicodedata.normalize("NFD", character := chr(code))
         is_replaced = not unicodedata.is_normalized("NFC", character)

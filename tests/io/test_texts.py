@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import sys
+import unicodedata
+from random import Random
 
 import numpy as np
 import pytest
@@ -144,3 +146,15 @@ def test_no_white_space_passes_for_a_row():
     for space in filter(str.isspace, map(chr, range(sys.maxunicode))):
         row = f'"{space}"\n'.encode()
         assert regular_rows(row, Spelling(","), 1, [0]) is None
+
+
+def test_no_line_that_composing_would_change_is_missed():
+    characters = [chr(code) for code in range(0xA1, 0x10000) if not 0xD800 <= code < 0xE000]
+    apart = [unicodedata.normalize("NFD", each) for each in characters]
+    nearly = [unicodedata.normalize("NFC", each[:-1]) + each[-1] for each in apart]
+    marks = [each for each in characters if unicodedata.category(each)[0] == "M"]
+    bases = [each[0] for each in apart[:9000] if len(each) > 1] + characters[:9000]
+    rng = Random(1)
+    mixed = [rng.choice(bases) + "".join(rng.choices(marks, k=1 + at % 3)) for at in range(30_000)]
+    text = "\n".join([*characters, *apart, *nearly, *mixed])
+    assert plain_text(text.encode()).decode().split("\n") == [*map(plain_string, text.split("\n"))]

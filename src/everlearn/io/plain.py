@@ -11,11 +11,12 @@ from typing import Any
 
 from everlearn.core.reading import as_bytes
 from everlearn.io.plain_scan import NO_BREAK_SPACES, with_plain_spaces
-from everlearn.io.texts import Texts, as_lines, joined, sizes_of
+from everlearn.io.texts import Texts, as_lines, is_ascii, joined, sizes_of
 
 # Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
 # ASCII or an ideograph, which joins nothing before it.
-_PIECE = re.compile(r".{1,2000}[^\x00-\x7f\u4e00-\u9fff]{0,2000}", re.DOTALL)
+_PIECE_LENGTH = 2000
+_PIECE = re.compile(rf"(?s).{{1,{_PIECE_LENGTH}}}[^\x00-\x7f\u4e00-\u9fff]{{0,{_PIECE_LENGTH}}}")
 _BEYOND_ASCII = bytes(range(128, 256))
 _MOST_HELD = 1 << 20
 _SCANNED_FROM = 2000
@@ -28,27 +29,26 @@ def plain_string(text: str) -> str:
         return text
     for space in NO_BREAK_SPACES:
         text = text.replace(space, " ")
-    if unicodedata.is_normalized("NFC", text):
-        return text
+    if len(text) <= _PIECE_LENGTH:
+        return unicodedata.normalize("NFC", text)
     return "".join([unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text)])
 
 
 def plain_text(text: bytes) -> bytes:
     """UTF-8 in its plain form. Bytes that are not UTF-8 stay."""
-    if text.isascii():
+    if is_ascii(text):
         return text
     if len(text) < _SCANNED_FROM:
         return _decoded_and_composed(text)
     lines, doubtful = with_plain_spaces(text)
-    # Most accents have no composed form, which one look at all of their lines shows.
-    if unicodedata.is_normalized("NFC", joined(lines[doubtful]).decode(errors="surrogateescape")):
+    if not len(doubtful):
         return lines.data[: lines.ends[-1]]
     return joined(lines.replaced(doubtful, list(map(_decoded_and_composed, lines[doubtful]))))
 
 
 def plain_texts(texts: Sequence[bytes]) -> Sequence[bytes]:
     """`plain_text` of each."""
-    if texts.data.isascii() if isinstance(texts, Texts) else all(map(bytes.isascii, texts)):
+    if is_ascii(texts.data) if isinstance(texts, Texts) else all(map(bytes.isascii, texts)):
         return texts
     if (after := plain_text(before := as_lines(texts))) == before:
         return texts

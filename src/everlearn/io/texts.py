@@ -16,6 +16,7 @@ from everlearn.io.scanning import PADDING, Bytes, Offsets
 
 Flags = NDArray[np.bool_]
 
+_WORTH_NUMPY = 1 << 17
 _SHORT_LINE = 16
 """A block of shorter lines is searched twice."""
 
@@ -170,10 +171,17 @@ def line_ends(block: bytes) -> int:
     return scanning.count_line_ends(np.frombuffer(block, np.uint8))
 
 
+def is_ascii(data: bytes) -> bool:
+    """As `bytes.isascii`, which takes three times as long for a block."""
+    if len(data) < _WORTH_NUMPY:
+        return data.isascii()
+    return bool(np.frombuffer(data, np.uint8).max() < 128)
+
+
 def is_utf8(data: bytes) -> bool:
     """Whether decoding would succeed."""
     try:
-        if not data.isascii():
+        if not is_ascii(data):
             data.decode()
     except UnicodeError:
         return False
