@@ -1,5 +1,6 @@
 """The graph as its users meet it: models, trials, health, files and real time."""
 
+import re
 import time
 
 import numpy as np
@@ -12,7 +13,8 @@ from everlearn.bench.graph import tasks
 from everlearn.core import model_file
 from everlearn.graph import Graph, kernels
 from everlearn.graph.inputs import question_frames
-from everlearn.graph.loading import load_spec, shipped_names
+from everlearn.graph.loading import load_spec, shipped_names, shipped_text
+from everlearn.graph.spec import Spec
 
 QUESTION = (1, 0, 0, 0, 0, 1, 1)
 
@@ -20,6 +22,12 @@ QUESTION = (1, 0, 0, 0, 0, 1, 1)
 @pytest.mark.parametrize("name", shipped_names())
 def test_a_shipped_model_is_valid(name):
     assert Graph(name).neurons.keys() == load_spec(name).regions.keys()
+
+
+def test_the_reference_model_shows_every_key():
+    schema, text = Spec.model_json_schema(), shipped_text("reference")
+    keys = {key for table in [schema, *schema["$defs"].values()] for key in table["properties"]}
+    assert [key for key in keys if not re.search(rf"\b{key}( =|[.\]])", text)] == []
 
 
 @pytest.mark.parametrize(

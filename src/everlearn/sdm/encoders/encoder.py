@@ -49,7 +49,11 @@ class Encoder(Learner):
     Args:
         dimensions: the length of a vector.
         bits: the length of a code. None means 1,024, or as many as the method can give.
-        method: a key of `METHODS`.
+        method: "simhash" and "sparse-projection" take the sides of random hyperplanes, and
+            "whitening" and "hopfield" decorrelate those bits or pull them to an attractor.
+            "threshold" has a bit for each dimension, and "semantic" is a binary autoencoder.
+            "k-wta" and "fista" keep the strongest of random units or of learned atoms. "product"
+            has a centroid for each slice, and needs 256 vectors to fit; `decode` reverses it.
         density: the share of ones, for "k-wta" and "fista" (0.05) and a fitted "threshold" (0.5).
         seed: fixes the random directions, and any chance in fitting.
     """
