@@ -55,7 +55,7 @@ def classes(folder: Path, **settings: Any) -> "Suite":
 def pipelines(folder: Path, **settings: Any) -> "Suite":
     """Measure the classifier's confidence, size, speed, drift, splits and sets of labels.
 
-    FOLDER holds intents, topics, quality and domains, as docs/benchmarks-classify.md says.
+    FOLDER holds intents, topics, quality and domains, with the files that corpora.py names.
     """
     from benchmarks.classes.pipelines import build
 

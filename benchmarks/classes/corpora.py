@@ -1,6 +1,7 @@
 """Labelled texts from public corpora, for fitting the classifier's constants and for testing them.
 
-`data` is the benchmark folder, and `nltk` the `corpora` folder of NLTK's data.
+`data` is the benchmark folder, and `nltk` the `corpora` folder of NLTK's data. The pros and cons
+are by Ganapathibhotla and Liu (2008); docs/benchmarks-classify.md credits the other test sets.
 """
 
 import re

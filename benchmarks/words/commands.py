@@ -23,7 +23,8 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 def words() -> None:
     """The word model and `filter`, beside KenLM and SentencePiece.
 
-    DATA is a folder that holds wikipedia/, quality/ and domains/.
+    DATA holds wikipedia/train-*.txt, wikipedia/test.jsonl and domains/. Its quality/ holds
+    dclm.jsonl and tq-is.jsonl, with `text` and `label`, and junk-mix.jsonl, with `text` and `kind`.
     """
 
 

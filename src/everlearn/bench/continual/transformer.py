@@ -1,6 +1,7 @@
 """The paper's baseline: a byte Transformer, trained naively, with online EWC, or with replay.
 
-The paper gives only its size. This one is a pre-norm decoder with rotary positions, under AdamW.
+The paper gives only its size. This one is a pre-norm decoder with rotary positions, under AdamW,
+and the settings of EWC and replay are ours.
 """
 
 from collections.abc import Iterable
