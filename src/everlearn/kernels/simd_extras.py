@@ -23,8 +23,6 @@ from everlearn.kernels.simd import (
     _widen,
 )
 
-F32x8 = VectorType(types.float32, 8)
-
 _ODD, _CARRY = 0x96, 0xD4  # Truth tables: of three addends; and of two addends and the sum.
 
 

@@ -21,6 +21,7 @@ from everlearn.kernels.rules import protected_delta
 from everlearn.kernels.scalars import u64
 from everlearn.kernels.simd import (
     F32x4,
+    F32x8,
     F32x16,
     I32x16,
     U8x16,
@@ -38,7 +39,7 @@ from everlearn.kernels.simd import (
     store,
     where,
 )
-from everlearn.kernels.simd_extras import F32x8, byte_distances, joined
+from everlearn.kernels.simd_extras import byte_distances, joined
 from everlearn.kernels.vector_math import OCTAVE, add_lane_quads, one_hot, raw_exp, raw_log_ratio
 from everlearn.stream.contexts import Store
 from everlearn.stream.state import Network, Workspace

@@ -45,9 +45,6 @@ class Team:
         return [work(runs[0]), *(future.result() for future in others)]
 
 
-ALONE = Team()
-
-
 class Table:
     """See `probing` for the layout. A compacted table has other rows."""
 
