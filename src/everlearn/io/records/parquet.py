@@ -3,16 +3,20 @@
 import base64
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import IO, Any
+
+import numpy as np
 
 from everlearn.core import reading
 from everlearn.core.errors import EverlearnError, needing_extra
 from everlearn.core.reading import Progress
 from everlearn.io.records.base import BATCH_BYTES, Batch, Records, Writer, distinct, numbered
 from everlearn.io.records.values import MissingFieldError, as_text, folded, locate, value_of
+from everlearn.io.scanning import PADDING
 from everlearn.io.spelling import Column, is_numeric, to_json
+from everlearn.io.texts import Texts
 
 _MOST_ROWS = 1024
 """Dictionary encoding hides the true size of rows, so their number is bounded too."""
@@ -160,12 +164,14 @@ class ParquetRecords(Records):
         return Batch(numbered(first, len(rows)), columns, rows)
 
     @staticmethod
-    def _column(rows: Any, name: str, convert: object) -> list[Any]:
+    def _column(rows: Any, name: str, convert: object) -> Sequence[Any]:
         is_whole = folded(name) in map(folded, rows.schema.names)
         outer, _, inner = (name, "", "") if is_whole else name.partition(".")
         column = rows.column(locate(outer, rows.schema.names))
         if convert is as_text and column.type in ("string", "large_string"):
             column = column.cast("large_binary")  # Spares decoding it, and encoding it again.
+            if len(column) and not (inner or column.null_count):
+                return _texts_in(column)
         values = column.to_pylist()
         if not inner:
             return values
@@ -179,6 +185,14 @@ class ParquetRecords(Records):
         if errors and len(errors) == len(values):
             raise errors[0]
         return found
+
+
+def _texts_in(column: Any) -> Texts:
+    """A column of bytes, which Arrow already keeps as one buffer with offsets."""
+    _, offsets, data = column.buffers()
+    edges = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    own = data.slice(edges[0], edges[-1] - edges[0])
+    return Texts.end_to_end(b"".join([own, PADDING]), edges[1:] - edges[0])
 
 
 class _RangeIndex:
