@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import orjson
+import pyarrow
+from pyarrow import parquet
 
 from benchmarks import samples
 from everlearn import SDM, Classifier, LogModel, StreamModel, WordModel
@@ -76,14 +78,19 @@ def _score(kind: type[TextModel], lines_each: int, folder: Path, count: int) -> 
     texts = [b" ".join(lines[at : at + lines_each]) for at in range(0, len(lines), lines_each)]
     model.save(saved := folder / "model")
     plain, rows = _write_lines(folder / "in.txt", texts), list(enumerate(map(bytes.decode, texts)))
-    records = (orjson.dumps({"id": id, "text": text}) for id, text in rows)
+    records = [{"id": id, "text": text} for id, text in rows]
+    (array := folder / "in.json").write_bytes(orjson.dumps(records, option=orjson.OPT_INDENT_2))
+    jsonl = _write_lines(folder / "in.jsonl", map(orjson.dumps, records))
+    parquet.write_table(pyarrow.Table.from_pylist(records), columns := folder / "in.parquet")
     median = np.median(model.score_many(texts[:: 1 + count // 1000]))
     cut = f"--max={median}", "-o", folder / OUTPUT
     commands: dict[str, list[object]] = {
         "score": ["score", saved, plain, "--by=line"],
         "score --json": ["score", saved, plain, "--by=line", "--json"],
-        "filter, JSON Lines": ["filter", saved, _write_lines(folder / "in.jsonl", records), *cut],
+        "filter, JSON Lines": ["filter", saved, jsonl, *cut],
+        "filter, JSON array": ["filter", saved, array, *cut],
         "filter, CSV": ["filter", saved, _write_table(folder / "in.csv", "id text", rows), *cut],
+        "filter, Parquet": ["filter", saved, columns, *cut],
     }
     return Job(partial(model.score_many, texts), commands)
 

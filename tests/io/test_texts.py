@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from everlearn.core.display import printable
 from everlearn.io import spelling
-from everlearn.io.json_scan import strings_named
+from everlearn.io.json_scan import leading_items, strings_named
 from everlearn.io.plain import plain_string, plain_text, plain_texts
 from everlearn.io.records.quoting import Spelling
 from everlearn.io.table_scan import regular_rows
@@ -103,6 +103,23 @@ def test_a_string_is_taken_from_any_object(text, before, after, ensure_ascii, se
     assert found.strings() == [record["text"]] * 2
 
 
+@seeded
+@given(st.lists(st.tuples(st.text(), VALUES), min_size=1, max_size=3), st.sampled_from([None, 1]))
+def test_the_objects_before_a_cut_are_taken(pairs, indent):
+    records = [{"other": other, "text": text} for text, other in pairs]
+    text = json.dumps([*records, {"text": "é"}], indent=indent, ensure_ascii=False).encode()
+    found = leading_items("text", text[: text.rindex("é".encode()) + 1], False)
+    assert list(map(json.loads, found.stored)) == records
+    assert (found.strings.strings(), found.in_array) == ([text for text, _ in pairs], True)
+
+
+@pytest.mark.parametrize(
+    "lines", [b'{"a":\n"b"}', b'\n{"a":"b"}', b'{"a":"b"} {"a":"b"}', b'{"a":"\n"}']
+)
+def test_an_object_must_fill_its_own_line(lines):
+    assert strings_named("a", Texts.lines(lines)) is None
+
+
 def test_the_scanner_takes_no_line_that_the_parser_reads_otherwise():
     line = rb'{"text":"a","b":[1,-0.5e+3,{"text":true},[],{},false],"te\u0078t":"\ud83d\ude00\n"}'
     taken = 0
@@ -110,7 +127,7 @@ def test_the_scanner_takes_no_line_that_the_parser_reads_otherwise():
         for new in (b"", *(bytes([byte]) for byte in b'{}[]",:\\ 01-.eEdu\0\xff')):
             for changed in (line[:at] + new + line[at:], line[:at] + new + line[at + 1 :]):
                 if found := strings_named("text", Texts.lines(changed)):
-                    assert found.strings() == [json.loads(changed.decode(), strict=False)["text"]]
+                    assert found.strings() == [json.loads(changed.decode())["text"]]
                     taken += 1
     assert taken > len(line)
 

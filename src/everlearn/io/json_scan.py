@@ -1,8 +1,10 @@
-"""Taking one string from each line of JSON Lines, without building the objects.
+"""Taking one string from each of many JSON objects, without building the objects.
 
-The kernel checks all of a line's syntax. It gives up at anything unusual, and leaves the block to
-a full parser, which knows what to make of it and how to word the fault.
+The kernels check all of the syntax. They stop at anything unusual, and leave it to a full
+parser, which knows what to make of it and how to word the fault.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,38 +31,83 @@ _UNUSUAL = -1
 _MOST_DIGITS = 100
 """Python refuses a whole number of some thousands."""
 _DEEPEST = 1 << 60
+_SHORTEST = len('{"":""}')
+
+
+class Items(NamedTuple):
+    """The objects at the start of some JSON."""
+
+    stored: Texts
+    strings: Texts
+    in_array: bool
+    """Whether the last of them is within an array."""
 
 
 def strings_named(name: str, lines: Texts) -> Texts | None:
-    """A member of each line's object, as UTF-8. None unless all have it, and it is a string.
+    """A member of each line's object, as UTF-8. None unless all have it, and it is a string."""
+    out, ends = np.empty(len(lines.data), np.uint8), np.empty(len(lines), np.int64)
+    is_usual = _take_from_lines(lines.array, lines.starts, lines.ends, _key(name), out, ends)
+    return _texts(out, ends) if is_usual and is_utf8(lines.data) else None
 
-    `lines` must come from `Texts.lines`, so that a line end follows each.
-    """
-    key = np.frombuffer(name.encode(errors="surrogatepass"), np.uint8)
-    out, ends = np.empty(len(lines.data) + len(PADDING), np.uint8), np.empty(len(lines), np.int64)
-    size = _take_all(lines.array, lines.starts, key, out, ends)
-    if size == _UNUSUAL or not is_utf8(lines.data):
+
+def leading_items(name: str, text: bytes, in_array: bool) -> Items | None:
+    """The objects, in arrays or not, before the first that is unfinished or lacks such a string."""
+    array = np.frombuffer(data := text + PADDING, np.uint8)
+    out, found = np.empty(len(data), np.uint8), np.empty((3, len(text) // _SHORTEST), np.int64)
+    count, in_array = _take_from_items(array, in_array, _key(name), out, found)
+    starts, ends, string_ends = found[:, :count]
+    if not (count and is_utf8(text[: ends[-1]])):
         return None
-    return Texts.end_to_end(b"".join([out[:size].data, PADDING]), ends)
+    return Items(Texts(data, starts, ends), _texts(out, string_ends), in_array)
+
+
+def _key(name: str) -> Bytes:
+    return np.frombuffer(name.encode(errors="surrogatepass"), np.uint8)
+
+
+def _texts(out: Bytes, ends: Offsets) -> Texts:
+    return Texts.end_to_end(b"".join([out[: ends[-1] if len(ends) else 0].data, PADDING]), ends)
 
 
 @kernel
-def _take_all(data: Bytes, starts: Offsets, key: Bytes, out: Bytes, ends: Offsets) -> int:
+def _take_from_lines(
+    data: Bytes, starts: Offsets, stops: Offsets, key: Bytes, out: Bytes, ends: Offsets
+) -> bool:
     end = 0
     for number in range(len(starts)):
-        end = _take(data, starts[number], key, out, end)
-        if end == _UNUSUAL:
-            break
+        at, end = _take(data, _past_spaces(data, starts[number]), key, out, end)
+        if end == _UNUSUAL or at > stops[number] or _past_spaces(data, at) < stops[number]:
+            return False
         ends[number] = end
-    return end
+    return True
+
+
+@kernel
+def _take_from_items(
+    data: Bytes, in_array: bool, key: Bytes, out: Bytes, found: Offsets
+) -> tuple[int, bool]:
+    """Write where each object starts and ends, and where its string ends in `out`."""
+    at = end = count = 0
+    is_open = in_array
+    while True:
+        start = _past_spaces(data, at)
+        byte = data[u64(start)]
+        if (byte == _COMMA or byte == _ARRAY_END) if is_open else byte == _ARRAY:
+            at, is_open = start + 1, byte != _ARRAY_END
+            continue
+        at, end = _take(data, start, key, out, end)
+        if end == _UNUSUAL:
+            return count, in_array
+        found[0, count], found[1, count], found[2, count] = start, at, end
+        count, in_array = count + 1, is_open
 
 
 @part
-def _take(data: Bytes, at: int, key: Bytes, out: Bytes, start: int) -> int:
-    """Write the member of the object at `at` to `out[start:]`, and return where it ends."""
-    at, end = _past_spaces(data, at), _UNUSUAL
+def _take(data: Bytes, at: int, key: Bytes, out: Bytes, start: int) -> tuple[int, int]:
+    """Write the member of the object at `at` to `out[start:]`, and return where both end."""
+    end = _UNUSUAL
     if data[u64(at)] != _OBJECT:
-        return _UNUSUAL
+        return at, _UNUSUAL
     # After a leading 1, a bit for each container that is open: 1 for an object, 0 for an array.
     at, nesting = at + 1, 0b11
     while nesting < _DEEPEST:
@@ -70,10 +117,10 @@ def _take(data: Bytes, at: int, key: Bytes, out: Bytes, start: int) -> int:
         if nesting & 1:
             at, stop = _string(data, at, out, spare)
             if at == _UNUSUAL:
-                return _UNUSUAL
+                return at, _UNUSUAL
             at = _past_spaces(data, at)
             if data[u64(at)] != _COLON:
-                return _UNUSUAL
+                return at, _UNUSUAL
             is_wanted = nesting == 0b11 and stop - spare == len(key)
             is_wanted = is_wanted and starts_with(out, spare, key)
             at = _past_spaces(data, at + 1)
@@ -90,16 +137,16 @@ def _take(data: Bytes, at: int, key: Bytes, out: Bytes, start: int) -> int:
         else:
             at = _past_scalar(data, at)
         if at == _UNUSUAL:
-            return _UNUSUAL
+            return at, _UNUSUAL
         at = _past_spaces(data, at)
         while data[u64(at)] == (_OBJECT_END if nesting & 1 else _ARRAY_END):
+            if nesting == 0b11:
+                return at + 1, end
             at, nesting = _past_spaces(data, at + 1), nesting >> 1
-            if nesting == 1:
-                return end if data[u64(at)] == 10 else _UNUSUAL
         if data[u64(at)] != _COMMA:
-            return _UNUSUAL
+            return at, _UNUSUAL
         at += 1
-    return _UNUSUAL
+    return at, _UNUSUAL
 
 
 @part
@@ -110,7 +157,7 @@ def _string(data: Bytes, at: int, out: Bytes, end: int) -> tuple[int, int]:
     at += 1
     while True:
         block = load(U8x32, data, at)
-        stops = bitmask(block == _QUOTE) | bitmask(block == _BACKSLASH) | bitmask(block == 10)
+        stops = bitmask(block == _QUOTE) | bitmask(block == _BACKSLASH) | bitmask(block < 32)
         if not stops:
             at, end = at + STRIDE, copy(data, at, at + STRIDE, out, end)
             continue
@@ -179,6 +226,6 @@ def _past_digits(data: Bytes, start: int) -> int:
 
 @part
 def _past_spaces(data: Bytes, at: int) -> int:
-    while data[u64(at)] == 32 or data[u64(at)] == 9:
+    while data[u64(at)] == 32 or u64(i64(data[u64(at)]) - 9) < u64(2):  # Or a tab or LF
         at += 1
     return at

@@ -129,6 +129,11 @@ def as_lines(texts: Sequence[bytes]) -> bytes:
     return joined(texts, b"\n") if isinstance(texts, Texts) else b"\n".join([*texts, b""])
 
 
+def last_lines(texts: Sequence[bytes], lines: Texts) -> Offsets:
+    """The position of each text's last line, among the `lines` of `as_lines(texts)`."""
+    return lines.ends.searchsorted((sizes_of(texts) + 1).cumsum() - 1)
+
+
 def joined(*parts: Texts | bytes) -> bytes:
     """Rows end to end, each made of one item of every Texts, and all of every bytes object."""
     (count,) = {len(part) for part in parts if isinstance(part, Texts)}

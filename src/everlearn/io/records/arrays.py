@@ -1,10 +1,9 @@
 """JSON whose records do not keep to lines: an array of objects, or indented objects in turn.
 
-The standard decoder takes one record at a time, and says where it ends. So the file is streamed,
-and each record can be written back as it was spelled.
+A kernel takes the usual records, and the standard decoder any others. Both say where a record
+ends, so the file is streamed, and each record can be written back as it was spelled.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -14,13 +13,15 @@ from everlearn.core import reading
 from everlearn.core.errors import DamagedInputError, EverlearnError
 from everlearn.core.reading import Progress, as_bytes
 from everlearn.io.formats import require_text
+from everlearn.io.json_scan import leading_items
 from everlearn.io.records.base import Batch, Records
 from everlearn.io.records.lines import JsonRecords, JsonWriter
+from everlearn.io.scanning import PADDING
 from everlearn.io.spelling import Column
+from everlearn.io.texts import Texts, as_lines, joined, last_lines
 
 _DECODER = json.JSONDecoder()
 _TOKEN = re.compile(r"[^ \t\n]")
-_INDENT = re.compile(rb"\n\s*")
 _LONGEST_TOKEN = 32
 """An error this near the end of what has arrived may be a number or an escape that goes on."""
 
@@ -50,7 +51,9 @@ class ArrayRecords(JsonRecords):
 
     def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each object without its line ends, which cannot be within a string."""
-        return [_INDENT.sub(b"", record) for record in stored]
+        lasts = last_lines(stored, lines := Texts.lines(as_lines(stored)))
+        lines = Texts(lines.data, lines.stripped().starts, lines.ends)
+        return Texts.end_to_end(joined(lines) + PADDING, lines.sizes.cumsum()[lasts])
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
         """Only parsing finds where a record ends."""
@@ -58,20 +61,30 @@ class ArrayRecords(JsonRecords):
 
     def _read(self, progress: Progress | None) -> Iterator[Batch]:
         require_text(self.source)
-        decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-        self._rest, self._line, self._in_array = "", 1, False
-        arrived, size = list[str](), 0
+        self._rest, self._line, self._in_array = b"", 1, False
+        arrived, size = list[bytes](), 0
         for block in self.source.blocks(progress):
-            arrived.append(decoder.decode(block))
+            arrived.append(block)
             # An unfinished record is tried again when it has doubled, which keeps the time linear.
             if (size := size + len(block)) >= min(len(self._rest), reading.MAX_LINE_BYTES // 8):
-                yield from self._batches("".join([self._rest, *arrived]), False)
+                yield from self._batches(b"".join([self._rest, *arrived]), False)
                 arrived, size = [], 0
-        yield from self._batches("".join([self._rest, *arrived, decoder.decode(b"", True)]), True)
+        yield from self._batches(b"".join([self._rest, *arrived]), True)
         if self._in_array:
             raise self._damage("the array is never closed")
 
-    def _batches(self, text: str, is_last: bool) -> Iterator[Batch]:
+    def _batches(self, text: bytes, is_last: bool) -> Iterator[Batch]:
+        name = next(iter(self.fields), "")
+        may_scan = len(self.fields) == 1 and len(text) <= reading.MAX_LINE_BYTES
+        if may_scan and (items := leading_items(name, text, self._in_array)):
+            line_ends, end = Texts.lines(text).ends, items.stored.ends[-1]
+            lines = self._line + line_ends.searchsorted(items.stored.starts)
+            yield Batch(lines.data, [items.strings], items.stored)
+            self._line += int(line_ends.searchsorted(end))
+            text, self._in_array = text[end:], items.in_array
+        yield from self._decoded(text.decode(errors="surrogateescape"), is_last)
+
+    def _decoded(self, text: str, is_last: bool) -> Iterator[Batch]:
         rows, damage = [], None
         try:
             for line, record, stored in self._items(text, is_last):
@@ -110,7 +123,7 @@ class ArrayRecords(JsonRecords):
             self._line, at = self._line + stored.count(b"\n"), end
         if not token:
             self._line, at = self._line + text.count("\n", at), len(text)
-        self._rest = text[at:]
+        self._rest = as_bytes(text[at:])
         if len(self._rest) > reading.MAX_LINE_BYTES:
             raise self.source.too_long(self._line)
 
