@@ -50,7 +50,8 @@ _PRIOR, _BY_CLOSENESS, _BY_THE_CUE, _BY_A_WORD_OF_CHANGE = -4.3, 5.6, 4.8, 0.7
 _BY_ANOTHER_TOPIC, _BY_A_CLOSER_RIVAL = -4.3, -15.0
 _MAY_REPLACE = -2.5
 """Below these log-odds, a turn may come along with a hit but is not told as its update."""
-_RIVALS = 30
+_MOST_SEARCHES, _NEIGHBOURS = 3, 30
+"""Each search for rivals scans every code. Past so many, only the cue's candidates are rivals."""
 
 
 @dataclass
@@ -114,7 +115,7 @@ class _Follower:
     candidates: list[Row]
     sure: float
     """The score from which a hit also brings the turns that are merely close to it."""
-    rivals: dict[Row, list[tuple[Row, float]]] = field(default_factory=dict)
+    neighbours: dict[Row, list[Row]] = field(default_factory=dict)
 
     def follow(self, matter: Matter) -> None:
         hit = matter.best.row
@@ -260,19 +261,23 @@ class _Follower:
             odds += _BY_ANOTHER_TOPIC
         if odds < _MAY_REPLACE:  # A rival could only lower it, and finding one takes a search.
             return odds
-        rival = max((cosine for x, cosine in self._rivals(later) if x is not row), default=0)
-        return odds + _BY_A_CLOSER_RIVAL * max(rival - closeness, 0)
+        return odds + _BY_A_CLOSER_RIVAL * self._rivals_lead(row, later, closeness)
 
-    def _rivals(self, later: Row) -> list[tuple[Row, float]]:
-        """The same person's earlier statements that are most like a turn, with their cosines."""
-        if later not in self.rivals:
-            near = self.search.near(later.direction, _RIVALS).tolist()
-            self.rivals[later] = [
-                (row, float(row.direction @ later.direction))
-                for row in self.search.with_ids(near, len(later.direction))
-                if row.order < later.order and row.voice == later.voice and _states(row)
-            ]
-        return self.rivals[later]
+    def _rivals_lead(self, row: Row, later: Row, closeness: float) -> float:
+        """How much closer a later turn is to another earlier statement than to this one."""
+        if later not in self.neighbours and len(self.neighbours) < _MOST_SEARCHES:
+            near = self.search.near(later.direction, _NEIGHBOURS).tolist()
+            self.neighbours[later] = self.search.with_ids(near, len(later.direction))
+        cosines = self._directions @ later.direction
+        known = {
+            self.candidates[at]: float(cosines[at]) for at in np.flatnonzero(cosines > closeness)
+        }
+        known |= {x: float(x.direction @ later.direction) for x in self.neighbours.get(later, ())}
+        for other in sorted(known, key=known.__getitem__, reverse=True):
+            is_earlier = other is not row and other.order < later.order
+            if is_earlier and other.voice == later.voice and _states(other):
+                return max(known[other] - closeness, 0)
+        return 0
 
     def _changes(self, row: Row, later: Row, closeness: float) -> bool:
         if closeness < _RELATED:
