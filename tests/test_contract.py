@@ -143,11 +143,15 @@ def graph_case():
 
 def readout_case():
     steps = np.random.default_rng(0).normal(0, 5, (30, 6, 2))
+
+    def probe(graph):  # An untrained readout refuses to predict, but the graph still runs.
+        return graph.predict(steps) if graph.ticks else graph.frozen_copy().feed(steps[0])
+
     return Case(
         make=lambda: Graph("reservoir", 0, {"regions.pool.size": 40, "readout.kind": "regression"}),
         lessons=[steps[:10], steps[10:]],
         learn=lambda graph, lesson: graph.fit(lesson, steps[: np.size(lesson) // 12], epochs=2),
-        probe=lambda graph: graph.predict(steps),
+        probe=probe,
         bad_lessons=[None, "text", steps[:0], steps[..., :1], steps * np.nan],
     )
 

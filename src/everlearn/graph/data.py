@@ -104,7 +104,7 @@ class Dataset:
             held, kept = np.split(order, [math.ceil(share * len(order))])
             parts = [self.steps_of(np.sort(kept)), self.steps_of(np.sort(held))]
         if not all(self.scored[steps].any() for steps in parts):
-            raise EverlearnError("too few targets to hold some out; pass --holdout 0, or --test FILE")
+            raise EverlearnError("too few targets to hold some out; pass --holdout 0 or --test")
         if self.sequences > 1:
             return self.only(parts[0]), self.only(parts[1])
         # The end of a sequence can only be answered from the state that its start leads to.
