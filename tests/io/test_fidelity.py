@@ -41,8 +41,8 @@ def filtered(tmp_path_factory):
         writer = (make or records.writer)(file := io.BytesIO(), "score", name=name)
         try:
             for batch in records:
-                batch = batch.where([line > skip for line in batch.lines])
-                writer.write(records, batch, [0.5] * len(batch))
+                batch = batch.where(np.array(batch.lines) > skip)
+                writer.write(records, batch, np.full(len(batch), 0.5))
         finally:
             writer.close()
         return file.getvalue()
@@ -83,7 +83,8 @@ def test_csv_and_quoted_tsv(filtered, cells, separator, end, quoting, mark):
     rows = [(f"00{n}", text, other, "z") for n, (text, other) in enumerate(cells)]
     header, *lines = map(spelled, [("id", "text", "note", "note"), *rows])
     content = (mark + "".join(line + end for line in (header, *lines))).encode()
-    body = "".join(f"{line}{separator}0.5{end}" for line in lines)
+    score = "0,5" if mark and separator == ";" else "0.5"
+    body = "".join(f"{line}{separator}{score}{end}" for line in lines)
     assert filtered("a.csv", content).decode() == f"{mark}{header}{separator}score{end}{body}"
     keys = "id", "text", "note", "note.1", "score"
     expected = [dict(zip(keys, (*row, 0.5), strict=True)) for row in rows]

@@ -5,7 +5,9 @@ import json
 import tarfile
 import unicodedata
 import zipfile
+import zlib
 
+import numpy as np
 import openpyxl
 import pandas
 import pyarrow
@@ -21,7 +23,7 @@ from everlearn.core import reading, storage
 from everlearn.core.reading import Dialect
 from everlearn.io.documents import find_documents
 from everlearn.io.plain import NO_BREAK_SPACES, plain_blocks, plain_texts
-from everlearn.io.plain_scan import character_kinds
+from everlearn.io.plain_scan import _INERT, character_kinds
 from everlearn.io.records import BadRecords, column_names
 
 TEXTS = ["plain", 'with, "quotes"', "two\nlines", "é"]
@@ -170,7 +172,22 @@ def test_a_cut_off_file_is_an_error_or_is_set_aside(save, name):
     assert json.loads(bad.file.getvalue())["source"].endswith(name)
 
 
+@pytest.mark.parametrize("count", [20, 9000])
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.csv.gz", "a.json.gz"])
+def test_a_cut_off_file_keeps_every_record_before_the_cut(save, name, count):
+    texts = [f"{number} {'word ' * 30}end" for number in range(count)]
+    records = [json.dumps({"text": text}) for text in texts]
+    lines = {"jsonl": records, "csv": ["text", *texts], "json": ["[", ",\n".join(records)]}
+    packer = zlib.compressobj(wbits=31)
+    content = packer.compress("\n".join(lines[name.split(".")[1]]).encode()[:-9])
+    source = save(name, content + packer.flush(zlib.Z_SYNC_FLUSH))
+    assert texts_of(source, bad=(bad := BadRecords(1))) == texts[:-1]
+    assert bad.count == 1
+
+
 def test_a_plain_crawl_that_is_cut_off_is_noticed(save):
+    cut = save("b.wet", gzip.decompress(crawl(["whole", "a long page"]))[:-9])
+    assert texts_of(cut, bad=BadRecords(1)) == ["whole"]
     with pytest.raises(EverlearnError, match="record 2 is cut off"):
         texts_of(save("a.wet", gzip.decompress(crawl(["a long page"]))[:-9]))
 
@@ -315,14 +332,14 @@ MIXED = st.text(f"e \né\u0301\u0323{NO_BREAK_SPACES}か\u3099\u1100\u1161Ωи\u
 @given(st.lists(st.lists(MIXED | st.just("x" * 70)).map("".join)), st.integers(1, 9))
 def test_the_plain_form_is_nfc_with_spaces_wherever_blocks_end(texts, size):
     encoded, expected = [text.encode() for text in texts], [plain(text).encode() for text in texts]
-    assert plain_texts(encoded) == expected
+    assert list(plain_texts(encoded)) == expected
     whole = b"\n".join(encoded)
     blocks = (whole[at : at + size] for at in range(0, len(whole), size))
     assert b"".join(plain_blocks(blocks)) == b"\n".join(expected)
 
 
 def test_no_character_that_can_change_is_overlooked():
-    kinds = character_kinds()
+    kinds = character_kinds() & ~np.uint16(_INERT)
     for code in range(0x30000):
         parts = unicodedata.normalize("NFD", character := chr(code))
         is_replaced = not unicodedata.is_normalized("NFC", character)

@@ -159,8 +159,8 @@ class Filter:
                 scores = columns[self.measures.score_field]
                 verdicts = self.bounds.verdicts(scores, columns.get(REPETITION))
                 for writer, chosen in zip(writers, (verdicts == 0, verdicts > 0), strict=False):
-                    values = (columns[field][chosen].tolist() for field in writer.fields)
-                    writer.write(records, batch.where(chosen.tolist()), *values)
+                    values = (columns[field].compress(chosen) for field in writer.fields)
+                    writer.write(records, batch.where(chosen), *values)
                 if kept is None:
                     writers[0].file.flush()
                 counts += np.bincount(verdicts, minlength=len(VERDICTS))
@@ -242,7 +242,9 @@ def _digests_of(scores: Path) -> Path:
 
 
 def _as_score(value: object) -> float:
-    return math.nan if value in (None, "", " ") else as_number(value)
+    if value in (None, "", " "):
+        return math.nan
+    return as_number(value.replace(",", ".") if isinstance(value, str) else value)
 
 
 def _spooled(documents: Documents, path: Path) -> Documents:

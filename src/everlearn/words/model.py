@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -74,6 +74,7 @@ class WordModel(TextLearner, Threaded):
         self._corpus = Corpus(whole_number("order", order, 2, 5), SMALLEST_MAX_SIZE)
         self.max_size = DEFAULT_MAX_SIZE if max_size is None else max_size
         self.threads = threads
+        self._expected = 0  # Stored bytes of the inputs still to come
 
     @property
     def order(self) -> int:
@@ -144,6 +145,11 @@ class WordModel(TextLearner, Threaded):
             steps = self._corpus.learn(start, [text], len(text), self.threads, nullcontext)
             uninterrupted(partial(list, steps))
 
+    def expect(self, inputs: list[Documents]) -> None:
+        """Let a new model's tables grow in a few steps. Any other model may skip most inputs."""
+        sizes = (documents.source.size or 0 for documents in inputs)
+        self._expected = 0 if self.bytes_learned else sum(sizes)
+
     def learn_in_steps(
         self,
         documents: Documents,
@@ -161,6 +167,7 @@ class WordModel(TextLearner, Threaded):
         self._refuse_if_read_only("learn")
         source, bad = documents.source, bad or BadRecords()
         start, extends, size = Entry(source.name, 0, "", place_of(source)), None, 0
+        self._expected = max(self._expected - (source.size or 0), 0)
         if source.size is not None:
             # This also finds a damaged archive or a bad record before any of the file is learned.
             blocks = documents.blocks(replace(bad, file=None, quiet=True))
@@ -178,6 +185,8 @@ class WordModel(TextLearner, Threaded):
                     )
                 elif extends is not None and self._corpus.ledger.release(extends):
                     extends, done = None, 0  # Its start is counted for a duplicate.
+            if not size and bad.limit:
+                list(documents.blocks(bad))  # All of it may be bad, which must be told and counted.
             if not resume_at and (done or not size):
                 skipped = start.name if done == size else f"the first {done} bytes of {start.name}"
                 _log.warning("Skipped %s: %s", skipped, "already learned" if size else "empty")
@@ -186,8 +195,10 @@ class WordModel(TextLearner, Threaded):
                     progress(source.size)
                 return
         blocks = documents.blocks(bad, progress)
+        # The later inputs are taken to hold as much text for their size as this one.
+        later = self._expected * size // (source.size or 1)
         yield from self._corpus.learn(
-            start, blocks, size, self.threads, self._lock.writing, extends
+            start, blocks, size, self.threads, self._lock.writing, extends, later
         )
 
     def unlearn(self, data: Text) -> None:
@@ -305,7 +316,7 @@ class WordModel(TextLearner, Threaded):
     def __repr__(self) -> str:
         return f"<WordModel of order {self.order}: {self.bytes_learned:,} bytes learned>"
 
-    def _totals(self, texts: Iterable[list[bytes]]) -> tuple[Scores, np.ndarray]:
+    def _totals(self, texts: Iterable[Sequence[bytes]]) -> tuple[Scores, np.ndarray]:
         with self._lock.reading():
             scorer = self._corpus.counts.scorer(self.threads)
             return scorer.totals(scorer.tasks_of(texts))

@@ -5,6 +5,7 @@ import sys
 import threading
 
 from everlearn.core.reading import Input
+from everlearn.io.texts import whole_lines
 from everlearn.logs.following.files import Block
 
 
@@ -35,12 +36,10 @@ class FollowedStream:
         return list(filter(None, (self.read() for _ in range(self._blocks.qsize()))))
 
     def _pump(self, source: Input, _held: object) -> None:
-        first = 1
         try:
-            for lines in source.lines():
-                text = b"\n".join([*lines, b""]).replace(b"\0", b"")
+            for first, lines in whole_lines(source):
+                text = (lines.removesuffix(b"\n") + b"\n").replace(b"\0", b"")
                 self._put(Block(source.name, first, text, more=True, live=source.size is None))
-                first += len(lines)
             self._put(None)
         except Exception as error:
             self._put(error)
