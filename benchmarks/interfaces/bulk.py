@@ -21,15 +21,14 @@ def measure(name: str, scale: float, rounds: int) -> list[dict[str, Any]]:
     require_linux()
     feature = features()[name]
     usual, timings = max(2, round(scale * feature.usual)), defaultdict[str, list[Timing]](list)
-    with one_processor():
-        for count in (1, usual, 10 * usual):
-            with tempfile.TemporaryDirectory() as folder:
-                job = feature.prepare(Path(folder), count)
-                if count == 1:
-                    job.kernel()  # Compiled and loaded before anything is timed.
-                turns = [_turn(job, Path(folder)) for _ in range(rounds)]
-                for interface in turns[0]:
-                    timings[interface].append(min(turn[interface] for turn in turns))
+    with one_processor(), tempfile.TemporaryDirectory() as root:
+        folders = [Path(tempfile.mkdtemp(dir=root)) for _ in range(3)]
+        jobs = list(map(feature.prepare, folders, (1, usual, 10 * usual)))
+        jobs[0].kernel()  # Compiled and loaded before anything is timed.
+        # The sizes take turns too, since a slow spell would pass for growth beyond start-up.
+        for turns in zip(*(list(map(_turn, jobs, folders)) for _ in range(rounds)), strict=True):
+            for interface in turns[0]:
+                timings[interface].append(min(turn[interface] for turn in turns))
     (start, _), _, (end, _) = timings[_PYTHON]
     rows = {interface: _row(*each) for interface, each in timings.items()}
     for row in list(rows.values())[1:]:
