@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -134,15 +135,16 @@ def predict(
     model, cell = _classifier().load(location), cache(_cell)
     limits = model.usual_limits(top, threshold)
     for name, batch in given.batches(location, None, **reading):
-        answers, lines = model.rank([example.text for example in batch], *limits), []
-        for example, ranked in zip(batch, answers, strict=True):
-            if as_json:
-                label, confidence = ranked[0] if ranked else (None, None)
-                record = {"source": name, "line": example.line, "label": label}
-                line = json.dumps(record | {"confidence": confidence, "labels": dict(ranked)})
-            else:
-                line = "\t".join([f"{cell(label)}\t{value:.4f}" for label, value in ranked])
-            lines.append(line)
+        answers = model.rank([example.text for example in batch], *limits)
+        if as_json:
+            pairs = zip(batch, answers, strict=True)
+            lines = [_answer_as_json(name, example.line, ranked) for example, ranked in pairs]
+        else:
+            # One loop for all labels is quicker than a loop for each text.
+            lines = [f"{cell(label)}\t{value:.4f}" for label, value in chain.from_iterable(answers)]
+            if set(map(len, answers)) != {1}:
+                cells = iter(lines)
+                lines = ["\t".join(islice(cells, len(ranked))) for ranked in answers]
         sys.stdout.write("\n".join(lines) + "\n")
         sys.stdout.flush()
 
@@ -286,6 +288,12 @@ def _mention_twins(labels: list[object], before: list[object]) -> None:
         twin = first.setdefault(str(label).casefold(), label)
         if twin != label and not {twin, label} <= old:
             _log.warning("%r and %r are two labels, which differ only in case.", twin, label)
+
+
+def _answer_as_json(source: str, line: int, ranked: list[tuple[Any, float]]) -> str:
+    label, confidence = ranked[0] if ranked else (None, None)
+    record = {"source": source, "line": line, "label": label, "confidence": confidence}
+    return json.dumps(record | {"labels": dict(ranked)})
 
 
 def _cell(label: object) -> str:

@@ -244,6 +244,8 @@ def _as_target(value: Any) -> float:
 
 def _as_name(value: Any) -> str:
     """An empty cell is null in JSON, and NaN in a data frame."""
+    if isinstance(value, str) and value.isascii():  # Nearly all are, and this is much quicker.
+        return value.strip()
     return "" if value is None or value != value else as_string(value)
 
 
