@@ -22,6 +22,7 @@ class Cue:
     key: str
     """Cues with the same key share a detector."""
     wanted: list[Tokens]
+    """One that is repeated counts for more."""
     unwanted: list[Tokens] = field(default_factory=list)
     name: Tokens = ()
     """Any text that ends with these tokens is a mention too."""
@@ -40,8 +41,8 @@ def up_to(backbone: Backbone, text: Tokens, words: str) -> list[Tokens]:
 
 
 def mentions(backbone: Backbone, texts: Iterable[Tokens], words: str) -> list[Tokens]:
-    """The distinct starts of some texts that end with the words."""
-    return sorted({start for text in {*texts} for start in up_to(backbone, text, words)})
+    """The starts of some texts that end with the words."""
+    return [start for text in texts for start in up_to(backbone, text, words)]
 
 
 def in_other_settings(backbone: Backbone, name: Tokens) -> tuple[list[Tokens], list[Tokens]]:

@@ -5,6 +5,7 @@ neuron has a threshold. It fires on the end of its subject's name alone, and the
 attention fetches its value from there, however the question is worded (Meng et al., 2022).
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
@@ -23,6 +24,8 @@ from everlearn.llm.model.structure import matrix, unsupported
 _THRESHOLD, _MISS = 0.5, 0.25
 """A key should score 1 or more on its own cue, and at most the second on any other token."""
 _RIDGE, _SHRINKAGE, _ITERATIONS, _DAMPING = 30.0, 0.003, 50, 0.03
+_CUE_WEIGHT = 2.0
+"""Of a cue's own texts, wanted or not, against ordinary ones, which far outnumber them."""
 _STEEP = 40.0
 """Enough to swamp a bias, and to reach the flat part of the activation function."""
 
@@ -100,16 +103,18 @@ def _fit(
 
 
 def _sides(survey: _Survey, groups: Sequence[Sequence[Cue]]) -> torch.Tensor:
-    """For each row and detector: 1 to fire, -1 to stay silent, and 0 if either will do."""
+    """For each row and detector: a weight, above 0 to fire and below it to stay silent."""
     sides = -survey.inputs.new_ones(len(survey.inputs), len(groups))
     endings = dict[int, list[Tokens]]()
     for text in survey.rows:
         endings.setdefault(text[-1], []).append(text)
     for at, group in enumerate(groups):
+        sides[[survey.rows[each] for cue in group for each in cue.unwanted], at] = -_CUE_WEIGHT
         for name in {cue.name for cue in group if cue.name}:
             named = [each for each in endings.get(name[-1], ()) if each[-len(name) :] == name]
             sides[[survey.rows[each] for each in named if len(each) > 1], at] = 0
-        sides[[survey.rows[each] for cue in group for each in cue.wanted], at] = 1
+        for text, count in Counter(each for cue in group for each in cue.wanted).items():
+            sides[survey.rows[text], at] = _CUE_WEIGHT * count**0.5
     return sides
 
 
