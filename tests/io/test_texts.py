@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 import unicodedata
 from random import Random
@@ -45,6 +46,7 @@ def test_texts_behave_as_a_list_of_bytes(items, part):
     assert list(texts) == [texts[at] for at in range(len(texts))] == items
     assert list(texts[::-2]) == items[::-2]
     assert list(texts.stripped()) == [item.strip() for item in items]
+    assert list(texts.unindented()) == [re.sub(rb"\n\s*", b"", item) for item in items]
     assert texts.strings() == [item.decode(errors="surrogateescape") for item in items]
     places = texts.containing(part)
     assert places.tolist() == [at for at, item in enumerate(items) if part in item]

@@ -47,7 +47,7 @@ def strings_named(name: str, lines: Texts) -> Texts | None:
     """A member of each line's object, as UTF-8. None unless all have it, and it is a string."""
     out, ends = np.empty(len(lines.data), np.uint8), np.empty(len(lines), np.int64)
     is_usual = _take_from_lines(lines.array, lines.starts, lines.ends, _key(name), out, ends)
-    return _texts(out, ends) if is_usual and is_utf8(lines.data) else None
+    return Texts.written(out, ends) if is_usual and is_utf8(lines.data) else None
 
 
 def leading_items(name: str, text: bytes, in_array: bool) -> Items | None:
@@ -58,15 +58,11 @@ def leading_items(name: str, text: bytes, in_array: bool) -> Items | None:
     starts, ends, string_ends = found[:, :count]
     if not (count and is_utf8(text[: ends[-1]])):
         return None
-    return Items(Texts(data, starts, ends), _texts(out, string_ends), in_array)
+    return Items(Texts(data, starts, ends), Texts.written(out, string_ends), in_array)
 
 
 def _key(name: str) -> Bytes:
     return np.frombuffer(name.encode(errors="surrogatepass"), np.uint8)
-
-
-def _texts(out: Bytes, ends: Offsets) -> Texts:
-    return Texts.end_to_end(b"".join([out[: ends[-1] if len(ends) else 0].data, PADDING]), ends)
 
 
 @kernel

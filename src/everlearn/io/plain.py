@@ -11,7 +11,7 @@ from typing import Any
 
 from everlearn.core.reading import as_bytes
 from everlearn.io.plain_scan import NO_BREAK_SPACES, with_plain_spaces
-from everlearn.io.texts import Texts, as_lines, is_ascii, joined, last_lines
+from everlearn.io.texts import Texts, as_lines, is_ascii, joined, sizes_of
 
 # Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
 # ASCII or an ideograph, which joins nothing before it.
@@ -53,7 +53,8 @@ def plain_texts(texts: Sequence[bytes]) -> Sequence[bytes]:
     if (after := plain_text(before := as_lines(texts))) == before:
         return texts
     # No line end comes or goes, so a text ends at the one with the same number as before.
-    numbers, lines = last_lines(texts, Texts.lines(before)), Texts.lines(after)
+    numbers = Texts.lines(before).ends.searchsorted((sizes_of(texts) + 1).cumsum() - 1)
+    lines = Texts.lines(after)
     return Texts.end_to_end(lines.data, lines.ends[numbers], 1)
 
 

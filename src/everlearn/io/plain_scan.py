@@ -43,7 +43,7 @@ def with_plain_spaces(text: bytes) -> tuple[Texts, Offsets]:
     ends, has_accents = np.minimum(lines.ends + 1, len(text)), np.zeros(len(lines), bool)
     out = np.empty(len(lines.data), np.uint8)
     _scan(lines.array, character_kinds(), out, ends, has_accents)
-    return Texts.end_to_end(out.tobytes(), ends), np.flatnonzero(has_accents)
+    return Texts.written(out, ends), np.flatnonzero(has_accents)
 
 
 @cache

@@ -55,6 +55,21 @@ def strip(data: Bytes, starts: Offsets, ends: Offsets) -> None:
 
 
 @kernel
+def unindent(data: Bytes, starts: Offsets, ends: Offsets, out: Bytes) -> None:
+    """Copy the spans without each LF and the white space after it. `ends` become the copies'."""
+    end = 0
+    for number in range(len(starts)):
+        at, stop = starts[number], ends[number]
+        while at < stop:
+            breaks = bitmask(load(U8x32, data, at) == 10) | 1 << min(stop - at, STRIDE)
+            length = lowest_bit(breaks)
+            at, end = at + length, copy(data, at, at + length, out, end)
+            while length < STRIDE and at < stop and _is_space(data[u64(at)]):
+                at += 1
+        ends[number] = end
+
+
+@kernel
 def search(
     data: Bytes, starts: Offsets, ends: Offsets, wanted: Bytes, found: NDArray[np.bool_]
 ) -> None:

@@ -53,6 +53,12 @@ class Texts(Sequence[bytes]):
         return cls(data, starts, ends)
 
     @classmethod
+    def written(cls, out: Bytes, ends: Offsets) -> "Texts":
+        """The texts that a kernel has written end to end."""
+        size = ends[-1] if len(ends) else 0
+        return cls.end_to_end(b"".join([out[:size].data, PADDING]), ends)
+
+    @classmethod
     def lines(cls, block: bytes, end: bytes = b"\n") -> "Texts":
         """What comes before each `end`, a byte other than 0, and any text after the last."""
         ending = end if block and not block.endswith(end) else b""
@@ -102,6 +108,12 @@ class Texts(Sequence[bytes]):
         scanning.strip(self.array, starts, ends)
         return Texts(self.data, starts, ends)
 
+    def unindented(self) -> "Texts":
+        """Each on one line: without its line ends, and the white space that follows them."""
+        out, ends = np.empty(self.sizes.sum() + len(PADDING), np.uint8), self.ends.copy()
+        scanning.unindent(self.array, self.starts, ends, out)
+        return Texts.written(out, ends)
+
     def containing(self, part: bytes) -> Offsets:
         """The positions of the texts that hold `part`, which must not be empty."""
         found, wanted = np.zeros(len(self), bool), np.frombuffer(part, np.uint8)
@@ -127,11 +139,6 @@ def sizes_of(texts: Sequence[bytes]) -> Offsets:
 def as_lines(texts: Sequence[bytes]) -> bytes:
     """The texts, with a line end after each."""
     return joined(texts, b"\n") if isinstance(texts, Texts) else b"\n".join([*texts, b""])
-
-
-def last_lines(texts: Sequence[bytes], lines: Texts) -> Offsets:
-    """The position of each text's last line, among the `lines` of `as_lines(texts)`."""
-    return lines.ends.searchsorted((sizes_of(texts) + 1).cumsum() - 1)
 
 
 def joined(*parts: Texts | bytes) -> bytes:

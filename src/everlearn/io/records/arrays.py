@@ -16,9 +16,8 @@ from everlearn.io.formats import require_text
 from everlearn.io.json_scan import leading_items
 from everlearn.io.records.base import Batch, Records
 from everlearn.io.records.lines import JsonRecords, JsonWriter
-from everlearn.io.scanning import PADDING
 from everlearn.io.spelling import Column
-from everlearn.io.texts import Texts, as_lines, joined, last_lines
+from everlearn.io.texts import Texts
 
 _DECODER = json.JSONDecoder()
 _TOKEN = re.compile(r"[^ \t\n]")
@@ -51,9 +50,7 @@ class ArrayRecords(JsonRecords):
 
     def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each object without its line ends, which cannot be within a string."""
-        lasts = last_lines(stored, lines := Texts.lines(as_lines(stored)))
-        lines = Texts(lines.data, lines.stripped().starts, lines.ends)
-        return Texts.end_to_end(joined(lines) + PADDING, lines.sizes.cumsum()[lasts])
+        return Texts.of(stored).unindented()
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
         """Only parsing finds where a record ends."""
