@@ -112,6 +112,7 @@ def test_the_objects_before_a_cut_are_taken(pairs, indent):
     text = json.dumps([*records, {"text": "é"}], indent=indent, ensure_ascii=False).encode()
     found = leading_items("text", text[: text.rindex("é".encode()) + 1], False)
     assert list(map(json.loads, found.stored)) == records
+    assert found.lines.tolist() == [text.count(b"\n", 0, at) for at in found.stored.starts]
     assert (found.strings.strings(), found.in_array) == ([text for text, _ in pairs], True)
 
 

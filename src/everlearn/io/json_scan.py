@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everlearn.io.scanning import PADDING, STRIDE, Bytes, Offsets, copy, starts_with
+from everlearn.io.scanning import PADDING, STRIDE, Bytes, Offsets, copy, starts_with, within
 from everlearn.io.texts import Texts, is_utf8
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import i64, u64
-from everlearn.kernels.simd import U8x32, bitmask, load, lowest_bit
+from everlearn.kernels.simd import U8x32, bit_count, bitmask, load, lowest_bit
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _POINT, _PLUS, _MINUS, _ZERO, _E, _U = b'"\\,:.+-0eu'
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END = b"{}[]"
@@ -39,6 +39,8 @@ class Items(NamedTuple):
 
     stored: Texts
     strings: Texts
+    lines: Offsets
+    """How many line ends come before each."""
     in_array: bool
     """Whether the last of them is within an array."""
 
@@ -53,12 +55,12 @@ def strings_named(name: str, lines: Texts) -> Texts | None:
 def leading_items(name: str, text: bytes, in_array: bool) -> Items | None:
     """The objects, in arrays or not, before the first that is unfinished or lacks such a string."""
     array = np.frombuffer(data := text + PADDING, np.uint8)
-    out, found = np.empty(len(data), np.uint8), np.empty((3, len(text) // _SHORTEST), np.int64)
+    out, found = np.empty(len(data), np.uint8), np.empty((4, len(text) // _SHORTEST), np.int64)
     count, in_array = _take_from_items(array, in_array, _key(name), out, found)
-    starts, ends, string_ends = found[:, :count]
+    starts, ends, string_ends, lines = found[:, :count]
     if not (count and is_utf8(text[: ends[-1]])):
         return None
-    return Items(Texts(data, starts, ends), Texts.written(out, string_ends), in_array)
+    return Items(Texts(data, starts, ends), Texts.written(out, string_ends), lines, in_array)
 
 
 def _key(name: str) -> Bytes:
@@ -82,8 +84,8 @@ def _take_from_lines(
 def _take_from_items(
     data: Bytes, in_array: bool, key: Bytes, out: Bytes, found: Offsets
 ) -> tuple[int, bool]:
-    """Write where each object starts and ends, and where its string ends in `out`."""
-    at = end = count = 0
+    """Write where each object starts and ends, where its string ends in `out`, and its line."""
+    at = end = count = line = counted = 0
     is_open = in_array
     while True:
         start = _past_spaces(data, at)
@@ -94,7 +96,10 @@ def _take_from_items(
         at, end = _take(data, start, key, out, end)
         if end == _UNUSUAL:
             return count, in_array
-        found[0, count], found[1, count], found[2, count] = start, at, end
+        for first in range(counted, start, STRIDE):
+            line += bit_count(within(bitmask(load(U8x32, data, first) == 10), start - first))
+        found[0, count], found[1, count], found[2, count], found[3, count] = start, at, end, line
+        counted = start
         count, in_array = count + 1, is_open
 
 

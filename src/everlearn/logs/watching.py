@@ -10,6 +10,7 @@ from pathlib import Path
 
 from everlearn.core.atomic import locked
 from everlearn.core.errors import ConflictError, EverlearnError, explaining
+from everlearn.io.texts import line_ends
 from everlearn.logs.events import Event, is_id
 from everlearn.logs.following.files import Block
 from everlearn.logs.following.logs import Follower, Logs
@@ -133,7 +134,7 @@ class Watch:
             block.live,
             0.0,
         )
-        self.lines_read += block.text.count(b"\n")
+        self.lines_read += line_ends(block.text)
         self._judge(follower.path, state, block.text, block.first, block.more)
 
     def _judge(self, log: str, state: _Log, text: bytes, first: int, more: bool) -> None:

@@ -74,11 +74,9 @@ class ArrayRecords(JsonRecords):
         name = next(iter(self.fields), "")
         may_scan = len(self.fields) == 1 and len(text) <= reading.MAX_LINE_BYTES
         if may_scan and (items := leading_items(name, text, self._in_array)):
-            line_ends, end = Texts.lines(text).ends, items.stored.ends[-1]
-            lines = self._line + line_ends.searchsorted(items.stored.starts)
-            yield Batch(lines.data, [items.strings], items.stored)
-            self._line += int(line_ends.searchsorted(end))
-            text, self._in_array = text[end:], items.in_array
+            yield Batch((self._line + items.lines).data, [items.strings], items.stored)
+            self._line += int(items.lines[-1]) + items.stored[-1].count(b"\n")
+            text, self._in_array = text[items.stored.ends[-1] :], items.in_array
         yield from self._decoded(text.decode(errors="surrogateescape"), is_last)
 
     def _decoded(self, text: str, is_last: bool) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from xopen import xopen
 from everlearn.core.compression import COMPRESSIONS
 from everlearn.core.encodings import UTF16_MARKS, normalised
 from everlearn.core.errors import EverlearnError, whole_number
+from everlearn.io.texts import line_ends
 
 EDGE = 512
 _BLOCK = 1 << 19
@@ -156,7 +157,7 @@ class FollowedFile:
         if b"\r" in text or text.startswith(b"\xef\xbb\xbf"):
             text = b"".join(normalised([text]))
         first = position.lines + 1
-        position.lines += text.count(b"\n") + (not ended and not position.judged)
+        position.lines += line_ends(text) + (not ended and not position.judged)
         behind = status is None or self._current != self.path or position.offset < status.st_size
         fresh = self._follow and status and time.time() - status.st_mtime < _FRESH_SECONDS
         more = ended and bool(behind or fresh or _is_compressed(self._current))
