@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 import unicodedata
 from random import Random
@@ -45,6 +46,7 @@ def test_texts_behave_as_a_list_of_bytes(items, part):
     assert list(texts) == [texts[at] for at in range(len(texts))] == items
     assert list(texts[::-2]) == items[::-2]
     assert list(texts.stripped()) == [item.strip() for item in items]
+    assert list(texts.unindented()) == [re.sub(rb"\n\s*", b"", item) for item in items]
     assert texts.strings() == [item.decode(errors="surrogateescape") for item in items]
     places = texts.containing(part)
     assert places.tolist() == [at for at, item in enumerate(items) if part in item]
@@ -110,6 +112,7 @@ def test_the_objects_before_a_cut_are_taken(pairs, indent):
     text = json.dumps([*records, {"text": "é"}], indent=indent, ensure_ascii=False).encode()
     found = leading_items("text", text[: text.rindex("é".encode()) + 1], False)
     assert list(map(json.loads, found.stored)) == records
+    assert found.lines.tolist() == [text.count(b"\n", 0, at) for at in found.stored.starts]
     assert (found.strings.strings(), found.in_array) == ([text for text, _ in pairs], True)
 
 

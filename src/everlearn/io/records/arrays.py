@@ -16,9 +16,8 @@ from everlearn.io.formats import require_text
 from everlearn.io.json_scan import leading_items
 from everlearn.io.records.base import Batch, Records
 from everlearn.io.records.lines import JsonRecords, JsonWriter
-from everlearn.io.scanning import PADDING
 from everlearn.io.spelling import Column
-from everlearn.io.texts import Texts, as_lines, joined, last_lines
+from everlearn.io.texts import Texts
 
 _DECODER = json.JSONDecoder()
 _TOKEN = re.compile(r"[^ \t\n]")
@@ -51,9 +50,7 @@ class ArrayRecords(JsonRecords):
 
     def as_json(self, stored: Sequence[bytes]) -> Sequence[bytes]:
         """Each object without its line ends, which cannot be within a string."""
-        lasts = last_lines(stored, lines := Texts.lines(as_lines(stored)))
-        lines = Texts(lines.data, lines.stripped().starts, lines.ends)
-        return Texts.end_to_end(joined(lines) + PADDING, lines.sizes.cumsum()[lasts])
+        return Texts.of(stored).unindented()
 
     def unparsed(self, progress: Progress | None = None) -> Iterator[Batch]:
         """Only parsing finds where a record ends."""
@@ -77,11 +74,9 @@ class ArrayRecords(JsonRecords):
         name = next(iter(self.fields), "")
         may_scan = len(self.fields) == 1 and len(text) <= reading.MAX_LINE_BYTES
         if may_scan and (items := leading_items(name, text, self._in_array)):
-            line_ends, end = Texts.lines(text).ends, items.stored.ends[-1]
-            lines = self._line + line_ends.searchsorted(items.stored.starts)
-            yield Batch(lines.data, [items.strings], items.stored)
-            self._line += int(line_ends.searchsorted(end))
-            text, self._in_array = text[end:], items.in_array
+            yield Batch((self._line + items.lines).data, [items.strings], items.stored)
+            self._line += int(items.lines[-1]) + items.stored[-1].count(b"\n")
+            text, self._in_array = text[items.stored.ends[-1] :], items.in_array
         yield from self._decoded(text.decode(errors="surrogateescape"), is_last)
 
     def _decoded(self, text: str, is_last: bool) -> Iterator[Batch]:
