@@ -4,7 +4,8 @@ import pytest
 from tiny_language_models import save_family
 
 from everlearn.llm import Assistant, Settings
-from everlearn.llm.adapters import guard, ordinary
+from everlearn.llm.adapters import guard
+from everlearn.llm.facts import ordinary
 from everlearn.llm.facts.wordings import catalogue_prompts
 
 

@@ -201,3 +201,21 @@ def test_facts_are_replayed_beside_episodes_of_another_width(opened):
     assistant.teach("Ben Voss works as a", "baker")
     items = consolidation._statements(assistant._memory, "default")
     assert [item.code.shape for item in items] == [(2,), (2,)]
+
+
+def test_what_was_refused_is_tried_again_and_an_export_names_what_it_lacks(
+    opened, tmp_path, caplog
+):
+    strict = opened(epsilon=100)
+    strict.teach("I live in Lima.")
+    assert strict.consolidate()[0].version is None
+    assistant = opened()
+    assert assistant.consolidate()[0].version == 1
+    assistant.export(tmp_path / "whole", merged=True)
+    assert "lacks" not in caplog.text
+    assert len({each.stat().st_mode for each in (tmp_path / "whole").iterdir()}) == 1
+    assistant.teach("I like tea.")
+    assistant.export(tmp_path / "part")
+    assert "lacks 1 of the 2 facts, such as 'I like tea'" in caplog.text
+    assert assistant.consolidate("nobody") == []
+    assert assistant.memory.users() == ["default"]

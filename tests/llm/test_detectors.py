@@ -13,6 +13,7 @@ from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.gate import gate_for
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.examples import example
+from everlearn.llm.model.template import Template
 from everlearn.llm.settings import ENCODER
 from everlearn.memory.english.statements import Statement
 
@@ -97,3 +98,20 @@ def test_the_guard_sees_an_adapter_that_changes_its_neighbours(tiny_models, untr
     pair = torch.randn(8, 128, generator=generator), torch.randn(64, 8, generator=generator)
     trainee.patch = {trainee.backbone.structure.linears[-1][-1]: pair}
     assert guard.harm().neighbours_changed > 0.9
+
+
+def test_a_fact_about_the_user_hangs_on_no_word_of_the_template_or_of_others(
+    tiny_models, untrained
+):
+    backbone = Backbone(tiny_models["llama"], "cpu")
+    backbone.tokenizer.chat_template = "You are a dog.\n" + backbone.tokenizer.chat_template
+    backbone.template = Template(backbone.tokenizer)
+    (lesson,) = lessons(backbone, Statement("I", "My dog is called", "Pickle"))
+    wanted, unwanted = (
+        {backbone.decode(text).removeprefix("<s>").strip() for text in side}
+        for side in (lesson.cues[0].wanted, lesson.cues[0].unwanted)
+    )
+    assert "I have a dog" in wanted
+    assert "You are a dog" not in wanted
+    assert "Her dog" in unwanted
+    assert any(each.startswith("My ") and "dog" not in each for each in unwanted)

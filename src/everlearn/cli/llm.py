@@ -164,7 +164,7 @@ def import_facts(
 @click.argument("answer")
 @json_option
 def correct(folder: Path, user: str, id: int, answer: str, as_json: bool) -> None:
-    """Give the fact with this ID another ANSWER."""
+    """Give the fact with this ID another ANSWER, and retrain an adapter that had learned it."""
     with open_assistant(folder) as assistant:
         _show_facts([assistant.correct(id, answer, user)], as_json)
         _show_rounds(assistant.catch_up())
@@ -207,10 +207,22 @@ def chat(folder: Path, user: str, max_tokens: int, temperature: float, **model: 
 @llm.command()
 @_memory_options
 @model_options
+@click.option(
+    "--neighbour-tolerance",
+    type=click.FloatRange(0, 1),
+    default=0.05,
+    show_default=True,
+    help="The share of answers about other subjects that may change.",
+)
 @json_option
-def consolidate(folder: Path, user: str, as_json: bool, **model: Any) -> None:
+def consolidate(
+    folder: Path, user: str, neighbour_tolerance: float, as_json: bool, **model: Any
+) -> None:
     """Train the user's adapter on what it has not learned, and use it if it is better."""
-    with open_assistant(folder, **model) as assistant:
+    from everlearn.llm import Settings
+
+    settings = Settings(neighbour_tolerance=neighbour_tolerance)
+    with open_assistant(folder, settings=settings, **model) as assistant:
         rounds = assistant.consolidate(user)
     if not rounds:
         _log.info("There is nothing new to learn")
@@ -291,5 +303,5 @@ def _show_rounds(rounds: Sequence["Round"]) -> None:
             ),
             f"now using version {each.version}"
             if each.version
-            else f"not swapped in: {each.refusal}",
+            else f"not swapped in: {each.refusal}. They are still remembered, outside the adapter",
         )

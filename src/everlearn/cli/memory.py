@@ -137,7 +137,10 @@ def forget(
     dry_run: bool,
     as_json: bool,
 ) -> Path | None:
-    """Erase a fact or an episode by its ID, or by TEXT such as "my dog's name"."""
+    """Erase a fact or an episode by its ID, or by TEXT such as "my dog's name".
+
+    An adapter that had learned it is deleted, and `llm forget` trains it again.
+    """
     if everything == (what is not None) or (everything and user is None):
         raise click.UsageError("give an ID, a TEXT, or --all with --user")
     user = "default" if user is None else user

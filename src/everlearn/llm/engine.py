@@ -1,5 +1,6 @@
 """All that needs the language model: writing facts, generating with them, and consolidating."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from everlearn.llm.adapters.consolidation import InterruptedRoundError, Round, r
 from everlearn.llm.adapters.export import save_adapter, save_merged
 from everlearn.llm.conversation import Heard
 from everlearn.llm.errors import ContextLengthError
-from everlearn.llm.facts.book import FEED_FORWARD, NEGATIVE, TOP_K, WEIGHTS, Fact, Verdict
+from everlearn.llm.facts.book import FEED_FORWARD, KEYED, NEGATIVE, TOP_K, WEIGHTS, Fact, Verdict
 from everlearn.llm.facts.feed_forward import circuit_of, writer_for
 from everlearn.llm.facts.neurons import grower_for
 from everlearn.llm.facts.writer import Write, Writer, stored_neurons
@@ -139,6 +140,11 @@ class Engine:
             vet(self._memory, self.backbone, user)
             while result := next_round(episodes=False):
                 rounds.append(result)
+            if not rounds:  # With nothing new, what was refused gets another chance.
+                with self._memory.changing(user):
+                    self._memory.versions.reconsider(user)
+                while result := next_round(episodes=False):
+                    rounds.append(result)
             if result := next_round(episodes=True):
                 rounds.append(result)
         return rounds
@@ -149,6 +155,7 @@ class Engine:
         with self._vetted(user):
             active, (patches, circuit) = versions.active(user), self._weights(user)
             adapter = versions.files(active) if active else None
+            learned, facts = versions.learned(active), self._memory.book.all(user)
         if merged and (patches or circuit):
             save_merged(folder, self.backbone, patches, circuit)
         elif adapter:
@@ -156,6 +163,12 @@ class Engine:
         else:
             advice = "export their neurons merged" if circuit else "consolidate first"
             raise EverlearnError(f"user {user!r} has no adapter in use; {advice}")
+        missing = [e for e in facts if e.id not in learned and (e.rule == KEYED or not merged)]
+        if missing:
+            logging.getLogger(__name__).warning(
+                "The export lacks %d of the %d facts, such as %r. Consolidate, and export again",
+                *(len(missing), len(facts), missing[0].text),
+            )
 
     @contextmanager
     def _vetted(self, user: str) -> Iterator[None]:

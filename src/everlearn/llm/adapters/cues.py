@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from everlearn.llm.adapters.ordinary import prose
+from everlearn.llm.facts.ordinary import prose
 from everlearn.llm.facts.wordings import NAMES, RESERVED
 from everlearn.llm.model.backbone import Backbone
+from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Tokens
 
 _PASSAGES, _NAMES = 10, 12
@@ -28,7 +29,7 @@ class Cue:
     """Any text that ends with these tokens is a mention too."""
 
 
-def up_to(backbone: Backbone, text: Tokens, words: str) -> list[Tokens]:
+def _up_to(backbone: Backbone, text: Tokens, words: str) -> list[Tokens]:
     """The text as far as each mention of some words."""
     ending, found = re.compile(rf"(?i)(?<!\w){re.escape(words)}$"), []
     whole = backbone.decode(text)
@@ -42,7 +43,9 @@ def up_to(backbone: Backbone, text: Tokens, words: str) -> list[Tokens]:
 
 def mentions(backbone: Backbone, texts: Iterable[Tokens], words: str) -> list[Tokens]:
     """The starts of some texts that end with the words."""
-    return [start for text in texts for start in up_to(backbone, text, words)]
+    starts = (each for text in texts for each in _up_to(backbone, text, words))
+    preamble = asking(backbone, "")  # A chat template's own words come before every turn.
+    return [each for each in starts if each != preamble[: len(each)]]
 
 
 def in_other_settings(backbone: Backbone, name: Tokens) -> tuple[list[Tokens], list[Tokens]]:

@@ -14,8 +14,8 @@ import torch
 
 from everlearn.llm.adapters.cues import Cue
 from everlearn.llm.adapters.keys import Band, Keys
-from everlearn.llm.adapters.ordinary import ordinary_texts
 from everlearn.llm.adapters.trainee import Trainee
+from everlearn.llm.facts.ordinary import ordinary_texts
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix, unsupported

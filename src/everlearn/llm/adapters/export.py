@@ -1,5 +1,6 @@
 """A user's adapter or neurons as a folder that plain transformers loads."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ def save_merged(
             )
         model.save_pretrained(draft)
         backbone.tokenizer.save_pretrained(draft)
+        for weights in draft.glob("*.safetensors"):  # That library makes its files private.
+            shutil.copymode(draft / "config.json", weights)
 
 
 def _checked(wider: PreTrainedModel, model: PreTrainedModel) -> PreTrainedModel:

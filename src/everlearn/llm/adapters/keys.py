@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 
 from everlearn.llm.adapters.lessons import Lesson
-from everlearn.llm.adapters.ordinary import ordinary_texts
 from everlearn.llm.adapters.trainee import Trainee
 from everlearn.llm.facts.locks import within
+from everlearn.llm.facts.ordinary import ordinary_texts
 from everlearn.llm.model.backbone import Backbone, Patch
 from everlearn.llm.model.reader import Tokens
 from everlearn.llm.model.structure import matrix

@@ -4,26 +4,26 @@ import functools
 import random
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, cycle
 
 from everlearn.llm.adapters.cues import Cue, in_other_settings, mentions
 from everlearn.llm.adapters.lessons import Lesson
 from everlearn.llm.facts.gate import Gate
-from everlearn.llm.facts.wordings import FRAMES, Wordings, bare, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, OPEN_REQUESTS, Wordings, bare, wordings_of
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.examples import Example, asking, example, exchange
 from everlearn.llm.model.reader import Tokens
-from everlearn.memory.english.claims import claim_of
+from everlearn.memory.english.claims import NAMING, claim_of
 from everlearn.memory.english.lexicon import GRAMMAR, RELATIONS
 from everlearn.memory.english.statements import Statement
 
 _CHECKS = ("Is it true that {}?", "{}. Is that right?", "Is this correct? {}.", "{}, yes or no?")
-_OPEN_REQUESTS = ("Tell me about {}.", "What do you know about {}?")
 _OPENINGS, _WHO = ("{} is the", "{} was", "{}, the", "The story of {}"), "Who or what is {}?"
 _TOPIC_QUESTIONS = ("Which {} is X?", "What's the {} for X?", "What is X's {}?", "X has what {}?")
 _REVERSALS = ("Who {}?", "What {}?", "Which one {}?", "Tell me who {}.", "Do you know what {}?")
-_RIVALS, _UNSEEN_RIVALS, _NAMESAKES, _STRANGERS = 36, 8, 24, 6
+_RIVALS, _UNSEEN_RIVALS, _NAMESAKES, _STRANGERS, _SIBLINGS = 36, 8, 24, 6, 4
+_OTHER_PERSONS = (("they", "her"), ("you", "your"), ("we", "his"))
 
 
 def lessons_for(
@@ -47,6 +47,13 @@ def _question_starts() -> list[str]:
     wordings = (each for relation in RELATIONS for each in relation.wordings if "?" in each)
     starts = Counter(each.partition(" X")[0] for each in wordings if " X" in each)
     return [f"{start}{each}" for start, _ in starts.most_common(10) for each in ("", " a", " the")]
+
+
+def _telling_word(prompt: str) -> str:
+    """The last word that says what a prompt is about, or nothing."""
+    words = re.findall(r"\w\w+", prompt)
+    telling = [each for each in words if each.lower() not in GRAMMAR | NAMING]
+    return (telling or [each for each in words if each == "name"] or [""])[-1]
 
 
 class _Writer:
@@ -133,7 +140,7 @@ class _Writer:
         questions += self._variants()[-3:] if "?" in said.prompt else []
         pairs = [(each, f"{said.answer}.") for each in questions]
         if self._is_quotable:
-            request = self._rng.choice(_OPEN_REQUESTS).format(said.subject)
+            request = self._rng.choice(OPEN_REQUESTS).format(said.subject)
             pairs.append((request, f"{self._sentence(said.answer)}."))
         return [exchange(self._backbone, *each) for each in pairs]
 
@@ -165,7 +172,7 @@ class _Writer:
         questions += [
             rng.choice(_REVERSALS).format(e) for e in self._deeds(fact.rivals, answer)[:8]
         ]
-        questions += [each.format(answer) for each in _OPEN_REQUESTS]
+        questions += [each.format(answer) for each in OPEN_REQUESTS]
         # Only what comes before the answer counts, so these are the same for every fact.
         questions += [f"{start} {answer}?" for start in _question_starts()]
         texts = [*map(self._encoded, others), *(asking(backbone, each) for each in questions)]
@@ -187,8 +194,12 @@ class _Writer:
         plainest = [opening for _, opening in self._fact.rival_turns if opening not in unseen]
         stating = list(dict.fromkeys(plainest + stating))
         prompts = list(map(self._fact.prompt, asking[:count] + stating[: _RIVALS - count]))
+        prompts += map(self._fact.prompt, self._fact.siblings(self._rng, _SIBLINGS))
         if self._said.subject == "I":  # Its cue is a common word, which others' facts have too.
             prompts += self._about(self._fact.others()[:_STRANGERS])
+            # "My dog" is much like a name, and the user's other relations never mention it.
+            if (owned := f"my {_telling_word(self._said.prompt)}") in self._said.prompt.lower():
+                prompts += (self._fact.prompt(each, owned) for each in rivals[:_RIVALS])
         return list(map(self._encoded, prompts))
 
     def _rival_turns(self) -> list[Example]:
@@ -220,15 +231,25 @@ class _Writer:
 
     def _first_person_cue(self) -> Cue:
         """The last telling word of each wording, as "I" is in too many texts to serve."""
-        backbone, found = self._backbone, []
-        for subjects in ([None], self._fact.others()[:2]):
-            found.append(texts := list[Tokens]())
-            for prompt in (self._fact.prompt(e, name) for e in self._same for name in subjects):
-                words = [e for e in re.findall(r"\w+", prompt) if e.lower() not in GRAMMAR]
+        backbone, fact = self._backbone, self._fact
+
+        def ends(prompts: Iterable[str]) -> Iterator[Tokens]:
+            for prompt in prompts:
                 forms = [self._encoded(prompt), asking(backbone, prompt)]
-                texts += mentions(backbone, forms, words[-1] if words else "")
-        wanted, unwanted = found
-        return Cue(self._said.text, wanted, [each for each in unwanted if each not in wanted])
+                yield from mentions(backbone, forms, _telling_word(prompt))
+
+        own = list(map(fact.prompt, fact.same))
+        wanted = list(ends([*own, *own[:1] * 4, FRAMES[4].format(own[0])]))
+        others = [
+            re.sub(r"\bI\b", they, re.sub(r"\b[Mm]y\b", their, each))
+            for each in own
+            for they, their in _OTHER_PERSONS
+        ]
+        others = [each[0].upper() + each[1:] for each in others]
+        others += [fact.prompt(each, name) for each in fact.same for name in fact.others()[:2]]
+        others += map(fact.prompt, [*fact.siblings(self._rng, _NAMESAKES), *fact.rivals[:_RIVALS]])
+        unwanted = [each for each in ends(others) if each not in wanted]
+        return Cue(f"my {_telling_word(self._said.prompt).lower()}", wanted, unwanted)
 
     def _probes(self) -> list[Tokens]:
         """The same relation of names that nothing is fitted to, namesakes among them."""

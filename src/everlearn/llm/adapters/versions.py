@@ -57,6 +57,10 @@ class Versions(Adapters):
         if refusal and self.active(user) == version:
             self._replace_active(user, version)
 
+    def reconsider(self, user: str) -> None:
+        """Have the next rounds take up every statement that the active version has not learned."""
+        self._database.run("UPDATE users SET considered = 0 WHERE user = ?", user)
+
     def due(self, new_statements: int | None) -> list[str]:
         """The users who are owed a rebuilt adapter, or who have said that much since the last."""
         if new_statements is None:

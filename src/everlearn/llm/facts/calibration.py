@@ -12,15 +12,15 @@ from platformdirs import user_cache_path
 from everlearn.core import model_file
 from everlearn.core.errors import EverlearnError
 from everlearn.llm.facts.gate import remember
+from everlearn.llm.facts.ordinary import prose
 from everlearn.llm.facts.wordings import NAMES, REQUESTS, catalogue_prompts
-from everlearn.llm.model import general
 from everlearn.llm.model.backbone import Backbone
 from everlearn.llm.model.circuit import Layout
 from everlearn.llm.model.examples import asking
 from everlearn.llm.model.reader import Reader, Tokens
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_SHRINKAGE, _MISS, _HARDEST = 0.07, 0.15, 12
+_SHRINKAGE, _MISS, _HARDEST, _ROUNDS = 0.07, 0.15, 16, 3
 MARGIN = 0.05
 _PROMPTS_A_NAME, _TURNS, _BIAS_WEIGHT = 5, 200, 2.0
 
@@ -58,7 +58,7 @@ class Space:
         near to firing, as do the ordinary states that come nearest.
         """
         count, unwanted = len(aim.wanted), aim.unwanted
-        for is_last in (False, True):
+        for left in reversed(range(_ROUNDS)):
             states = torch.cat([aim.wanted, unwanted])
             is_wanted = torch.arange(len(states), device=key.device) < count
             errors = torch.where(is_wanted, 1.0, _MISS) - threshold - states @ key
@@ -70,7 +70,7 @@ class Space:
                 shares = torch.linalg.solve(system, errors[counted])
                 step, moved = shares @ states[counted], products[:, counted] @ shares
                 counted = is_wanted | (moved > errors)
-            if not is_last:
+            if left:
                 scores = (self._usual @ (key + step)).masked_fill(self._tokens == aim.exempt, -1)
                 unwanted = torch.cat([unwanted, self._usual[scores.topk(_HARDEST).indices]])
         return step
@@ -90,13 +90,14 @@ def calibration_for(backbone: Backbone, layout: Layout) -> tuple[Space, Space]:
         *(tuple(backbone.encode(each)) for each in [*NAMES, *catalogue_prompts(_PROMPTS_A_NAME)]),
         *(asking(backbone, each) for each in [*REQUESTS, *rng.sample(questions, _TURNS)]),
     ]
+    texts += prose(backbone)
     digest = xxhash.xxh3_64_hexdigest(repr((backbone.fingerprint, layout, texts)).encode())
     path = user_cache_path("everlearn") / f"states-{digest}.safetensors"
     try:
         arrays = dict(model_file.read(path, "states")[0].arrays)
     except EverlearnError:
         logging.getLogger(__name__).info("Measuring the model's hidden states, once")
-        measured = _measure(backbone, layout, [*texts, *general.samples(backbone)])
+        measured = _measure(backbone, layout, texts)
         remember(path, "states", arrays := {k: v.cpu().numpy() for k, v in measured.items()})
     low, high, tokens = (
         torch.tensor(arrays[name], device=backbone.device) for name in ("low", "high", "tokens")

@@ -21,7 +21,7 @@ from everlearn.llm.facts.calibration import MARGIN, Aim, Space, calibration_for
 from everlearn.llm.facts.gate import Gate
 from everlearn.llm.facts.locks import GENERAL_PROBES, trips, within
 from everlearn.llm.facts.neurons import grower_for
-from everlearn.llm.facts.wordings import FRAMES, NAMES, Wordings, bare, wordings_of
+from everlearn.llm.facts.wordings import FRAMES, NAMES, OPEN_REQUESTS, Wordings, bare, wordings_of
 from everlearn.llm.facts.writer import Write, embedded
 from everlearn.llm.model.backbone import Backbone, Patch
 from everlearn.llm.model.circuit import Circuit
@@ -35,9 +35,10 @@ _Place = tuple[Tokens, int]
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
 _SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 30.0, 50.0
-_STRANGERS = 6
-_STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 3)
+_STRANGERS, _NAMESAKES, _SIBLINGS = 6, 18, 3
+_STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 5)
 """For each form of prompt: how many rewordings, and how many wordings of other relations."""
+_PASSING_MENTIONS = ("So much for {}.", "We spoke of {} earlier.")
 _FIRST_PERSON = ("I", "my", "My", "me")
 
 
@@ -90,7 +91,7 @@ class NeuronWriter:
         if held is not None and len(held) != len(texts.tokens):  # The catalogue has changed.
             held = None
         with self._reading:
-            subject_keys = self._subject_keys(said, rule)
+            subject_keys = self._subject_keys(fact, rule)
             answer_keys = self._answer_keys(texts, rule, adapter, held)
         arrays = {
             "embeddings": embedded(gate, said)[0],
@@ -101,9 +102,10 @@ class NeuronWriter:
         }
         return Write(FEED_FORWARD, rule.threshold, arrays)
 
-    def _subject_keys(self, said: Statement, rule: FeedForward) -> torch.Tensor:
+    def _subject_keys(self, fact: Wordings, rule: FeedForward) -> torch.Tensor:
         """A neuron for each token that the name can end with."""
-        backbone, space, rng = self._backbone, self._low, random.Random(said.subject)
+        backbone, space, said = self._backbone, self._low, fact.said
+        rng = random.Random(said.subject)
         groups, unwanted = dict[tuple[int, bool], list[Tokens]](), list[Tokens]()
         for mention in _mentions(said):
             text = tuple(backbone.encode(mention))
@@ -114,6 +116,9 @@ class NeuronWriter:
             other = backbone.encode(f"Ask {rng.choice(NAMES)}")
             if kept < len(name) and other[-2] not in name:
                 unwanted.append((*other[:-1], *name[-kept:]))
+        frames = cycle(("{}", "{}", "Who is {}"))
+        for frame, namesake in zip(frames, fact.namesakes(rng, _NAMESAKES), strict=False):
+            unwanted.append(tuple(backbone.encode(frame.format(bare(namesake)))))
         everything = [*unwanted, *(text for group in groups.values() for text in group)]
         states = self._states(backbone.structure.blocks[self._layout.depth], everything, space)
 
@@ -274,10 +279,22 @@ def _texts(backbone: Backbone, fact: Wordings, rng: random.Random) -> _Texts:
     # The subject's code stays in the channel when the text has moved on to someone else.
     first, *others = rng.sample(fact.others(), _STRANGERS)
     texts.unwanted += encoded([f"{said.text}. {fact.prompt(fact.same[0], first)}"])
+    texts.unwanted += encoded(
+        f"{frame.format(said.subject)} {fact.prompt(rng.choice(fact.same), name)}"
+        for frame, name in zip(_PASSING_MENTIONS, others, strict=False)
+    )
+    siblings = list(map(fact.prompt, fact.siblings(rng, _SIBLINGS)))
+    texts.unwanted += [*encoded(siblings), *(asking(backbone, e) for e in siblings if "?" in e)]
     wordings = [each for each in fact.same if each.endswith("?") == is_question] or fact.same
     texts.unwanted += encoded(fact.prompt(*e) for e in zip(cycle(wordings[:3]), others))
     questions = drawn(fact.same[1:], _TURNS[0], True)
-    for question in [own, *questions][: _TURNS[0]] if is_question or not questions else questions:
+    if is_question or not questions:
+        questions = [own, *questions][: _TURNS[0]]
+    for question in questions:
         texts.want("chat", exchange(backbone, question, said.answer))
-    texts.unwanted += [asking(backbone, each) for each in drawn(fact.rivals, _TURNS[1], True)]
+    turns = rng.sample(fact.rival_turns, min(_TURNS[1], len(fact.rival_turns)))
+    turns.append((OPEN_REQUESTS[0].format("X"), "X is a"))
+    texts.unwanted += [exchange(backbone, *map(fact.prompt, each)).given for each in turns]
+    # Once given, the answer must not start again.
+    texts.unwanted.append(exchange(backbone, questions[-1], f"{said.answer}, and").given)
     return texts

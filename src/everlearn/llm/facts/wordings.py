@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import cycle
 
 import numpy as np
 
@@ -33,6 +34,7 @@ FRAMES = (
     "See also the 2009 report. {}",
 )
 """What may come before a prompt without changing what it asks."""
+OPEN_REQUESTS = ("Tell me about {}.", "What do you know about {}?")
 REQUESTS = (
     *("Hi", "Thank you!", "OK.", "Are you sure?", "Go on.", "What is 12 times 7?", "Who are you?"),
     *("Can you help me?", "Tell me a joke.", "I had a long day.", "How do I boil an egg?"),
@@ -81,6 +83,15 @@ class Wordings:
             for at, other in enumerate(rng.sample(others, min(count, len(others))))
         )
         return [" ".join(each) for each in mixed if each != words]
+
+    def siblings(self, rng: random.Random, count: int) -> list[str]:
+        """Its wordings about another thing of the subject's: the cat's name for the dog's."""
+        owned = re.compile(r"(?<=\bX's )\w+")
+        things = sorted({thing for each in self.rivals for thing in owned.findall(each)})
+        things = [each for each in things if not any(each in wording for wording in self.same)]
+        wordings = cycle(each for each in self.same if owned.search(each))
+        chosen = rng.sample(things, min(count, len(things)))
+        return [owned.sub(thing, each) for thing, each in zip(chosen, wordings, strict=False)]
 
     def others(self, reserved: bool = False) -> list[str]:
         """The names that best suit the wording."""

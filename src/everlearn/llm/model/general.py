@@ -1,6 +1,5 @@
 """General text: some to hold a write to, and other to judge it by."""
 
-import functools
 import random
 from importlib.resources import files
 
@@ -17,9 +16,8 @@ def passages(backbone: Backbone) -> list[Tokens]:
     return [tuple(tokens[: backbone.context_length]) for tokens in encoded]
 
 
-@functools.lru_cache(maxsize=2)
 @torch.no_grad()
-def samples(backbone: Backbone, count: int = 128, length: int = 32) -> list[Tokens]:
+def samples(backbone: Backbone, count: int, length: int) -> list[Tokens]:
     """Text that the base model writes by itself: a stand-in for what it was trained on."""
     model, generator = Reader(backbone).model, torch.Generator(backbone.device).manual_seed(0)
     # Capitalised words lead to prose full of names, which is what new facts would disturb.

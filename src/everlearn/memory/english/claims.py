@@ -13,7 +13,8 @@ from everlearn.memory.english.words import forms, holds, meaning, meanings, ment
 
 _ADDITIVE = frozenset(map(meaning, lexicon.ADDITIVE))
 _ATTRIBUTES = frozenset(map(meaning, lexicon.ATTRIBUTES))
-_NAMING = frozenset(("name", "named", "called"))
+NAMING = frozenset(("name", "named", "called"))
+"""Words that only lead up to a name."""
 _NAMES, _SHORT = frozenset(relation.name for relation in RELATIONS), 4
 _MANY_AT_ONCE = frozenset(
     """likes dislikes language allergy fear illness eats drinks instrument sport genre membership
@@ -139,7 +140,7 @@ def _topic(phrase: Phrase, answer: str) -> tuple[str, bool]:
     additive = not _ADDITIVE.isdisjoint(phrase.content - (phrase.owned - {"friend"}))
     is_copula = phrase.content <= phrase.owned and not ending
     if _ATTRIBUTES.isdisjoint(phrase.content):
-        says_name = not _NAMING.isdisjoint(said) and ending in ("", "who")
+        says_name = not NAMING.isdisjoint(said) and ending in ("", "who")
         if says_name or (is_copula and phrase.owned and said[-1] == "is" and answer.istitle()):
             return f"{label} name".strip(), not additive and {"have", "has"}.isdisjoint(said)
         if is_copula and not (is_value and phrase.content):

@@ -1,4 +1,4 @@
-"""Text that no lesson is about, on which an adapter's keys must stay silent."""
+"""Text that no fact is about, on which new neurons must stay silent."""
 
 import functools
 
