@@ -9,9 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from everlearn.core.reading import as_bytes
-from everlearn.io.plain_scan import NO_BREAK_SPACES, with_plain_spaces
-from everlearn.io.texts import Texts, as_lines, is_ascii, joined, sizes_of
+from everlearn.io.plain_scan import NO_BREAK_SPACES, doubtful
+from everlearn.io.scanning import Offsets
+from everlearn.io.texts import Texts, as_lines, is_ascii
 
 # Sorting a run of accents takes quadratic time, so text is composed in pieces. They end before
 # ASCII or an ideograph, which joins nothing before it.
@@ -40,22 +43,35 @@ def plain_text(text: bytes) -> bytes:
         return text
     if len(text) < _SCANNED_FROM:
         return _decoded_and_composed(text)
-    lines, doubtful = with_plain_spaces(text)
-    if not len(doubtful):
-        return lines.data[: lines.ends[-1]]
-    return joined(lines.replaced(doubtful, list(map(_decoded_and_composed, lines[doubtful]))))
+    places, changed = _changes(lines := Texts.lines(text))
+    if not len(places):
+        return text
+    text_with_end = as_lines(lines.replaced(places, changed))
+    return text_with_end if text.endswith(b"\n") else text_with_end[:-1]
 
 
 def plain_texts(texts: Sequence[bytes]) -> Sequence[bytes]:
     """`plain_text` of each."""
-    if is_ascii(texts.data) if isinstance(texts, Texts) else all(map(bytes.isascii, texts)):
+    if isinstance(texts, Texts):
+        return texts if is_ascii(texts.data) else texts.replaced(*_changes(texts))
+    beyond_ascii = np.flatnonzero(~np.frombuffer(bytes(map(bytes.isascii, texts)), bool))
+    if not len(beyond_ascii):
         return texts
-    if (after := plain_text(before := as_lines(texts))) == before:
-        return texts
-    # No line end comes or goes, so a text ends at the one with the same number as before.
-    numbers = Texts.lines(before).ends.searchsorted((sizes_of(texts) + 1).cumsum() - 1)
-    lines = Texts.lines(after)
-    return Texts.end_to_end(lines.data, lines.ends[numbers], 1)
+    places, changed = _changes(Texts.of(list(map(texts.__getitem__, beyond_ascii.tolist()))))
+    texts = list(texts)
+    for place, text in zip(beyond_ascii[places].tolist(), changed, strict=True):
+        texts[place] = text
+    return texts
+
+
+def _changes(texts: Texts) -> tuple[Offsets, list[bytes]]:
+    """Where the texts that may change are, and their plain forms."""
+    places, changed, accented = doubtful(texts)
+    for at in accented.tolist():
+        # Of a page, only the lines with loose accents are decoded.
+        compose = plain_text if b"\n" in changed[at] else _decoded_and_composed
+        changed[at] = compose(changed[at])
+    return places, changed
 
 
 def _decoded_and_composed(text: bytes) -> bytes:

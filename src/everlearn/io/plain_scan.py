@@ -1,4 +1,4 @@
-"""Replacing no-break spaces, and finding the few lines with loose accents, without decoding.
+"""Replacing no-break spaces, and finding the few texts with loose accents, without decoding.
 
 This is the quick check of Unicode Standard Annex 15, except that it also looks at the character
 before a mark that may compose. That settles most of them in the scripts of India.
@@ -6,12 +6,12 @@ before a mark that may compose. That settles most of them in the scripts of Indi
 
 import unicodedata
 from functools import cache
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from everlearn.io.scanning import Bytes, Offsets, copy, within
+from everlearn.io.scanning import PADDING, Bytes, Offsets, copy, within
 from everlearn.io.texts import Texts
 from everlearn.kernels.jit import kernel, part
 from everlearn.kernels.scalars import i64, u64
@@ -37,13 +37,14 @@ _WORTH_ASKING = range(0xC0, 0x3100), range(0xA600, 0xAC00), range(0xF900, 0xFE30
 """Elsewhere in the basic plane, nothing combines or is replaced. A test checks that."""
 
 
-def with_plain_spaces(text: bytes) -> tuple[Texts, Offsets]:
-    """Its lines with their ends and with plain spaces, and which of them may need composing."""
-    lines = Texts.lines(text)
-    ends, has_accents = np.minimum(lines.ends + 1, len(text)), np.zeros(len(lines), bool)
-    out = np.empty(len(lines.data), np.uint8)
-    _scan(lines.array, character_kinds(), out, ends, has_accents)
-    return Texts.written(out, ends), np.flatnonzero(has_accents)
+def doubtful(texts: Texts) -> tuple[Offsets, list[bytes], Offsets]:
+    """Where the texts that may change are, each with plain spaces, and which may need composing."""
+    out = np.empty(texts.sizes.sum() + len(PADDING), np.uint8)
+    ends, found = texts.ends.copy(), np.zeros(len(texts), np.uint16)
+    _scan(texts.array, texts.starts, ends, character_kinds(), out, found)
+    places = np.flatnonzero(found)
+    spaced = [out[start:end].tobytes() for start, end in pairwise([0, *ends[places].tolist()])]
+    return places, spaced, np.flatnonzero(found[places] & _CHANGES)
 
 
 @cache
@@ -68,32 +69,29 @@ def character_kinds() -> Kinds:
 
 @kernel
 def _scan(
-    data: Bytes, kinds: Kinds, out: Bytes, ends: Offsets, has_accents: NDArray[np.bool_]
+    data: Bytes, starts: Offsets, ends: Offsets, kinds: Kinds, out: Bytes, found: Kinds
 ) -> None:
-    """Copy the text with plain spaces, and move each line's end to where it is in the copy."""
-    size, line = ends[-1], 0
-    source = target = 0  # All before `source` has been copied to before `target`.
-    before = before_end = 0  # The kind and the end of the last character that was looked at
-    for first in range(0, size, _STRIDE):
-        leads = within(_doubtful_leads(load(U8x64, data, first)), size - first)
-        while leads:
-            at = first + lowest_bit(leads)
-            leads &= leads - 1
-            kind, width = _kind_at(data, at, kinds)
-            is_doubtful = _is_doubtful(before if before_end == at else 0, kind)
-            before, before_end = kind, at + width
-            while (is_doubtful or kind == _SPACE) and ends[line] <= at:
-                ends[line] -= source - target
-                line += 1
-            if is_doubtful:
-                has_accents[line] = True
-            elif kind == _SPACE:
-                target = copy(data, source, at, out, target)
-                out[u64(target)] = 32
-                source, target = at + width, target + 1
-    copy(data, source, size, out, target)
-    for later in range(line, len(ends)):
-        ends[later] -= source - target
+    """Copy each doubtful text with plain spaces, and note why and where it ends in `out`."""
+    target = 0
+    for number in range(len(starts)):
+        source, end, reasons = starts[number], ends[number], 0
+        before = before_end = 0  # The kind and the end of the last character that was looked at
+        for first in range(source, end, _STRIDE):
+            leads = within(_doubtful_leads(load(U8x64, data, first)), end - first)
+            while leads:
+                at = first + lowest_bit(leads)
+                leads &= leads - 1
+                kind, width = _kind_at(data, at, kinds)
+                if _is_doubtful(before if before_end == at else 0, kind):
+                    reasons |= _CHANGES
+                elif kind == _SPACE and at + width <= end:
+                    target = copy(data, source, at, out, target)
+                    out[u64(target)] = 32
+                    source, target, reasons = at + width, target + 1, reasons | _SPACE
+                before, before_end = kind, at + width
+        if reasons:
+            target = copy(data, source, end, out, target)
+            ends[number], found[number] = target, reasons
 
 
 @part

@@ -20,5 +20,4 @@ def batches(items: Iterable[Any], plain: bool = True) -> Iterator[Sequence[bytes
     remaining, count = collection(items), _FIRST_BATCH
     while batch := list(islice(remaining, count)):
         yield (texts := given_texts(batch) if plain else list(map(as_bytes, batch)))
-        size = len(texts.data) if isinstance(texts, Texts) else sum(map(len, texts))
-        count = min(4 * count, 1 + count * _BATCH_BYTES // (size + count))
+        count = min(4 * count, 1 + count * _BATCH_BYTES // (sum(map(len, texts)) + count))

@@ -109,13 +109,6 @@ class Reader:
                 self.model(**pack.inputs, use_cache=False)
             yield dict(zip(waiting[run], pack.places, strict=True)), seen
 
-    def final_states(self, texts: Sequence[Tokens]) -> list[torch.Tensor]:
-        """For each text, the residual stream after the last block: a row for each token."""
-        found = dict[Tokens, torch.Tensor]()
-        for places, (rows,) in self.watch([self.backbone.structure.final_norm], texts):
-            found |= {text: rows[at].float() for text, at in places.items()}
-        return [found[each] for each in texts]
-
     def _tree(self, texts: Sequence[Tokens]) -> Pack:
         nodes, paths = dict[tuple[int, int], int](), []
         for text in texts:
