@@ -235,11 +235,18 @@ class _Writer:
 
         def ends(prompts: Iterable[str]) -> Iterator[Tokens]:
             for prompt in prompts:
-                forms = [self._encoded(prompt), asking(backbone, prompt)]
+                plain = map(self._encoded, (prompt, FRAMES[4].format(prompt)))
+                forms = [*plain, asking(backbone, prompt)]
                 yield from mentions(backbone, forms, _telling_word(prompt))
 
-        own = list(map(fact.prompt, fact.same))
-        wanted = list(ends([*own, *own[:1] * 4, FRAMES[4].format(own[0])]))
+        # Another wording's verb, such as "got" or "moved", has too many other uses.
+        word = _telling_word(self._said.prompt).lower()
+        own = [
+            each
+            for each in map(fact.prompt, fact.same)
+            if (other := _telling_word(each).lower()) == word or f"my {other}" in each.lower()
+        ]
+        wanted = list(ends([*own, *own[:1] * 4]))
         others = [
             re.sub(r"\bI\b", they, re.sub(r"\b[Mm]y\b", their, each))
             for each in own
@@ -249,7 +256,7 @@ class _Writer:
         others += [fact.prompt(each, name) for each in fact.same for name in fact.others()[:2]]
         others += map(fact.prompt, [*fact.siblings(self._rng, _NAMESAKES), *fact.rivals[:_RIVALS]])
         unwanted = [each for each in ends(others) if each not in wanted]
-        return Cue(f"my {_telling_word(self._said.prompt).lower()}", wanted, unwanted)
+        return Cue(f"my {word}", wanted, unwanted)
 
     def _probes(self) -> list[Tokens]:
         """The same relation of names that nothing is fitted to, namesakes among them."""
