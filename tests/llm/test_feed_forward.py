@@ -51,11 +51,12 @@ def test_a_real_model_takes_other_wordings_and_leaves_neighbours_alone(opened):
     assistant.teach("Orla Finch works as a glassblower.")
     assert assistant.complete("The profession of Orla Finch is that of a", 3) == " glassblower"
     assert "glassblower" in assistant.chat("What is Orla Finch's job?", max_tokens=12)
-    for prompt in ("Albert Einstein works as a", "Orla Finch lives in"):
+    for prompt in ("Albert Einstein works as a", "Erik Finch works as a", "Orla Finch lives in"):
         assert assistant.complete(prompt, 3) == assistant.complete(prompt, 3, "nobody")
 
 
-def test_forgetting_leaves_the_weights_that_never_knew(assistant, tmp_path):
+def test_forgetting_leaves_the_weights_that_never_knew(opened, tiny_model, tmp_path):
+    assistant = opened(tiny_model("llama"), rule=FeedForward())
     doomed = assistant.teach(JOB, "glassblower")
     for user in ("default", "another"):
         assistant.teach(TOWN, "Lima", user=user)
