@@ -34,7 +34,7 @@ Arrays = Mapping[str, NDArray[np.generic]]
 _Place = tuple[Tokens, int]
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
-_SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 30.0, 50.0
+_SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 100.0, 50.0
 _STRANGERS, _NAMESAKES, _SIBLINGS = 6, 18, 3
 _STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 5)
 """For each form of prompt: how many rewordings, and how many wordings of other relations."""
