@@ -1,4 +1,8 @@
-"""CALMark: what consolidation learns, what each swap gains, and what a sequence of tasks loses."""
+"""CALMark: what consolidation learns, what each swap gains, and what a sequence of tasks loses.
+
+The tasks are SST-2, MRPC and RTE from GLUE (Wang et al., 2018) and SQuAD 1.1 (Rajpurkar et al.,
+2016), as `reasoning/NAME_train.jsonl` and `reasoning/NAME_dev.jsonl`.
+"""
 
 import re
 import tempfile

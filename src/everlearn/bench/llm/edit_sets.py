@@ -1,4 +1,7 @@
-"""The CounterFact and zsRE edits, and their splits."""
+"""The CounterFact and zsRE edits, and their splits.
+
+They are read from `counterfact.jsonl` and `zsre.jsonl`, whose records have the fields of `Edit`.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
