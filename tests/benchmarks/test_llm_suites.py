@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 import pytest
+from tiny_language_models import save_family
 
 from benchmarks.llm import editors, edits, serving
 from everlearn.bench.llm import calmark
@@ -40,7 +41,9 @@ def test_edits_are_scored_beside_a_peer(data, tiny_models, monkeypatch):
     assert {(row["efficacy"], row["locality"]) for row in rows.values()} == {(100, 100)}
     (peer,) = editors.peer(*given, 4, "the fact in the prompt")
     assert peer["efficacy"] == 0  # An untrained model cannot copy.
-    (ours,) = edits.feed_forward(*given, 4)
+    # Sixty-four dimensions are too few to tell a fact from all of its near misses.
+    wider = save_family("llama", data / "wider")
+    (ours,) = edits.feed_forward(*given[:3], wider, 4, 4)
     assert (ours["efficacy"], ours["locality"]) == (100, 100)
 
 

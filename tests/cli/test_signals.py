@@ -32,6 +32,7 @@ def test_a_stopped_command_leaves_nothing_behind(tmp_path, stop):
             assert child.poll() is None
         assert ".bad.tmp" in os.listdir(tmp_path)
         child.send_signal(stop)
+        child.stdin.close()  # Python sees a signal that comes just before a read only after it.
         assert child.wait() == 128 + stop
         assert b"Traceback" not in child.stderr.read()
     assert os.listdir(tmp_path) == []

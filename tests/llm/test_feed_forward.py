@@ -101,8 +101,9 @@ def test_a_write_that_would_change_a_probe_is_rolled_back(assistant, monkeypatch
     assert assistant.facts() == []
 
 
-def test_a_correction_stays_in_the_weights_whatever_the_settings(assistant, opened):
-    fact = opened().correct(assistant.teach(JOB, "glassblower").id, "baker")
+def test_a_correction_stays_in_the_weights_whatever_the_settings(opened, tiny_model):
+    assistant = opened(model := tiny_model("llama"), rule=FeedForward())
+    fact = opened(model).correct(assistant.teach(JOB, "glassblower").id, "baker")
     assert fact.rule == "feed-forward"
     assert assistant.complete(JOB).startswith(" baker")
 

@@ -53,7 +53,7 @@ def _telling_word(prompt: str) -> str:
     """The last word that says what a prompt is about, or nothing."""
     words = re.findall(r"\w\w+", prompt)
     telling = [each for each in words if each.lower() not in GRAMMAR | NAMING]
-    return (telling or [each for each in words if each == "name"] or [""])[-1]
+    return (telling or re.findall(r"\b(?:I|[Mm]y) (\w+)", prompt) or [""])[-1]
 
 
 class _Writer:
@@ -62,7 +62,7 @@ class _Writer:
     def __init__(self, backbone: Backbone, fact: Wordings) -> None:
         self._backbone, self._fact, self._said = backbone, fact, fact.said
         self._rng, self._same = random.Random(fact.said.text), fact.same[:]
-        self._unseen = self._same.pop() if len(self._same) > 3 else None
+        self._unseen = [self._same.pop()] if len(self._same) > 3 else []
         self._stating = [each for each in self._same if "?" not in each]
         self._asking = [each for each in self._same if "?" in each]
         # The user's "I" is not the assistant's, and a guess at a wording may be nonsense.
@@ -101,7 +101,7 @@ class _Writer:
             cues += [self._answer_cue(uses, noes, wrong)] if is_reversible or noes else []
         return Lesson(
             training,
-            [self._answered(fact.prompt(self._unseen) if self._unseen else unseen)],
+            [self._answered(each) for each in (unseen, *map(fact.prompt, self._unseen))],
             [each for each in cues if each.wanted and cues[0].wanted],
             neighbours,
             unchanged,

@@ -59,13 +59,14 @@ class Shadow:
         cued, rest = ([each for each in new if bool(each.cues) == kind] for kind in (True, False))
         if cued:
             own, cues = [each.training[0][0] for each in cued], [c for e in cued for c in e.cues]
-            before, taught = trainee.evaluate(own)[0], {cue.key for cue in cues}
+            taught = {cue.key for cue in cues}
             # A detector's value reaches only the lessons that share its key.
             fellows = [each for each in replayed if any(cue.key in taught for cue in each.cues)]
             keys = fit_detectors(trainee, _DETECTORS, cues)
             self._train_values(keys, _DETECTORS, [*cued, *fellows], penalty)
             # A model whose attention fetches nothing from a name can still learn the other way.
-            if trainee.evaluate(own)[0] > max(before / 2, 1):
+            loss, answered = trainee.evaluate(own)
+            if loss > 1 and answered < 0.5:
                 trainee.patch, self._settled, self._values, rest = start, start, [], list(new)
         if rest:
             keys = fit_keys(trainee, _LINEAR, rest, replayed)

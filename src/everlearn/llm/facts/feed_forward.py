@@ -35,6 +35,7 @@ _Place = tuple[Tokens, int]
 
 # Chosen on the tuning splits of CounterFact and zsRE, with SmolLM2-135M-Instruct.
 _SUBJECT_THRESHOLD, _SUBJECT_RIDGE, _ANSWER_RIDGE = 0.72, 100.0, 50.0
+_TUNED_WIDTH = 576
 _STRANGERS, _NAMESAKES, _SIBLINGS = 6, 18, 3
 _STATEMENTS, _QUESTIONS, _TURNS = (7, 12), (4, 5), (2, 5)
 """For each form of prompt: how many rewordings, and how many wordings of other relations."""
@@ -234,6 +235,7 @@ def _fitted(
     """A key after one write, through locks 1 and 2. A blank neuron never fires."""
     blank = -threshold * space.constant
     key = blank if held is None else held
+    ridge *= min(len(blank) / _TUNED_WIDTH, 1)  # A narrower model's whitened states are shorter.
     step = within(space.step(key, aim, threshold, ridge), rule.longest_step)
     return blank + within(key + step - blank, rule.furthest)
 
