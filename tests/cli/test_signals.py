@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -31,8 +32,9 @@ def test_a_stopped_command_leaves_nothing_behind(tmp_path, stop):
         while b"Set aside" not in child.stderr.readline():
             assert child.poll() is None
         assert ".bad.tmp" in os.listdir(tmp_path)
+        # Python sees a signal that comes just before a blocking read only when the read ends.
+        time.sleep(1)
         child.send_signal(stop)
-        child.stdin.close()  # Python sees a signal that comes just before a read only after it.
         assert child.wait() == 128 + stop
         assert b"Traceback" not in child.stderr.read()
     assert os.listdir(tmp_path) == []
